@@ -1,0 +1,1 @@
+"""Measure how well vision-language models ground referring expressions."""

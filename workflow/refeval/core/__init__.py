@@ -1,0 +1,1 @@
+"""What every stage shares: records, geometry, images, limits and errors."""

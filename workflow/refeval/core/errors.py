@@ -1,0 +1,28 @@
+"""Errors that the user can mend, and the wording that helps them do it."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+
+class UserError(Exception):
+    """A mistake in the input or the set-up. Shown as one message, without a traceback."""
+
+
+def nearest_hint(word: str, choices: Iterable[str]) -> str:
+    """Name the valid choice nearest to a mistyped one, or list them all."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    close = difflib.get_close_matches(word.casefold()[:100], by_folded, n=1)
+    if close:
+        return f"Did you mean '{by_folded[close[0]]}'?"
+    return f"Choose from: {', '.join(by_folded.values())}."
+
+
+def excerpt(value: object, length: int = 60) -> str:
+    """Quote a value in a message, on one line and cut short."""
+    text = repr(value)
+    return text if len(text) <= length else text[: length - 3] + "..."
+
+
+def first_few(values: Sequence[object], count: int = 3) -> str:
+    shown = ", ".join(excerpt(value) for value in values[:count])
+    return shown + (", ..." if len(values) > count else "")

@@ -1,0 +1,51 @@
+"""Arithmetic on boxes and points. Coordinates are continuous: nothing is clipped or reordered."""
+
+from collections.abc import Sequence
+
+from refeval.core.types import Box, Point
+
+
+def from_xywh(x: float, y: float, width: float, height: float) -> Box:
+    return (x, y, x + width, y + height)
+
+
+def scale_box(box: Box, x_factor: float, y_factor: float) -> Box:
+    return (box[0] * x_factor, box[1] * y_factor, box[2] * x_factor, box[3] * y_factor)
+
+
+def area(box: Box) -> float:
+    return (box[2] - box[0]) * (box[3] - box[1])
+
+
+def is_inverted(box: Box) -> bool:
+    return box[2] < box[0] or box[3] < box[1]
+
+
+def centre(box: Box) -> Point:
+    return ((box[0] + box[2]) / 2, (box[1] + box[3]) / 2)
+
+
+def contains(box: Box, point: Point) -> bool:
+    """Whether the point lies in the box, edges included."""
+    return box[0] <= point[0] <= box[2] and box[1] <= point[1] <= box[3]
+
+
+def enclosing(boxes: Sequence[Box]) -> Box:
+    lefts, tops, rights, bottoms = zip(*boxes, strict=True)
+    return (min(lefts), min(tops), max(rights), max(bottoms))
+
+
+def iou(first: Box, second: Box) -> float:
+    """Intersection over union; 0 for an inverted box, which overlaps nothing."""
+    width = min(first[2], second[2]) - max(first[0], second[0])
+    height = min(first[3], second[3]) - max(first[1], second[1])
+    if width <= 0 or height <= 0:
+        return 0.0
+    overlap = width * height
+    union = area(first) + area(second) - overlap
+    return overlap / union if union > 0 else 0.0
+
+
+def most_confident(boxes: Sequence[Box], scores: Sequence[float]) -> Box:
+    """The box that counts where one is wanted: the highest score, else the first."""
+    return boxes[max(range(len(scores)), key=scores.__getitem__, default=0)]

@@ -1,0 +1,173 @@
+"""COCO run-length masks: making them, checking them, and measuring them without decoding.
+
+pycocotools trusts its input. It is silent on masks of different sizes, and can hang or crash on
+run lengths that do not add up, so whatever comes from outside passes through `checked` first.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pycocotools import mask as coco
+
+from refeval.core import limits
+from refeval.core.errors import UserError
+from refeval.core.records import Rle
+from refeval.core.types import Box, Point, Polygon, Size
+
+# pycocotools walks a polygon's edge in fifths of a pixel and keeps every step in memory.
+_MAX_PERIMETER = 10_000_000
+
+
+def _to_coco(mask: Rle) -> dict[str, Any]:
+    return {"size": mask.size, "counts": mask.counts}
+
+
+def _from_coco(mask: dict[str, Any]) -> Rle:
+    return Rle((int(mask["size"][0]), int(mask["size"][1])), mask["counts"].decode("ascii"))
+
+
+def size_of(mask: Rle) -> Size:
+    return (mask.size[1], mask.size[0])
+
+
+def check_size(size: Size) -> None:
+    if min(size) < 1:
+        raise UserError(f"a mask cannot be {size[0]}x{size[1]} pixels.")
+    limits.check_limit(size[0] * size[1], limits.MASK_PIXELS, "pixels in a mask")
+
+
+def run_lengths(mask: Rle) -> NDArray[np.int64]:
+    """Unpack the counts: five bits a character, each run stored as a change from two runs back."""
+    codes = np.frombuffer(mask.counts.encode("utf-8", "replace"), np.uint8).astype(np.int64) - 48
+    if not codes.size or codes.min() < 0 or codes.max() > 63 or codes[-1] & 32:
+        raise UserError("the mask's `counts` is not a COCO run-length string.")
+    ends = np.flatnonzero(codes < 32)
+    starts = np.concatenate(([0], ends[:-1] + 1))
+    lengths = ends - starts + 1
+    if lengths.max() > 6:
+        raise UserError("the mask's `counts` holds a run longer than any mask.")
+    shifts = 5 * (np.arange(codes.size) - np.repeat(starts, lengths))
+    runs: NDArray[np.int64] = np.add.reduceat((codes & 31) << shifts, starts)
+    runs -= (codes[ends] & 16) << (5 * lengths - 4)  # the sign bit
+    runs[1::2] = runs[1::2].cumsum()
+    runs[2::2] = runs[2::2].cumsum()
+    return runs
+
+
+def _check_runs(runs: NDArray[np.int64], size: Size) -> None:
+    pixels = size[0] * size[1]
+    if not runs.size or runs.min() < 0 or runs.max() > pixels or runs.sum() != pixels:
+        raise UserError(f"the mask's runs do not add up to its {size[0]}x{size[1]} pixels.")
+
+
+def _pack(runs: NDArray[np.int64], size: Size) -> Rle:
+    width, height = size
+    return _from_coco(coco.frPyObjects({"size": [height, width], "counts": runs.tolist()}, height, width))
+
+
+def _without_empty_runs(runs: NDArray[np.int64]) -> NDArray[np.int64]:
+    """pycocotools sizes its buffers for masks in which only the first run can be empty."""
+    if runs[1:].all():
+        return runs
+    edges, repeats = np.unique(runs.cumsum()[:-1], return_counts=True)
+    edges = edges[(repeats % 2 == 1) & (edges < runs.sum())]
+    return np.diff(edges, prepend=0, append=runs.sum())
+
+
+def checked(size: Size, counts: str | Sequence[int]) -> Rle:
+    """Make a mask from untrusted counts, compressed or not."""
+    check_size(size)
+    try:
+        runs = run_lengths(Rle(size, counts)) if isinstance(counts, str) else np.array(counts, np.int64)
+    except OverflowError:
+        raise UserError("the mask's `counts` holds a run longer than any mask.") from None
+    _check_runs(runs, size)
+    if isinstance(counts, str) and runs[1:].all():
+        return Rle((size[1], size[0]), counts)
+    return _pack(_without_empty_runs(runs), size)
+
+
+def empty(size: Size) -> Rle:
+    return _pack(np.array([size[0] * size[1]]), size)
+
+
+def from_array(pixels: NDArray[Any]) -> Rle:
+    """Encode a height by width array; whatever is not zero is foreground."""
+    size = (pixels.shape[1], pixels.shape[0])
+    check_size(size)
+    flat = pixels.astype(bool).ravel(order="F")
+    edges = np.flatnonzero(np.diff(flat, prepend=False))
+    return _pack(np.diff(edges, prepend=0, append=flat.size), size)
+
+
+def to_array(mask: Rle) -> NDArray[np.bool_]:
+    runs = run_lengths(mask)
+    return np.repeat(np.arange(runs.size) % 2 == 1, runs).reshape(mask.size, order="F")
+
+
+def from_polygons(polygons: Sequence[Polygon], size: Size) -> Rle:
+    """Rasterise as COCO does. A polygon of under three vertices covers nothing."""
+    check_size(size)
+    limits.check_limit(sum(map(len, polygons)) // 2, limits.POLYGON_VERTICES, "vertices in a mask")
+    if any(len(polygon) % 2 for polygon in polygons):
+        raise UserError("a polygon has an odd count of numbers; write x, y, x, y, ...")
+    solid = [list(polygon) for polygon in polygons if len(polygon) >= 6]
+    if not solid:
+        return empty(size)
+    numbers = np.concatenate([np.zeros(2), *solid])
+    if not np.abs(np.diff(numbers.reshape(-1, 2), axis=0)).sum() <= _MAX_PERIMETER:
+        raise UserError("a polygon's vertices are not finite, or lie far outside the picture.")
+    return union([_from_coco(part) for part in coco.frPyObjects(solid, size[1], size[0])], size)
+
+
+def from_boxes(boxes: Sequence[Box], size: Size) -> Rle:
+    """Fill the boxes in, as far as they lie in the picture."""
+    polygons = []
+    for box in boxes:
+        x1, y1, x2, y2 = (min(max(value, 0), side) for value, side in zip(box, size * 2, strict=True))
+        if x1 < x2 and y1 < y2:
+            polygons.append([x1, y1, x2, y1, x2, y2, x1, y2])
+    return from_polygons(polygons, size)
+
+
+def _merge(parts: Sequence[Rle], size: Size, *, intersect: bool) -> dict[str, Any]:
+    for part in parts:
+        if size_of(part) != size:
+            raise UserError("a mask is {}x{} where {}x{} is needed.".format(*size_of(part), *size))
+    merged: dict[str, Any] = coco.merge([_to_coco(part) for part in parts], intersect=intersect)
+    return merged
+
+
+def union(parts: Sequence[Rle], size: Size) -> Rle:
+    return _from_coco(_merge(parts, size, intersect=False)) if parts else empty(size)
+
+
+def area(mask: Rle) -> int:
+    return int(coco.area(_to_coco(mask)))
+
+
+def overlap(predicted: Rle, truth: Rle) -> tuple[int, int]:
+    """The pixels in the intersection and in the union."""
+    shared = int(coco.area(_merge([predicted, truth], size_of(truth), intersect=True)))
+    return shared, area(predicted) + area(truth) - shared
+
+
+def bounding_box(mask: Rle) -> Box:
+    x, y, width, height = coco.toBbox(_to_coco(mask)).tolist()
+    return (x, y, x + width, y + height)
+
+
+def covers(mask: Rle, points: Sequence[Point]) -> list[bool]:
+    """Whether each point, rounded half to even, is a foreground pixel."""
+    height, width = mask.size
+    ends = run_lengths(mask).cumsum()
+
+    def covered(x: float, y: float) -> bool:
+        if not (math.isfinite(x) and math.isfinite(y) and 0 <= round(x) < width and 0 <= round(y) < height):
+            return False
+        return bool(np.searchsorted(ends, round(x) * height + round(y), side="right") % 2)
+
+    return [covered(*point) for point in points]

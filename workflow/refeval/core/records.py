@@ -1,0 +1,110 @@
+"""The records that pass between stages. Geometry is in pixels of the sample's picture."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from refeval.core.types import Box, Point, Polygon, Size, Status
+
+
+class Rle(Struct, frozen=True, gc=False):
+    """A compressed COCO run-length mask. `size` is height, then width."""
+
+    size: tuple[int, int]
+    counts: str
+
+
+class Step(Struct, frozen=True, gc=False):
+    """One node of a CLEVR-Ref+ program, with the mask of the objects that it selects."""
+
+    module: str
+    inputs: tuple[int, ...]
+    mask: Rle
+
+
+class Sample(Struct, kw_only=True, omit_defaults=True, gc=False):
+    """One thing to ask, with its truth."""
+
+    id: str
+    image: str  # the picture's name; the bootstrap resamples by it
+    path: str | None = None
+    url: str | None = None  # where to fetch the picture when `path` is not there yet
+    size: Size | None = None  # None where only the picture can tell
+    stretch: bool = False  # the picture is to be resized to `size`
+    expression: str = ""
+    object_id: str | None = None  # shared by the expressions of one object
+    references: tuple[str, ...] = ()  # what a caption is compared with
+    boxes: tuple[Box, ...] = ()
+    mask: Rle | None = None  # all targets together
+    target_masks: tuple[Rle, ...] = ()  # one a target
+    outline: tuple[Polygon, ...] = ()
+    absent: bool = False  # the expression matches nothing
+    candidates: tuple[Box, ...] = ()
+    steps: tuple[Step, ...] = ()
+    groups: tuple[str, ...] = ()
+
+
+class Request(Struct, kw_only=True, omit_defaults=True, gc=False):
+    """All that a model is given for one sample."""
+
+    id: str
+    key: str  # a digest of the content; with the model's settings it names the answer
+    task: str
+    many: bool = False  # any number of targets may be right, none included
+    prompt: str
+    picture: str  # the path of the very file that is sent
+    picture_key: str
+    size: Size  # of that file
+    image_first: bool = True
+    style: Literal["standard", "evalscope"] = "standard"  # how the picture is wrapped for a server
+
+
+class Answer(Struct, kw_only=True, omit_defaults=True, gc=False):
+    """What a model gave: text or geometry. The journal stores these, so fields may only be added."""
+
+    key: str = ""
+    text: str | None = None
+    boxes: tuple[Box, ...] | None = None
+    scores: tuple[float, ...] | None = None
+    points: tuple[Point, ...] | None = None
+    mask: Rle | None = None
+    polygons: tuple[Polygon, ...] | None = None
+    step_masks: tuple[Rle, ...] | None = None
+    absent: bool | None = None
+    reasoning: str | None = None
+    finish_reason: str | None = None
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    seconds: float | None = None
+    served_model: str | None = None
+    url: str | None = None
+    date: str | None = None
+    error: str | None = None  # the request failed; such a record never enters the journal
+
+
+class Prediction(Struct, kw_only=True, omit_defaults=True, gc=False):
+    """An answer as it was read."""
+
+    id: str = ""
+    status: Status
+    boxes: tuple[Box, ...] = ()
+    scores: tuple[float, ...] = ()  # empty, or one a box
+    points: tuple[Point, ...] = ()
+    mask: Rle | None = None
+    step_masks: tuple[Rle, ...] = ()
+    caption: str | None = None
+    text: str | None = None  # the raw answer, or the cause of a failure
+    cut_off: bool = False
+    tokens: tuple[int, int] | None = None  # prompt, completion
+    seconds: float | None = None
+
+
+class Score(Struct, kw_only=True, gc=False):
+    """One figure: a metric on a group of samples."""
+
+    group: str
+    metric: str
+    value: float
+    ci_low: float | None
+    ci_high: float | None
+    n: int
