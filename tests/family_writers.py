@@ -1,0 +1,92 @@
+"""Each family's notation, written out apart from the family table so that tests can check the table."""
+
+import json
+
+from refeval.families import get_family, seen_size
+
+# The number that stands for a whole side; the others write 0-1000 or pixels.
+_FULL_SIDE = {
+    **dict.fromkeys(["generic-unit", "shikra", "llava-1.5", "moondream"], 1),
+    **dict.fromkeys(["qwen-vl", "deepseek-vl2", "rex-omni"], 999),
+    **dict.fromkeys(["minigpt-v2", "molmo"], 100),
+    "paligemma": 1024,
+    "kosmos-2": 32,
+}
+
+_BOXES = {
+    "generic-unit": "[{0:.4f}, {1:.4f}, {2:.4f}, {3:.4f}]",
+    "generic-pixel": "[{0:.0f}, {1:.0f}, {2:.0f}, {3:.0f}]",
+    "qwen-vl": "<ref>cup 2</ref><box>({0:.0f},{1:.0f}),({2:.0f},{3:.0f})</box>",
+    "qwen2-vl": "<|object_ref_start|>cup 2<|object_ref_end|>"
+    "<|box_start|>({0:.0f},{1:.0f}),({2:.0f},{3:.0f})<|box_end|>",
+    "qwen2.5-vl": '```json\n[\n\t{{"bbox_2d": [{0:.0f}, {1:.0f}, {2:.0f}, {3:.0f}], "label": "cup 2"}}\n]\n```',
+    "qwen3-vl": '```json\n[\n\t{{"bbox_2d": [{0:.0f}, {1:.0f}, {2:.0f}, {3:.0f}], "label": "cup 2"}}\n]\n```',
+    "internvl": "<ref>cup 2</ref><box>[[{0:.0f}, {1:.0f}, {2:.0f}, {3:.0f}]]</box>",
+    "gemini": '```json\n[{{"box_2d": [{1:.0f}, {0:.0f}, {3:.0f}, {2:.0f}], "label": "cup 2"}}]\n```',
+    "claude": "The cup is at [{0:.0f}, {1:.0f}, {2:.0f}, {3:.0f}].",
+    "paligemma": "<loc{1:04.0f}><loc{0:04.0f}><loc{3:04.0f}><loc{2:04.0f}> cup 2",
+    "shikra": "Answer: [{0:.3f},{1:.3f},{2:.3f},{3:.3f}] .",
+    "llava-1.5": "[{0:.2f}, {1:.2f}, {2:.2f}, {3:.2f}]",
+    "ferret": "cup 2 [{0:.0f}, {1:.0f}, {2:.0f}, {3:.0f}].",
+    "minigpt-v2": "{{<{0:.0f}><{1:.0f}><{2:.0f}><{3:.0f}>}}",
+    "deepseek-vl2": "<|ref|>cup 2<|/ref|><|det|>[[{0:.0f}, {1:.0f}, {2:.0f}, {3:.0f}]]<|/det|>",
+    "glm-4v": "It is at <|begin_of_box|>[[{0:.0f},{1:.0f},{2:.0f},{3:.0f}]]<|end_of_box|>.",
+    "cogvlm": "[[{0:03.0f},{1:03.0f},{2:03.0f},{3:03.0f}]]",
+    "moondream": '{{"objects": [{{"x_min": {0}, "y_min": {1}, "x_max": {2}, "y_max": {3}}}]}}',
+    "seed-vl": "<bbox>{0:.0f} {1:.0f} {2:.0f} {3:.0f}</bbox>",
+    "rex-omni": "<|object_ref_start|>cup 2<|object_ref_end|>"
+    "<|box_start|><{0:.0f}><{1:.0f}><{2:.0f}><{3:.0f}><|box_end|>",
+}
+
+_POINTS = {
+    "generic-unit": "[{0:.4f}, {1:.4f}]",
+    "generic-pixel": "[{0:.0f}, {1:.0f}]",
+    "qwen2.5-vl": '```json\n[{{"point_2d": [{0:.0f}, {1:.0f}], "label": "cup 2"}}]\n```',
+    "qwen3-vl": '```json\n[{{"point_2d": [{0:.0f}, {1:.0f}], "label": "cup 2"}}]\n```',
+    "gemini": '```json\n[{{"point": [{1:.0f}, {0:.0f}], "label": "cup 2"}}]\n```',
+    "claude": "The cup is at [{0:.0f}, {1:.0f}].",
+    "molmo": '<point x="{0:.1f}" y="{1:.1f}" alt="cup 2">cup 2</point>',
+    "molmo2": '<points coords="1 1 {0:03.0f} {1:03.0f}">cup 2</points>',
+    "moondream": '{{"points": [{{"x": {0}, "y": {1}}}]}}',
+    "rex-omni": "<|object_ref_start|>cup 2<|object_ref_end|><|box_start|><{0:.0f}><{1:.0f}><|box_end|>",
+}
+
+
+def _in_family_units(family_name, pixels, size):
+    sides = tuple(size) * (len(pixels) // 2)
+    if family_name in ("shikra", "llava-1.5"):
+        return [
+            (value + (max(size) - side) // 2) / max(size) for value, side in zip(pixels, sides, strict=True)
+        ]
+    if family_name in ("generic-pixel", "qwen2.5-vl", "claude"):
+        full = seen_size(get_family(family_name), size)
+    else:
+        full = (_FULL_SIDE.get(family_name, 1000),) * 2
+    return [value / sides[index] * full[index % 2] for index, value in enumerate(pixels)]
+
+
+def write_box(family_name, box, size):
+    """A pixel box as the family would answer it. A family that only points gives the centre."""
+    if family_name in ("molmo", "molmo2"):
+        return write_point(family_name, ((box[0] + box[2]) / 2, (box[1] + box[3]) / 2), size)
+    numbers = _in_family_units(family_name, box, size)
+    if family_name == "florence-2":
+        return "</s><s>cup 2" + "".join(f"<loc_{min(int(number), 999)}>" for number in numbers) + "</s>"
+    if family_name == "kosmos-2":
+        left, top, right, bottom = (min(int(number), 31) for number in numbers)
+        corners = f"<patch_index_{top * 32 + left:04}><patch_index_{bottom * 32 + right:04}>"
+        return f"<phrase> cup 2</phrase><object>{corners}</object>"
+    return _BOXES[family_name].format(*numbers)
+
+
+def write_point(family_name, point, size):
+    """A pixel point as the family would answer it. A family that cannot point gives a box of no extent."""
+    if family_name not in _POINTS:
+        return write_box(family_name, (*point, *point), size)
+    return _POINTS[family_name].format(*_in_family_units(family_name, point, size))
+
+
+def write_polygon(family_name, polygon, size):
+    """A flat pixel polygon, as the polygon prompt asks for it."""
+    numbers = _in_family_units(family_name, polygon, size)
+    return json.dumps([{"polygon": list(zip(numbers[::2], numbers[1::2], strict=True))}])

@@ -1,0 +1,47 @@
+"""The record that describes a family. docs/families.md explains each field."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from refeval.core.types import Size
+
+PROMPT_KINDS = ("box", "boxes", "point", "points", "mask", "masks")
+
+Syntax = Literal["boxes", "points", "mixed"]
+Order = Literal["xy", "yx"]
+Frame = Literal["original", "resized", "padded"]
+Resize = Literal["qwen", "claude"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Family:
+    name: str
+    prompts: Mapping[str, str] = field(default_factory=dict, hash=False)
+    # Every notation is read for every family. This only settles what a plain pair of numbers is.
+    syntax: Syntax = "boxes"
+    order: Order = "xy"
+    polygon_order: Order = "xy"
+    scale: float | Literal["pixel"] = 1000
+    offset: float = 0  # added to every number; 0.5 where a number names a bin
+    frame: Frame = "original"
+    resize: Resize = "qwen"
+    min_pixels: int = 3_136
+    max_pixels: int = 12_845_056
+    max_edge: int = 1_568  # Claude's rule only
+    seen_size: Size | None = None
+    png_covers: Literal["box", "picture"] = "picture"
+    image_first: bool = True
+    extra_body: Mapping[str, Any] = field(default_factory=dict, hash=False)
+
+    @property
+    def gives_boxes(self) -> bool:
+        return self.syntax != "points"
+
+    @property
+    def gives_points(self) -> bool:
+        return "point" in self.prompts
+
+    @property
+    def keep_special_tokens(self) -> bool:
+        return self.extra_body.get("skip_special_tokens") is False

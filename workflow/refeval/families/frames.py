@@ -1,0 +1,60 @@
+"""The size at which a model sees a picture."""
+
+import math
+from bisect import bisect_left
+from functools import lru_cache
+
+from refeval.core.types import Size
+from refeval.families.family import Family
+
+CELL = 28  # pixels along the side of one image token, for Qwen2.5-VL and for Claude
+
+
+def _rounded_to_cells(size: Size) -> Size:
+    return (max(1, round(size[0] / CELL)) * CELL, max(1, round(size[1] / CELL)) * CELL)
+
+
+def _qwen_size(size: Size, min_pixels: int, max_pixels: int) -> Size:
+    width, height = max(1, size[0]), max(1, size[1])
+    rounded = _rounded_to_cells(size)
+    # The order of the divisions is the processor's: another can round to a different cell.
+    if math.prod(rounded) > max_pixels:
+        shrink = math.sqrt(width * height / max_pixels)
+        columns, rows = (max(1, math.floor(side / shrink / CELL)) for side in (width, height))
+    elif math.prod(rounded) < min_pixels:
+        grow = math.sqrt(min_pixels / (width * height))
+        columns, rows = (math.ceil(side * grow / CELL) for side in (width, height))
+    else:
+        return rounded
+    return (columns * CELL, rows * CELL)
+
+
+@lru_cache(maxsize=4096)
+def _claude_size(size: Size, max_edge: int, max_pixels: int) -> Size:
+    longest = max(*size, 1)
+
+    def with_long_edge(edge: int) -> Size:
+        return (max(1, round(size[0] * edge / longest)), max(1, round(size[1] * edge / longest)))
+
+    def too_large(edge: int) -> bool:
+        return math.prod(math.ceil(side / CELL) * CELL for side in with_long_edge(edge)) > max_pixels
+
+    return with_long_edge(bisect_left(range(1, min(longest, max_edge) + 1), True, key=too_large))
+
+
+def seen_size(family: Family, size: Size) -> Size:
+    """The frame that the family's pixel coordinates refer to, padding aside."""
+    if family.frame != "resized":
+        return size
+    if family.seen_size:
+        return family.seen_size
+    if family.resize == "claude":
+        return _claude_size((size[0], size[1]), family.max_edge, family.max_pixels)
+    return _qwen_size(size, family.min_pixels, family.max_pixels)
+
+
+def sent_size(family: Family, size: Size) -> Size:
+    """The size to send. Every server rounds to cells alike, but their limits differ, so we apply those."""
+    seen = seen_size(family, size)
+    only_rounded = family.resize == "qwen" and not family.seen_size and seen == _rounded_to_cells(size)
+    return size if only_rounded else seen

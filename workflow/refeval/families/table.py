@@ -1,0 +1,69 @@
+"""Looking families up in families.toml: by name, by a config's mapping, or by a model's name."""
+
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from refeval.core.errors import UserError, excerpt, nearest_hint
+from refeval.families.family import Family
+from refeval.families.fields import checked_fields
+
+DEFAULT_FAMILY = "generic-unit"
+
+
+@cache
+def _entries() -> dict[str, dict[str, Any]]:
+    return tomllib.loads(Path(__file__).with_name("families.toml").read_text(encoding="utf-8"))
+
+
+def family_names() -> list[str]:
+    return list(_entries())
+
+
+@cache
+def _named(name: str) -> Family:
+    if name not in _entries():
+        raise UserError(f"there is no family {excerpt(name)}. {nearest_hint(name, _entries())}")
+    fields = {key: value for key, value in _entries()[name].items() if key != "models"}
+    return Family(name=name, **checked_fields(fields))
+
+
+def get_family(spec: str | Mapping[str, Any]) -> Family:
+    """The family of that name, or the `base` of a mapping with the mapping's other fields laid over it."""
+    if isinstance(spec, str):
+        return _named(spec)
+    if not isinstance(spec, Mapping):
+        raise UserError(f"a family is a name, or a mapping with `base`; {excerpt(spec)} is neither.")
+    fields = checked_fields(spec)
+    base = _named(fields.pop("base", DEFAULT_FAMILY))
+    fields["prompts"] = {**base.prompts, **fields.get("prompts", {})}
+    if fields.get("seen_size"):
+        fields.setdefault("frame", "resized")
+    if fields.get("resize") == "claude":
+        fields.setdefault("max_pixels", _named("claude").max_pixels)
+    family = replace(base, **fields)
+    if family.min_pixels > family.max_pixels:
+        raise UserError(
+            f"the family's `min_pixels` ({family.min_pixels}) exceeds its `max_pixels` ({family.max_pixels})."
+        )
+    return family
+
+
+def _earliest_match(name: str) -> str | None:
+    """A derived model names itself before its backbone, as in InternVL3-Qwen2.5-VL."""
+    words = re.sub(r"[^a-z0-9]+", "-", name.lower())
+    matches = [
+        (found.start(), -found.end(), family)
+        for family, entry in _entries().items()
+        if "models" in entry and (found := re.search(rf"(?<![a-z])(?:{entry['models']})", words))
+    ]
+    return min(matches)[2] if matches else None
+
+
+def guess_family(model: str) -> str | None:
+    """The family of a hub name, served name or checkpoint path. The last part that tells one wins."""
+    return next(filter(None, map(_earliest_match, reversed(re.split(r"[/\\]", model)))), None)

@@ -1,0 +1,66 @@
+"""Removing what only looks like coordinates, and spelling the rest in one way."""
+
+import re
+
+_PLAIN_FORMS = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketrans(
+    "\u3000\u00a0\u2009\u202f\u3001\u3010\u3011\u3014\u3015\u3008\u3009\u2212\u2013\u201c\u201d\u2018\u2019",
+    "    ,[][]<>--\"\"''",
+)
+
+_LABEL_KEY = (
+    r"(?:\w{0,12}_)?(?:label|name|description|caption|category|class|expression|phrase|alt|text_content"
+    r"|explanation|rationale|note|(?:think|thought|reason)[a-z_ ]{0,16})"
+)
+_STRING = r"""(?:"(?:[^"\\\n]++|\\.)*+"?+|'(?:[^'\\\n]++|\\.|'(?=[a-z]))*+'?+)"""
+_LABEL_VALUE = re.compile(rf"""["']{_LABEL_KEY}["']\s*+:\s*+{_STRING}|\ alt={_STRING}""", re.IGNORECASE)
+_LABEL_TAG = r"(?:ref|phrase|p|\|/?ref\||\|object_ref_(?:start|end)\|)>"
+_TAGGED_LABEL = re.compile(
+    rf"<(?:ref|phrase|\|ref\||\|object_ref_start\|)>(?:[^<]++|<(?!/?{_LABEL_TAG}))*+"
+    r"<(?:/ref|/phrase|\|/ref\||\|object_ref_end\|)>"
+    r"|<p>[^<]*+</p>(?=\s*+\{)"
+)
+_POINT_LABEL = re.compile(r"""(?<=["'\s])>[^<>]*+(?=</points?>)""")
+_END_TOKEN = re.compile(r"<(?:/?s|eos|pad|end_of_turn|\|(?:im_end|endoftext|eot_id|user|end.of.sentence)\|)>")
+_LATEX_SPACING = re.compile(
+    r"\\(?:left|right|[bB]igg?[lr]?|q?quad|text(?:bf)?|math(?:bf|rm)|[,;:! ]|[nt](?![a-z]))"
+)
+
+
+def _opened(text: str, opening: str, closing: str) -> str:
+    """Supply the opening tag with which a completion prompt ended."""
+    end = text.find(closing)
+    return opening + text if end >= 0 and text.find(opening, 0, end) < 0 else text
+
+
+def clean(text: str) -> str:
+    if not text.isascii():
+        text = text.translate(_PLAIN_FORMS)
+    text = _LABEL_VALUE.sub(" ", text)
+    if "<" in text:
+        text = _END_TOKEN.sub("", _TAGGED_LABEL.sub("<ref/>", text))
+        text = _opened(text, "<box>", "</box>")
+        if "</point" in text:
+            text = _POINT_LABEL.sub(">", text)
+    if "\\" in text:
+        text = _LATEX_SPACING.sub(" ", text).replace("\\", "")
+    return text.replace("**", "").replace("$", "").strip()
+
+
+_BOX_TAGS = (
+    ("<box>", "</box>"),
+    ("<bbox>", "</bbox>"),
+    ("<object>", "</object>"),
+    ("<|box_start|>", "<|box_end|>"),
+    ("<|begin_of_box|>", "<|end_of_box|>"),
+    ("<|det|>", "<|/det|>"),
+)
+_BROKEN_END = re.compile(r"(?:\([-\d.,\s]*+|\d\),|<[\w|/]++|<points?\s[^>]*+)$")
+
+
+def looks_cut_off(text: str) -> bool:
+    """Whether cleaned text stops inside a bracket or a tag."""
+    if text.count("[") > text.count("]") or text.count("{") > text.count("}"):
+        return True
+    if "<" in text and any(text.rfind(opening) > text.rfind(closing) for opening, closing in _BOX_TAGS):
+        return True
+    return _BROKEN_END.search(text[-400:]) is not None
