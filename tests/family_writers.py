@@ -6,21 +6,21 @@ from refeval.families import get_family, seen_size
 
 # The number that stands for a whole side; the others write 0-1000 or pixels.
 _FULL_SIDE = {
-    **dict.fromkeys(["generic-unit", "shikra", "llava-1.5", "moondream"], 1),
+    **dict.fromkeys(["generic-unit", "shikra", "llava-1.5", "moondream", "kosmos-2"], 1),
     **dict.fromkeys(["qwen-vl", "deepseek-vl2", "rex-omni"], 999),
     **dict.fromkeys(["minigpt-v2", "molmo"], 100),
     "paligemma": 1024,
-    "kosmos-2": 32,
 }
 
+_QWEN_JSON = '```json\n[\n\t{{"bbox_2d": [{0:.0f}, {1:.0f}, {2:.0f}, {3:.0f}], "label": "cup 2"}}\n]\n```'
 _BOXES = {
     "generic-unit": "[{0:.4f}, {1:.4f}, {2:.4f}, {3:.4f}]",
     "generic-pixel": "[{0:.0f}, {1:.0f}, {2:.0f}, {3:.0f}]",
     "qwen-vl": "<ref>cup 2</ref><box>({0:.0f},{1:.0f}),({2:.0f},{3:.0f})</box>",
     "qwen2-vl": "<|object_ref_start|>cup 2<|object_ref_end|>"
     "<|box_start|>({0:.0f},{1:.0f}),({2:.0f},{3:.0f})<|box_end|>",
-    "qwen2.5-vl": '```json\n[\n\t{{"bbox_2d": [{0:.0f}, {1:.0f}, {2:.0f}, {3:.0f}], "label": "cup 2"}}\n]\n```',
-    "qwen3-vl": '```json\n[\n\t{{"bbox_2d": [{0:.0f}, {1:.0f}, {2:.0f}, {3:.0f}], "label": "cup 2"}}\n]\n```',
+    "qwen2.5-vl": _QWEN_JSON,
+    "qwen3-vl": _QWEN_JSON,
     "internvl": "<ref>cup 2</ref><box>[[{0:.0f}, {1:.0f}, {2:.0f}, {3:.0f}]]</box>",
     "gemini": '```json\n[{{"box_2d": [{1:.0f}, {0:.0f}, {3:.0f}, {2:.0f}], "label": "cup 2"}}]\n```',
     "claude": "The cup is at [{0:.0f}, {1:.0f}, {2:.0f}, {3:.0f}].",
@@ -73,7 +73,7 @@ def write_box(family_name, box, size):
     if family_name == "florence-2":
         return "</s><s>cup 2" + "".join(f"<loc_{min(int(number), 999)}>" for number in numbers) + "</s>"
     if family_name == "kosmos-2":
-        left, top, right, bottom = (min(int(number), 31) for number in numbers)
+        left, top, right, bottom = (min(int(number * 32), 31) for number in numbers)
         corners = f"<patch_index_{top * 32 + left:04}><patch_index_{bottom * 32 + right:04}>"
         return f"<phrase> cup 2</phrase><object>{corners}</object>"
     return _BOXES[family_name].format(*numbers)

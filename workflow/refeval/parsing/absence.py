@@ -11,62 +11,79 @@ _NOTHING = (
     r"|无|没有|不存在|未找到)"
 )
 _BARE_NOTHING = re.compile(rf"\W*+{_NOTHING}\W*+|none[.,:;]\s.*+", re.DOTALL)
+_LABEL_THEN_NONE = re.compile(r"[a-z]None\Z")  # Rex-Omni, when the server drops the tokens between them
 _EMPTY_LIST = r"\[\s*+(?:\[\s*+\]\s*+|(?:null|none)[\s,]*+){0,4}\]"
 _SHAPE_KEY = (
     r"(?:\w{0,12}box\w{0,12}|point\w{0,6}|objects?|detections?|results?|answer|coord\w{0,8}|polygons?|masks?"
     r"|segmentation|location|regions?|matches|targets?|predictions?|x1?|x_?min)"
 )
-_EMPTY_DATA = re.compile(
+_EMPTY_FIELD = re.compile(
     rf"""\b{_SHAPE_KEY}["']?\s*+[:=]\s*+(?:{_EMPTY_LIST}|["']?{_NOTHING}["']?\ *+(?:[,.}}\n]|\Z))"""
-    rf"""|(?:\A|[\n>`{{]|[^"']:|[.,]\ |\b(?:is|return|answer|output|list))\s*+{_EMPTY_LIST}(?!\()"""
     rf"""|(?:box_start\||<b?box|<point|det\||of_box\|)>\s*+{_NOTHING}\W{{0,3}}<"""
     r"""|(?:found|present|exists?|visible|detected)["']\s*+:\s*+false|absent["']\s*+:\s*+true"""
 )
+_ANY_EMPTY_LIST = re.compile(rf"(?<!-\ ){_EMPTY_LIST}(?!\()")  # but not Markdown's tick box or link
 
 _PICTURE = r"(?:image|picture|photo|photograph|scene|frame|screenshot)"
 _CLAUSE = r"[^.!?;\n]"
 # "There is no way to tell" and "no other cup" deny something else than the target.
 _NOT_THE_TARGET = (
-    r"(?!\ (?:an?\ |any\ |the\ )?(?:way|doubt|need|other|more|further|additional|problem|reason|ability|access"
-    r"|enough|sufficient|information|context|question|ambiguity|idea|longer|only|clearly|why|how|what|exact"
-    rf"|precise|coordinates|attach\w*+|{_PICTURE}s?(?!\ of))\b)"
+    r"(?!\ (?:an?\ |any\ |the\ )?(?:way|doubt|need|other|more|further|additional|problem|reason|ability"
+    r"|access|enough|sufficient|information|context|question|ambiguity|idea|longer|only|clearly|why|how|what|exact"
+    rf"|precise|comment|thanks|coordinates|attach\w*+|{_PICTURE}s?(?!\ of))\b)"
 )
 _SEEN = r"(?:found|present|visible|detected|shown|seen|depicted|pictured|identified|located)"
+_IN_PICTURE = rf"th(?:e|is)\ (?:\w++\ )?{_PICTURE}"
 _STATEMENT = re.compile(
     rf"""
-      \bthere\ (?:is|are|was|were|(?:appears?|seems?)\ to\ be)\ (?:\w++ly\ )?
-        (?:no|none|nothing|not\ (?:an?|any))\b{_NOT_THE_TARGET}
+      \bthere\ (?:is|are|was|were|(?:appears?|seems?)\ to\ be)\ (?:\w+ly\ )?
+        (?:no|none|nothing|nobody|not\ (?:an?|any|anyone|anything))\b{_NOT_THE_TARGET}
     | \bthere\ (?:does|do)\ not\ (?:appear|seem)\ to\ be\b{_NOT_THE_TARGET}
-    | \b(?:{_PICTURE}|it)(?:\ \w++){{0,2}}\ (?:does|did)\ not\ (?:(?:appear|seem)\ to\ )?
+    | \b(?:{_PICTURE}|it)(?:\ \w++){{0,2}}\ (?:does|did)\ not\ (?:\w+ly\ |(?:appear|seem)\ to\ )?
         (?:contain|show|include|depict|feature|have)\b{_NOT_THE_TARGET}
     | \b(?:{_PICTURE}\ (?:contains|shows|has|includes|depicts)|i\ (?:can\ )?(?:see|found|find|detected))
-        \ (?:no|nothing)\b{_NOT_THE_TARGET}
-    | \b(?:i|we)\ (?:(?:do|did|can|could)\ not|(?:am|was)\ (?:unable|not\ able)\ to|failed\ to)
-        \ (?:\w++ly\ )?(?:see|find|spot|detect|locate|identify(?=\ any\b))\b{_NOT_THE_TARGET}
-    | \A\W*+(?:sorry\W++)?(?:(?:can|could)\ not|unable\ to)\ (?:find|locate|detect)\b{_NOT_THE_TARGET}
-    | (?:\A\W*+|[.!?,:;\n]\s?|\b(?:but|as|because|since|and)\ )(?:no|none\ of|nothing|nobody)\b{_NOT_THE_TARGET}
-        (?:{_CLAUSE}{{0,80}}?\b(?:{_SEEN}|exists?|appears?|match(?:es|ing)?|fits?|here
-            |in\ th(?:e|is)\ (?:\w++\ )?{_PICTURE})\b|\ such\b)
-    | \A\W*+none\ of\b
-    | \b(?:not|nowhere\ to\ be)\ (?:be\ )?(?:actually\ )?(?:present|found|visible|detected|shown|depicted|pictured)\b
-    | \b(?:is|are)\ (?:absent|(?:not\ (?:anywhere\ )?in|missing\ from|nowhere\ in)\ th(?:e|is)\ (?:\w++\ )?{_PICTURE})\b
+        \ (?:no|nothing|nobody)\b{_NOT_THE_TARGET}
+    | (?:\b(?:i|we)\ (?:am\ |was\ )?|\A\W*+(?:sorry\W++)?)
+        (?:(?:do|did|can|could)\ not|(?:unable|not\ able|failed)\ to)\ (?:actually\ |seem\ to\ )?
+        (?:see|find|spot|detect|locate|identify(?=\ an?y?\ (?!real|specific|person|people|individual)))
+        \b{_NOT_THE_TARGET}
+    | (?:\A\W*+|[.!?,:;\n]\s?|\b(?:but|as|because|since|and)\ )
+        (?:no|none(?:\ of)?|nothing|nobody)(?=\ ){_NOT_THE_TARGET}
+        (?:\ such|{_CLAUSE}{{0,80}}?\b
+            (?:{_SEEN}|exists?|appears?|match(?:es|ing)?|fits?|here|in\ {_IN_PICTURE}))\b
+    | \A\W*+(?:none\ of\b|no{_NOT_THE_TARGET}(?:\ \w++){{1,3}}\.\Z)
+    | \b(?:not|nowhere\ to\ be)\ (?:be\ )?(?:actually\ )?
+        (?:present|found|visible|seen|detected|shown|depicted|pictured)\b
+    | \b(?:is|are)\ (?:absent|not\ t?here)\b
+    | \b(?:is|are)\ (?:not\ (?:anywhere\ )?in|missing\ from|nowhere\ in)\ {_IN_PICTURE}\b
     | \b(?:does|do)\ not\ (?:exist|appear\ (?:in|anywhere|to\ be\ (?:present|visible|in\ th))|match\ any)
-    | (?:图[中片像]|画面|照片)[^。,]{{0,4}}(?:没有|没|不包含|并无|无(?!法)|未)|不存在|找不到|(?:没有?|未能?|无法)(?:找到|发现|检测到)
-    | (?:没有|未)看到|不在(?:图|画面)|未出现
+    | (?:图[中片像]|画面|照片)[^。,]{{0,4}}(?:没|不包含|无(?!法)|未)|不存在|找不到|不在(?:图|画面)|未出现
+    | (?:没有?|未能?|无法)(?:在[^。,]{{1,6}})?(?:找到|发现|检测到|看到)
     """,
     re.VERBOSE,
 )
 # The model lacks the picture, the skill or the will, whatever else it says.
 _REFUSAL = re.compile(
-    rf"\bas\ an\ ai\b|language\ model|text-(?:based|only)|\b(?:objects|people|things|individuals)\ in\ {_PICTURE}s"
-    rf"|\bnot\ (?:see|view|access|process|open)\ (?:the\ |this\ |your\ |an\ |any\ )?{_PICTURE}s?\b(?!\ of)"
-    rf"|\b{_PICTURE}\ (?:(?:is|was|file)\ )?not\ (?:found|visible|present|shown)"
-    r"|\b(?:upload|too\ (?:blurry|dark|small)|policy|guidelines|error)\b"
-    r"|\bnot\ (?:help|assist)\b|(?:看到|收到|提供|上传)(?:任何)?图[片像]"
+    rf"""
+      \bas\ an\ ai\b|language\ model|text-(?:based|only)
+    | \b(?:objects|people|things|individuals)\ in\ {_PICTURE}s
+    | \bnot\ (?:see|view|access|process|open)\ (?:(?:the|this|your|an|any)\ )?{_PICTURE}s?\b(?!\ of)
+    | (?:\A|\bthe\ (?<!in\ the\ )){_PICTURE}\ (?:(?:is|was|file)\ )?not\ (?:found|visible|present|shown)
+    | \b(?:upload|too\ (?:blurry|dark|small)|policy|guidelines)\b|\A\W*+error\b
+    | \b(?:locate|find)\ (?:\w++\ ){{1,3}}(?:precisely|exactly|accurately)
+    | (?:看到|收到|提供|上传)(?:任何)?图[片像]
+    """,
+    re.VERBOSE,
 )
+# The target is there: the answer says where, or only misses a part of it.
 _DESCRIPTION = re.compile(
-    rf"\W*+(?:yes\b|(?:the|it)\b(?!\ {_PICTURE})(?:(?!\ no[t\ ]){_CLAUSE}){{0,80}}?\ (?:is|are)\ (?:located\ |\w++ing\ )?"
-    r"(?:at|on|in|near|next\ to|behind|beside|above|below|under|to\ the)\b)"
+    rf"""
+      \A\W*+(?:yes\b|(?:the|it)\b(?!\ {_PICTURE})(?:(?!\ no[t\ ]){_CLAUSE}){{0,80}}?\ (?:is|are)\ (?!not)
+        (?:located\ |\w+ing\ )?(?:at|on|in|near|next\ to|behind|beside|above|below|under|to\ the)\b
+        (?!{_CLAUSE}{{0,60}}?\ (?:is|are)\ not\ ))
+    | \b(?:whose|its|his|her|their)\ \w++\ (?:is|are)\ not\ visible
+    """,
+    re.VERBOSE,
 )
 _CONTRAST = re.compile(r"\b(?:but|however|although|though)\b")
 _CONTRACTIONS = (
@@ -83,14 +100,18 @@ def states_absence(text: str) -> bool:
     """Whether cleaned text that holds no shape says that nothing matches."""
     if len(text) > 2 * _EXCERPT:
         text = f"{text[:_EXCERPT]} ... {text[-_EXCERPT:]}"
+    if _LABEL_THEN_NONE.search(text):
+        return True
     text = text.lower()
-    for short, full in _CONTRACTIONS:
-        text = text.replace(short, full)
+    if _EMPTY_FIELD.search(text):
+        return True
     words = _WRAPPING.sub(" ", text).strip()
+    for short, full in _CONTRACTIONS:
+        words = words.replace(short, full)
     if _REFUSAL.search(words):
         return False
-    if _BARE_NOTHING.fullmatch(words) or _EMPTY_DATA.search(text):
+    if _BARE_NOTHING.fullmatch(words) or _ANY_EMPTY_LIST.search(words):
         return True
-    if _DESCRIPTION.match(words) and not _CONTRAST.search(words):
+    if _DESCRIPTION.search(words) and not _CONTRAST.search(words):
         return False
     return _STATEMENT.search(words) is not None

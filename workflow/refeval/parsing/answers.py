@@ -52,8 +52,6 @@ def _scan_part(text: str, family: Family) -> Written:
     text, rles = lift_rles(text)
     text = clean(text)
     written = _read_conclusion(text, family)
-    if pngs and written.cut_off and text.endswith(("base64,", '"')) and text.count('"') % 2:
-        pngs.pop()  # the answer stops inside it
     if pngs or rles:
         boxes: list[Box | None] = [None] * len(pngs)
         if len(written.boxes) == len(pngs) or (written.cut_off and len(written.boxes) > len(pngs)):

@@ -24,6 +24,7 @@ _END_TOKEN = re.compile(r"<(?:/?s|eos|pad|end_of_turn|\|(?:im_end|endoftext|eot_
 _LATEX_SPACING = re.compile(
     r"\\(?:left|right|[bB]igg?[lr]?|q?quad|text(?:bf)?|math(?:bf|rm)|[,;:! ]|[nt](?![a-z]))"
 )
+_ENUMERATOR = re.compile(r"^ {0,8}\d{1,2}\. (?!\d++\.\s)", re.MULTILINE)
 
 
 def _opened(text: str, opening: str, closing: str) -> str:
@@ -43,7 +44,7 @@ def clean(text: str) -> str:
             text = _POINT_LABEL.sub(">", text)
     if "\\" in text:
         text = _LATEX_SPACING.sub(" ", text).replace("\\", "")
-    return text.replace("**", "").replace("$", "").strip()
+    return _ENUMERATOR.sub("", text.replace("**", "").replace("$", "")).strip()
 
 
 _BOX_TAGS = (
@@ -54,7 +55,7 @@ _BOX_TAGS = (
     ("<|begin_of_box|>", "<|end_of_box|>"),
     ("<|det|>", "<|/det|>"),
 )
-_BROKEN_END = re.compile(r"(?:\([-\d.,\s]*+|\d\),|<[\w|/]++|<points?\s[^>]*+)$")
+_BROKEN_END = re.compile(r"(?:\(\s*+[-\d.][-\d.,\s]*+|\d\),\s*+\(?|<[\w|/]++|<points?\s[^>]*+)$")
 
 
 def looks_cut_off(text: str) -> bool:

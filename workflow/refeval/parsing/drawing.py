@@ -19,7 +19,7 @@ from refeval.parsing.placement import Placement
 from refeval.parsing.written import Written
 
 # A few bytes of answer can describe a great deal of drawing, so the work is bounded, not just the text.
-MAX_PARTS = 256
+_MAX_PARTS = 256
 _MAX_OUTLINE = 500_000  # pixels along all polygons
 _MAX_PNG_PIXELS = 30_000_000  # decoded and drawn, beyond what two whole-picture PNGs need
 _FOREGROUND_ABOVE = 127
@@ -82,7 +82,9 @@ def _from_pngs(written: Written, placement: Placement, family: Family, size: Siz
     canvas = np.zeros(size[::-1], bool)
     budget = _MAX_PNG_PIXELS + 4 * canvas.size
     for encoded, box in written.pngs:
-        with PngImagePlugin.PngImageFile(io.BytesIO(base64.b64decode(encoded + "=="))) as png:
+        # Extra digits make any length decodable; PNG ignores what follows its end.
+        content = base64.b64decode(encoded + "A" * (-len(encoded) % 4))
+        with PngImagePlugin.PngImageFile(io.BytesIO(content)) as png:
             budget -= png.width * png.height * len(png.getbands())
             if budget < 0:
                 raise UserError("the PNGs are too large to draw.")
@@ -98,7 +100,7 @@ def _from_counts(mask_size: Size, counts: str, size: Size) -> Rle:
 
 def draw_mask(written: Written, placement: Placement, family: Family, size: Size) -> tuple[Rle | None, bool]:
     """All parts as one mask, and whether that is empty. No mask if any part is unreadable."""
-    if len(written.polygons) + len(written.pngs) + len(written.rles) > MAX_PARTS:
+    if len(written.polygons) + len(written.pngs) + len(written.rles) > _MAX_PARTS:
         return None, False
     try:
         masks.check_size(size)

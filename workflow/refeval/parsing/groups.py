@@ -22,20 +22,19 @@ class Group(Struct, gc=False):
 
 _VALUE = rf"{NUMBER}(?:\ ?(?:%|px\b))?+"
 _LIST = re.compile(
-    rf"""(?=[-+.\d])(?<![\w.]){_VALUE}(?:(?:["']?+\s*+[,;|]\s*+["']?+|\s++){_VALUE})++""", re.ASCII
+    rf"""(?=[-+.\d])(?<![\w.]){_VALUE}(?:(?:["']?+\s*+[,;|]\s*+(?:and\ )?+["']?+|\s++){_VALUE})++""", re.ASCII
 )
-_OPENING = re.compile(r"""(?:[\[({<]\s*+["']?+|\[\s*+["'][^"']*+["'],\s*+|>\s*+|:\s*+["'])\Z""")
+_OPENING = re.compile(r"""(?:[\[({<]\s*+["']?+|\[\s*+["'][^"']*+["'],\s*+|>\s*+|<points?\ |:\s*+["'])\Z""")
 _CLOSING = re.compile(r"""["']?+\s*+[,;]?+\s*+[\])}><]|["']|,\s*+["'][A-Za-z]""")
 _UNFINISHED = re.compile(r"""["']?+\s*+[,;]?+\s*+["']?+[-.]?+\Z""")
-_ROW_BREAK = re.compile(r";|(?<=[\d%x|])\r?\n")
-_ENUMERATOR = re.compile(r"\d{1,2}\.\s++(?=[-.\d])")
-_LEAD_IN = re.compile(r"(?:\A|[\n:=|`]|\n-|\b(?:at|is|are|box|bbox|coordinates|point)|[^\x00-\x7f])[ \t]*+\Z")
+_ROW_BREAK = re.compile(r""";|(?<=[\d%x|])\r?\n|["'],""")
+_LEAD_IN = re.compile(r"(?:\A|[\n:=|`]|\n-|\b(?:at|is|are|box|bbox|coordinates|point)|[^\x00-\x7f])\Z")
 _LEAD_OUT = re.compile(r"[ \t]*+(?:\Z|[\r\n.|`;(]|[^\x00-\x7f]|pixels|in\ )")
 
 
 def _rows(listed: str) -> list[list[float]]:
-    """Semicolons and line breaks part shapes, unless they part single numbers."""
-    if ";" in listed or "\n" in listed:
+    """Semicolons, line breaks and quotes part shapes, unless they part single numbers."""
+    if _ROW_BREAK.search(listed):
         rows = [numbers_in(row) for row in capped(_ROW_BREAK.split(listed), per_shape=2)]
         if len(rows[0]) > 1:
             return rows
@@ -47,10 +46,8 @@ def _groups(text: str) -> Iterator[Group]:
         start, end = found.span()
         listed = found[0]
         before = text[max(0, start - 40) : start]
-        opened = text[start - 1 : start] in ("[", "(") or _OPENING.search(before) is not None
+        opened = before.endswith(("[", "(")) or _OPENING.search(before) is not None
         enclosed = opened and _CLOSING.match(text, end) is not None
-        if not opened and (enumerator := _ENUMERATOR.match(listed)):
-            listed = listed[enumerator.end() :]
         rows = _rows(listed)
         if opened and not enclosed:
             if not _UNFINISHED.match(text, end):
@@ -66,7 +63,7 @@ def _stands_alone(before: str, listed: str, text: str, end: int) -> bool:
     """Whether numbers without brackets are an answer, and not "players 1, 2, 3, 4 are running"."""
     if listed.count(".") >= 3 and not before.rstrip().endswith(","):
         return True
-    return bool(_LEAD_IN.search(before) and _LEAD_OUT.match(text, end))
+    return bool(_LEAD_IN.search(before.rstrip(" \t")[-12:]) and _LEAD_OUT.match(text, end))
 
 
 def listed_groups(text: str) -> list[Group]:

@@ -29,6 +29,7 @@ _ORIGIN_KEYS = (("x", "y"), ("left", "top"), ("x1", "y1"), ("x0", "y0"))
 
 # A number that starts a list or a range does not belong to the name alone.
 _ASSIGNED = re.compile(rf"""[:=>]\s*+["']?+({NUMBER})(\ ?%)?+(?!\ *+(?:,|-|to\b)?+\ *+\.?\d)""", re.ASCII)
+_BEFORE_KEY = re.compile(r"[{:,;\n]|\((?![^()]*+\))")
 _WORD = re.compile(r"[a-z0-9]++")
 _NUMBERED_AXIS = re.compile(r"[xy]\d{1,5}")
 _NEW_RECORD = re.compile(r"[{}]|<(?:point|b?box)")
@@ -44,7 +45,8 @@ class _Record(Struct, gc=False):
 @lru_cache(maxsize=1024)
 def _role(before: str) -> str:
     """What the last words before a value call it; empty if nothing that we read."""
-    words = [word for word in _WORD.findall(before.lower()) if word not in ("coordinate", "coord", "px")]
+    key = _BEFORE_KEY.split(before.lower())[-1]
+    words = [word for word in _WORD.findall(key) if word not in ("coordinate", "coord", "px")]
     for count in (3, 2, 1):
         name = "".join(words[-count:])
         if name in _ROLES:
@@ -100,7 +102,7 @@ def named_groups(text: str, only_points: bool, cut_off: bool) -> tuple[list[Grou
     records: list[_Record] = []
     scores = []
     previous_end = 0
-    for found in capped(_ASSIGNED.finditer(text), per_shape=5):
+    for found in capped(_ASSIGNED.finditer(text), per_shape=4):
         start, end = found.span()
         role = _role(text[max(previous_end, start - 28) : start])
         previous_end = end
@@ -117,7 +119,7 @@ def named_groups(text: str, only_points: bool, cut_off: bool) -> tuple[list[Grou
     last_closing = max(text.rfind("}"), text.rfind(")")) if cut_off else len(text)
     groups = [
         Group(record.start, record.end, numbers, percent=record.percent, named_axes=True, is_point=is_point)
-        for record in capped(records, per_shape=2)
+        for record in capped(records)
         for numbers, is_point in _shapes(record, text, only_points, record.end > last_closing)
     ]
     return groups, scores

@@ -2,28 +2,20 @@
 
 import re
 from collections.abc import Iterator
-from itertools import groupby, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
-from refeval.core.types import Box, Point, Polygon
+from refeval.core.types import Box, Point
 from refeval.families import Family
-from refeval.parsing.cues import REACH, Cue, Rank, cue_before
+from refeval.parsing.chains import Chain, find_chains
+from refeval.parsing.cues import Cue, Rank
 from refeval.parsing.groups import Group, listed_groups
 from refeval.parsing.named import named_groups
 from refeval.parsing.written import Written, as_boxes, capped
 
-# What can stand between two members of one list, the first key of a named member included.
-_JOINT = re.compile(r"""(?:[\s,;()\[\]{}<>"'~-]++|and\b|to\b|到|至|和|[xy]\d?\b)*+""")
 _SPAN = re.compile(r"to\b|[-~到至]")
 _LIST_END = re.compile(r"[\])}]\s*+[\])}]")
-_DIAGONALS = ({"top_left", "bottom_right"}, {"top_right", "bottom_left"})
-
-
-class _Chain(NamedTuple):
-    """Groups that follow each other in one list, and so share a cue."""
-
-    cue: Cue
-    groups: list[Group]
+_PLAIN_JOINT = re.compile(r"[\s()\[\]]*+")
 
 
 class _Shape(NamedTuple):
@@ -33,31 +25,9 @@ class _Shape(NamedTuple):
     source: Group
 
 
-def _chains(groups: list[Group], text: str) -> list[_Chain]:
-    chains: list[_Chain] = []
-    previous: Group | None = None
-    for group in groups:
-        gap_start = previous.end if previous else 0
-        alike = previous and (previous.enclosed, previous.named_axes) == (group.enclosed, group.named_axes)
-        if alike and (gap_start > group.start or _JOINT.fullmatch(text, gap_start, group.start)):
-            chains[-1].groups.append(group)
-        else:
-            # Indentation can be longer than a cue's reach.
-            gap = text[gap_start : group.start].rstrip("[({ \t\r\n")
-            cue = cue_before(gap[-REACH:])
-            if group.named_axes and cue.meaning != "other":
-                keyed = len(group.numbers) == 4 and ("{" in text[gap_start : group.start] or '"' in gap[-1:])
-                cue = Cue(cue.meaning, Rank.DECLARED if keyed or group.is_point else Rank.PROSE)
-            elif not group.enclosed:
-                cue = cue._replace(rank=min(cue.rank, Rank.BARE))
-            chains.append(_Chain(cue, [group]))
-        previous = group
-    return chains
-
-
 def _is_no_place(group: Group, cue: Cue) -> bool:
     """Prose about sizes and ranges also leads up to real answers, so there only whole pairs are dropped."""
-    if cue.meaning != "other":
+    if cue.meaning not in ("other", "scores"):
         return False
     return cue.rank == Rank.DATA or (len(group.numbers) == 2 and all(map(float.is_integer, group.numbers)))
 
@@ -78,7 +48,7 @@ def _strands(pairs: list[Group], text: str) -> Iterator[tuple[list[Group], list[
     has_commas = any("," in joint for joint in joints)
     start = 0
     for end, joint in enumerate(joints, 1):
-        if _LIST_END.search(joint) or (has_commas and not re.search(r"[^\s()\[\]]", joint)):
+        if _LIST_END.search(joint) or (has_commas and _PLAIN_JOINT.fullmatch(joint)):
             yield pairs[start:end], joints[start : end - 1]
             start = end
     yield pairs[start:], joints[start:]
@@ -91,60 +61,45 @@ def _rectangle(numbers: list[float]) -> list[float] | None:
     return None
 
 
+def _pair_kinds(pairs: list[Group], joints: list[str], cue: Cue, syntax: str) -> str:
+    """Whether pairs are surely "points", surely "corners", or "either"."""
+    declared = cue.meaning if cue.rank == Rank.DECLARED else ""
+    if pairs[0].is_point or syntax == "points" or declared == "point":
+        return "points"
+    # No blank in "),(" is the habit of Qwen-VL's boxes.
+    if len(pairs) == 2 and (joints[0] == "),(" or _SPAN.search(joints[0]) or cue.names_corner):
+        return "corners"
+    if cue.meaning == "point":
+        return "points"
+    if declared == "box" or syntax == "boxes" or (cue.meaning == "box" and len(pairs) > 1):
+        return "corners"
+    return "either"
+
+
 def _pair_shapes(pairs: list[Group], joints: list[str], cue: Cue, syntax: str, cut: bool) -> Iterator[_Shape]:
     numbers = [number for pair in pairs for number in pair.numbers]
-    declared = cue.meaning if cue.rank == Rank.DECLARED else ""
     source = pairs[0]
-    if len(pairs) >= 3 and declared != "box" and not cut:
+    if len(pairs) >= 3 and not cut and (cue.meaning, cue.rank) != ("box", Rank.DECLARED):
         yield _Shape("polygon", numbers, cue.rank, source)
-    if declared == "polygon":
+    if cue.meaning == "polygon" and (cue.rank == Rank.DECLARED or len(pairs) >= 3):
         return
-    spanned = len(pairs) == 2 and (joints[0] == "),(" or _SPAN.search(joints[0]) or "_" in cue.meaning)
-    if (
-        source.is_point
-        or syntax == "points"
-        or declared == "point"
-        or (cue.meaning == "point" and not spanned)
-    ):
-        yield from (_Shape("point", pair.numbers, cue.rank, pair) for pair in pairs)
-        return
-    corners = spanned or declared == "box" or syntax == "boxes" or (cue.meaning == "box" and len(pairs) > 1)
+    kinds = _pair_kinds(pairs, joints, cue, syntax)
     boxes: list[list[float]] = []
-    if rectangle := _rectangle(numbers):
+    if kinds != "points" and (rectangle := _rectangle(numbers)):
         boxes = [rectangle]
-    elif (corners and (cut or len(pairs) % 2 == 0)) or (len(pairs) == 2 and not source.named_axes):
+    elif (kinds == "corners" and (cut or len(pairs) % 2 == 0)) or (
+        kinds == "either" and len(pairs) == 2 and not source.named_axes
+    ):
         boxes = [list(box) for box in as_boxes(numbers)]
     yield from (_Shape("box", box, cue.rank, source) for box in boxes)
-    if not (corners and (boxes or cut)) and not (cut and len(pairs) == 1):
-        kind = "pair" if corners or boxes else "point"
-        yield from (_Shape(kind, pair.numbers, cue.rank, pair) for pair in pairs)
+    if kinds == "corners" and (boxes or cut):
+        return
+    sure = kinds == "points" or (kinds == "either" and not boxes and not cut)
+    yield from (_Shape("point" if sure else "pair", pair.numbers, cue.rank, pair) for pair in pairs)
 
 
-def _join_corners(chains: list[_Chain]) -> Iterator[_Chain]:
-    """Make one box of "top-left (a, b) ... bottom-right (c, d)", in whatever order the corners come."""
-    for is_corner, run in groupby(
-        chains, lambda chain: "_" in chain.cue.meaning and [len(g.numbers) for g in chain.groups] == [2]
-    ):
-        neighbours = list(run)
-        corners: dict[str, Group] = {}
-        boxes = []
-        for cue, groups in neighbours if is_corner else ():
-            corners[cue.meaning] = groups[0]
-            if any(diagonal <= corners.keys() for diagonal in _DIAGONALS):
-                sides = {
-                    side: group.numbers[side in ("top", "bottom")]
-                    for corner, group in corners.items()
-                    for side in corner.split("_")
-                }
-                box = [sides[side] for side in ("left", "top", "right", "bottom")]
-                last = groups[0]
-                boxes.append(_Chain(cue, [Group(0, 0, box, True, last.percent, last.named_axes)]))
-                corners = {}
-        yield from boxes or neighbours
-
-
-def _shapes(chains: list[_Chain], text: str, syntax: str, cut_off: bool) -> Iterator[_Shape]:
-    for cue, groups in _join_corners(chains):
+def _shapes(chains: list[Chain], text: str, syntax: str, cut_off: bool) -> Iterator[_Shape]:
+    for cue, groups in chains:
         pairs = []
         for group in groups:
             if _is_no_place(group, cue):
@@ -182,28 +137,30 @@ def read_shapes(text: str, family: Family, cut_off: bool) -> tuple[Written, bool
     groups = listed_groups(text)
     if named:
         groups = sorted(groups + named, key=lambda group: group.start)
-    chains = _chains(capped(groups, per_shape=2), text)
+    chains = find_chains(capped(groups, per_shape=2), text)
     shapes = list(_shapes(chains, text, family.syntax, cut_off))
     if not shapes:
         return Written(cut_off=cut_off), any(c.rank >= Rank.DATA and c.meaning != "other" for c, _ in chains)
     by_kind = [_best(shapes, kind) for kind in ("box", "point", "pair", "polygon")]
     # One answer has one notation; a restatement in another ("that is 25%, 40%") is left out.
     named_axes, percent = notation = _notation(next(filter(None, by_kind))[0])
-    boxes, points, pairs, polygons = (
-        [shape for shape in of_kind if _notation(shape) == notation] for of_kind in by_kind
-    )
+    boxes, points, pairs = ([shape for shape in kind if _notation(shape) == notation] for kind in by_kind[:3])
+    polygons = [shape.numbers for shape in by_kind[3] if shape.source.percent == percent]
     if boxes:
         # Beside a box, a pair is the answer only if it is called a point or is one of that box's corners.
         sources = {id(shape.source) for shape in boxes}
         pairs = pairs if pairs and id(pairs[0].source) in sources else []
     own_scores = [shape.numbers[4] for shape in boxes if len(shape.numbers) == 5]
-    scores = own_scores or scores
+    listed_scores = [
+        score for cue, listed in chains if cue.meaning == "scores" for score in listed[0].numbers
+    ]
+    scores = own_scores or scores or listed_scores
     written = Written(
         boxes=tuple(map(_as_box, capped(boxes))),
         scores=tuple(scores) if len(scores) == len(boxes) else (),
         points=tuple(map(_as_point, capped(points))),
         pairs=tuple(map(_as_point, pairs)),
-        polygons=tuple(map(_as_polygon, polygons)),
+        polygons=tuple(polygons),
         named_axes=named_axes,
         scale=100 if percent else None,
         cut_off=cut_off,
@@ -217,7 +174,3 @@ def _as_box(shape: _Shape) -> Box:
 
 def _as_point(shape: _Shape) -> Point:
     return (shape.numbers[0], shape.numbers[1])
-
-
-def _as_polygon(shape: _Shape) -> Polygon:
-    return shape.numbers

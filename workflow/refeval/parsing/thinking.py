@@ -8,7 +8,7 @@ _MARK = re.compile(
     (?=["'<\[◁])(?:
       (?P<open><{_THINK}>|◁think▷|\[THINK\]|<\|begin_of_thought\|>|<\|channel\|>analysis)
     | (?P<close></{_THINK}>|◁/think▷|\[/THINK\]|<\|end_of_thought\|>|<\|channel\|>final<\|message\|>)
-    | (?P<answer><answer>)
+    | (?P<answer><answer>(?!\ *+(?:tags?\b|and\b|\.\.\.|</answer>)))  # not a mention of the format
     | (?P<answer_end></answer>)
     # Inside a JSON string, value or key, a tag is only text.
     | "\s*+:\s*+"(?:[^"\\\n]++|\\.)*+(?="\s*+[,}}\]])
@@ -40,7 +40,8 @@ def split_answer(text: str) -> tuple[str, str] | None:
             start = mark.start() if thinking else start
             thinking, answer_start, answer = False, mark.end(), (mark.end(), len(text))
         elif mark.lastgroup == "answer_end" and answer_start is not None:
-            answer_start, answer = None, (answer_start, mark.start())
+            answer = (answer_start, mark.start())
+            answer_start = None
     if thinking:
         return None
     # Some answer first and explain afterwards.

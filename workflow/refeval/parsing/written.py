@@ -15,6 +15,7 @@ _Item = TypeVar("_Item")
 # Every repeat in this package's patterns is possessive or bounded, which keeps matching linear.
 NUMBER = r"[-+]?+(?:\d++(?:\.\d*+)?+|\.\d++)(?:[eE][-+]?+\d++)?+"
 _NUMBER = re.compile(NUMBER, re.ASCII)
+_LONGEST_LIST = 40 * limits.SHAPES_PER_ANSWER  # characters
 _RUNAWAY = 1e7  # no picture is this large: the model is repeating a digit
 
 
@@ -47,6 +48,8 @@ def capped(items: Iterable[_Item], per_shape: int = 1) -> list[_Item]:
 
 def numbers_in(text: str) -> list[float]:
     """The numbers of one list, or none if any cannot be a coordinate."""
+    if len(text) > _LONGEST_LIST:
+        raise TooManyShapesError
     numbers = list(map(float, _NUMBER.findall(text)))
     return numbers if numbers and min(numbers) > -_RUNAWAY and max(numbers) < _RUNAWAY else []
 

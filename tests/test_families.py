@@ -1,0 +1,169 @@
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from refeval.core.errors import UserError
+from refeval.families import (
+    PROMPT_KINDS,
+    alternatives,
+    describe,
+    family_names,
+    get_family,
+    guess_family,
+    prompt_for,
+    seen_size,
+    sent_size,
+)
+from refeval.parsing.answers import Written, place
+
+SMALL_CAP = {"base": "qwen2.5-vl", "max_pixels": "1003520"}
+
+
+@pytest.mark.parametrize(
+    ("family", "models"),
+    {
+        "qwen-vl": "Qwen/Qwen-VL-Chat",
+        "qwen2-vl": "Qwen/Qwen2-VL-7B-Instruct qwen2vl",
+        "qwen2.5-vl": "Qwen/Qwen2.5-VL-7B-Instruct Qwen2_5-VL qwen2.5vl:7b qwen25vl qwen2p5-vl-32b"
+        " omlab/VLM-R1 /runs/qwen3-vl-teacher/qwen2.5-vl-sft/checkpoint-400/",
+        "qwen3-vl": "Qwen/Qwen3-VL-8B-Thinking qwen3-vl:4b Qwen/Qwen3.5-397B-A17B qwen3.5:9b"
+        " Qwen3.6-Plus Qwen3.5",
+        "internvl": "OpenGVLab/InternVL3_5-8B InternVL2-Qwen2-VL-distilled",
+        "gemini": "models/gemini-2.5-pro",
+        "claude": "us.anthropic.claude-sonnet-4-5",
+        "generic-unit": "gpt-4o openai/gpt-5.4-mini o3 o4-mini",
+        "paligemma": "google/paligemma2-3b-mix-448",
+        "florence-2": "microsoft/Florence-2-large",
+        "kosmos-2": "microsoft/kosmos-2-patch14-224",
+        "llava-1.5": "liuhaotian/llava-v1.5-7b llava-hf/llava-1.5-13b-hf",
+        "minigpt-v2": "Vision-CAIR/MiniGPT-v2",
+        "deepseek-vl2": "deepseek-ai/deepseek-vl2-tiny",
+        "glm-4v": "zai-org/GLM-4.5V GLM-4.1V-9B-Thinking glm-4v-9b",
+        "molmo": "allenai/Molmo-7B-D-0924 MolmoE-1B",
+        "molmo2": "allenai/Molmo2-8B",
+        "moondream": "vikhyatk/moondream2",
+        "seed-vl": "doubao-1.5-vision-pro Seed1.5-VL",
+        "rex-omni": "IDEA-Research/Rex-Omni",
+        None: "llava-onevision-qwen2-7b-ov DeepSeek-R1-Distill-Qwen-7B Qwen/Qwen3-8B Qwen3-0.6B Qwen2.5-7B"
+        " LLaVA-OneVision-1.5-8B llava-v1.6-34b SmolVLM-256M kosmos-2.5 MolmoPoint-8B MiniGPT-4 glm-4.5 mock"
+        " qwen-vl-max gemma-3-4b",
+    }.items(),
+)
+def test_guess_family(family, models):
+    assert {model: guess_family(model) for model in models.split()} == dict.fromkeys(models.split(), family)
+
+
+@pytest.mark.parametrize(
+    ("spec", "size", "seen", "sent"),
+    [
+        ("qwen2.5-vl", (640, 480), (644, 476), (640, 480)),
+        ("qwen2.5-vl", (630, 350), (616, 336), (630, 350)),
+        ("qwen2.5-vl", (1920, 1080), (1932, 1092), (1920, 1080)),
+        (SMALL_CAP, (1920, 1080), (1316, 728), (1316, 728)),
+        ({"base": "qwen2.5-vl", "min_pixels": 802816}, (640, 480), (1036, 784), (1036, 784)),
+        ("claude", (640, 480), (640, 480), (640, 480)),
+        ("claude", (1920, 1080), (1456, 819), (1456, 819)),
+        ("claude", (1080, 1920), (819, 1456), (819, 1456)),
+        (
+            {"base": "generic-pixel", "frame": "resized", "resize": "claude"},
+            (1920, 1080),
+            (1456, 819),
+            (1456, 819),
+        ),
+        ({"base": "generic-pixel", "seen_size": "448x224"}, (640, 480), (448, 224), (448, 224)),
+        ("qwen3-vl", (9000, 9000), (9000, 9000), (9000, 9000)),
+    ],
+)
+def test_frames(spec, size, seen, sent):
+    assert (seen_size(get_family(spec), size), sent_size(get_family(spec), size)) == (seen, sent)
+
+
+@given(st.sampled_from(["qwen2.5-vl", "claude", SMALL_CAP]), st.integers(1, 20_000), st.integers(1, 20_000))
+def test_what_is_sent_is_not_resized_again(spec, width, height):
+    family = get_family(spec)
+    seen = seen_size(family, (width, height))
+    assert min(seen) >= 1
+    assert seen_size(family, sent_size(family, (width, height))) == seen
+
+
+@pytest.mark.parametrize("name", family_names())
+def test_every_family_can_be_asked_everything(name):
+    family = get_family(name)
+    for kind in PROMPT_KINDS:
+        prompt = prompt_for(family, kind, "a {width} cup", (640, 480))
+        assert prompt.count("a {width} cup") == 1
+        if kind.endswith("s") and name not in ("paligemma", "florence-2", "kosmos-2", "rex-omni"):
+            assert re.search(r"\[\]|none", prompt, re.IGNORECASE), kind
+
+
+def test_prompts():
+    def asked(spec, kind):
+        return prompt_for(get_family(spec), kind, "cup", (1920, 1080))
+
+    assert (
+        asked("qwen2.5-vl", "box")
+        == "Locate cup in this image and output the bbox coordinates in JSON format."
+    )
+    assert asked("internvl", "point") == asked("internvl", "box")
+    assert "1456x819" in asked("claude", "box")
+    assert "0-999" in asked("deepseek-vl2", "mask")
+    own = {"base": "claude", "prompts": {"box": '{"find": "{expression}"} {0} {height}'}}
+    assert asked(own, "box") == '{"find": "cup"} {0} 819'
+    assert asked(own, "point") == asked("claude", "point")
+
+
+def test_abilities():
+    assert [name for name in family_names() if not get_family(name).gives_boxes] == ["molmo", "molmo2"]
+    assert (get_family("gemini").gives_points, get_family("ferret").gives_points) == (True, False)
+    assert (get_family("rex-omni").keep_special_tokens, get_family("gemini").extra_body) == (True, {})
+
+
+@pytest.mark.parametrize(
+    ("spec", "message"),
+    [
+        ("qwen25-vl", "Did you mean 'qwen2.5-vl'?"),
+        ({"base": "gemni"}, "Did you mean 'gemini'?"),
+        ({"scal": 1}, "Did you mean 'scale'?"),
+        ({"frame": "pad"}, "Did you mean 'padded'?"),
+        ({"order": ["x", "y"]}, "`order`"),
+        ({"scale": "pixels"}, "'pixel'"),
+        ({"scale": 0}, "`scale`"),
+        ({"scale": "nan"}, "`scale`"),
+        ({"scale": True}, "`scale`"),
+        ({"max_pixels": 1.5}, "whole number"),
+        ({"min_pixels": 10, "max_pixels": 5}, "exceeds"),
+        ({"seen_size": [1]}, "[width, height]"),
+        ({"image_first": "maybe"}, "true or false"),
+        ({"prompts": "find {expression}"}, "mapping"),
+        ({"prompts": {"bbox": "{expression}"}}, "Did you mean 'box'?"),
+        ({"prompts": {"box": "find it"}}, "{expression}"),
+        (None, "a family is a name"),
+    ],
+)
+def test_a_bad_spec_is_explained(spec, message):
+    with pytest.raises(UserError, match=re.escape(message)):
+        get_family(spec)
+
+
+@pytest.mark.parametrize(
+    ("spec", "text"),
+    [
+        ("gemini", "gemini"),
+        ({"scale": "1000", "order": "yx", "image_first": False}, "generic-unit(order=yx,scale=1000)"),
+        (SMALL_CAP, "qwen2.5-vl(min_pixels=3136,max_pixels=1003520)"),
+        ({"base": "claude", "seen_size": [8, 6]}, "claude(seen_size=8x6)"),
+    ],
+)
+def test_describe(spec, text):
+    assert describe(get_family(spec)) == text
+
+
+def test_alternatives_are_distinct_and_the_best_known_come_first():
+    specs = alternatives(get_family("ferret"))
+    assert specs[:4] == ["generic-unit", "generic-pixel", "qwen3-vl", "qwen2.5-vl"]
+    written = Written(boxes=((0.3, 0.4, 0.5, 0.6), (30, 40, 50, 60), (300, 400, 500, 600)))
+    sizes = [(640, 480), (3000, 2000)]
+    placed = {tuple(place(written, get_family(spec), size, None).boxes for size in sizes) for spec in specs}
+    assert len(placed) == len(specs)
