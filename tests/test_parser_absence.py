@@ -60,6 +60,9 @@ There is no player 23 among players 1, 2, 3, 4 in the image.
 No zebra is visible.
 No person matches the description.
 zebraNone
+NOT_FOUND
+Coordinates lie in [0, 1], but there is no zebra.
+The description does not correspond to any object.
 The man who is sitting on the bench is not in the image.
 The zebra in the image is not visible.
 Nothing matches that description.
@@ -120,6 +123,7 @@ I don't see an image in your message.
 I don't see any image attached.
 No image was provided.
 There is no image.
+There are no bounding box coordinates provided in the image itself, so I cannot give any.
 There is no way to tell which one you mean.
 There is not enough information.
 As an AI, I cannot see anything.

@@ -121,11 +121,19 @@ seat (1,2)(10,20),(30,40)
 [10, 20, 30, 40] <think>because [1, 2, 3, 4] is a dog</think>
 [1, 2, 3, 4] <answer>[10, 20, 30, 40]</answer> [5, 6, 7, 8]
 [10, 20, 30, 40] <answer>the left cup</answer>
+[~10, ~20, ~30, ~40]
+[100/10, 40 / 2, 30/1, 80.0/2]
+x1/W = 100/10 = 10, y1/H = 40/2 ≈ 20, x2/W = 30, y2/H = 40
+The image has width=640, height=480; box x=10, y=20, width=20, height=20
+{"orange": [10, 20, 30, 40]}
+small size(10,20),(30,40)
+cup 10 20 30 40
 {<10> <20> <30> <40>}
 <loc0010> <loc0020> <loc0030> <loc0040> cup 1, 2, 3, 4
 """.strip().splitlines()
 
 ONE_BOX += [
+    "[\n 10, // x1\n 20, // y1\n 30,  # x2\n 40 // y2\n]",
     '{\n  "bbox": [\n    10,\n    20,\n    30,\n    40\n  ]\n}',
     "[\n10\n20\n30\n40\n]",
     "- **x1**: 10\n- **y1**: 20\n- **x2**: 30\n- **y2**: 40",
@@ -308,6 +316,13 @@ def test_names_outrank_the_axis_order_and_a_percent_sign_the_scale():
     assert read('{"ymin": 20, "xmin": 10, "ymax": 40, "xmax": 30}', "gemini").boxes == (A,)
     assert read("[2%, 1%, 4%, 3%]", "gemini").boxes == (A,)
     assert read("left: 1%, top: 2%, width: 2%, height: 2%", "qwen2.5-vl").boxes == (A,)
+
+
+def test_an_answer_that_converts_its_own_pixels_is_read_in_the_familys_units():
+    text = "To normalize I need pixels: [10, 20, 30, 40]. Normalized, that is [0.05, 0.06, 0.07, 0.08]."
+    assert (read(text).boxes, read(text, "generic-unit").boxes) == ((A,), (B,))
+    both = "Normalized: [0.01, 0.02, 0.03, 0.04]. The other, normalized: [0.05, 0.06, 0.07, 0.08]"
+    assert read(both, "generic-unit").boxes == (A, B)
 
 
 def test_a_scan_can_be_placed_under_any_reading():

@@ -6,7 +6,7 @@ _EXCERPT = 1_500  # characters read at each end of a long answer
 
 _WRAPPING = re.compile(r"```[a-z]*+|<[^<>]{1,30}>|\b(?:final\ )?(?:answer|output|result|boxed)\b\ ?:?")
 _NOTHING = (
-    r"(?:none|null|nil|nothing|n/a|absent|no|not\ (?:found|present|visible|there|applicable)"
+    r"(?:none|null|nil|nothing|n/a|absent|no|not[ _](?:found|present|visible|there|applicable)"
     r"|no\ (?:such\ \w++|match(?:es)?|(?:matching\ )?(?:objects?|targets?|detections?|results?|box(?:es)?))"
     r"|无|没有|不存在|未找到)"
 )
@@ -30,6 +30,7 @@ _CLAUSE = r"[^.!?;\n]"
 _NOT_THE_TARGET = (
     r"(?!\ (?:an?\ |any\ |the\ )?(?:way|doubt|need|other|more|further|additional|problem|reason|ability"
     r"|access|enough|sufficient|information|context|question|ambiguity|idea|longer|only|clearly|why|how|what|exact"
+    r"|bounding\ box(?:es|\ coordinates)\ provided\ in"
     rf"|precise|comment|thanks|coordinates|attach\w*+|{_PICTURE}s?(?!\ of))\b)"
 )
 _SEEN = r"(?:found|present|visible|detected|shown|seen|depicted|pictured|identified|located)"
@@ -56,7 +57,8 @@ _STATEMENT = re.compile(
         (?:present|found|visible|seen|detected|shown|depicted|pictured)\b
     | \b(?:is|are)\ (?:absent|not\ t?here)\b
     | \b(?:is|are)\ (?:not\ (?:anywhere\ )?in|missing\ from|nowhere\ in)\ {_IN_PICTURE}\b
-    | \b(?:does|do)\ not\ (?:exist|appear\ (?:in|anywhere|to\ be\ (?:present|visible|in\ th))|match\ any)
+    | \b(?:does|do)\ not\ (?:exist|appear\ (?:in|anywhere|to\ be\ (?:present|visible|in\ th))
+        |(?:match|correspond\ to)\ any)
     | (?:图[中片像]|画面|照片)[^。,]{{0,4}}(?:没|不包含|无(?!法)|未)|不存在|找不到|不在(?:图|画面)|未出现
     | (?:没有?|未能?|无法)(?:在[^。,]{{1,6}})?(?:找到|发现|检测到|看到)
     """,

@@ -1,6 +1,7 @@
 """The one parser. `scan` finds the numbers in an answer; `place` puts them on the picture."""
 
 import re
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -21,6 +22,9 @@ from refeval.parsing.written import TooManyShapesError, Written
 __all__ = ["Written", "parse_answer", "place", "scan", "strip_thinking"]
 
 _FINAL_ANSWER = re.compile(r"[Ff](?i:inal[ _](?:answer|(?:bounding )?b?box))|最终答案")
+_CONVERSION = re.compile(r"normali[sz]|归一化")
+_PIXELS = re.compile(r"pixel|px\b|像素")
+_LONGEST_CONVERSION = 20_000  # characters; such an answer is read twice
 
 
 def _has_shapes(written: Written) -> bool:
@@ -36,6 +40,22 @@ def _read(text: str, family: Family, cut_off: bool) -> Written:
     return written
 
 
+def _with_conversion(written: Written, text: str, family: Family) -> Written:
+    """Part "in pixels [...], so normalized [...]" into its two halves, going by those words alone."""
+    if len(text) > _LONGEST_CONVERSION or not _CONVERSION.search(lowered := text.lower()):
+        return written
+    last_pixels = max((found.end() for found in _PIXELS.finditer(lowered)), default=len(text))
+    for conversion in islice(_CONVERSION.finditer(lowered, last_pixels), 4):
+        before = _without_repeats(_read(text[: conversion.start()], family, False))
+        after = _without_repeats(_read(text[conversion.start() :], family, written.cut_off))
+        if (after.boxes or after.points) and (len(before.boxes), len(before.points)) == (
+            len(after.boxes),
+            len(after.points),
+        ):
+            return replace(before, normalized=after)
+    return written
+
+
 def _read_conclusion(text: str, family: Family) -> Written:
     """Read what follows "Final answer", where that settles anything: the rest is drafts."""
     cut_off = looks_cut_off(text)
@@ -44,7 +64,8 @@ def _read_conclusion(text: str, family: Family) -> Written:
         written = _read(text[start:], family, cut_off)
         if _has_shapes(written) or written.absent or cut_off:
             return written
-    return _read(text[: start or None], family, cut_off)
+    text = text[: start or None]
+    return _with_conversion(_read(text, family, cut_off), text, family)
 
 
 def _scan_part(text: str, family: Family) -> Written:
@@ -92,26 +113,42 @@ def scan(text: str, family: Family) -> Written:
     return _without_repeats(written)
 
 
+def _with_mask(prediction: Prediction, written: Written, family: Family, size: Size) -> Prediction:
+    if not (written.polygons or written.pngs or written.rles):
+        return prediction
+    # numpy and Pillow are slow to import.
+    from refeval.core.masks import area
+    from refeval.parsing.drawing import draw_mask
+
+    mask = draw_mask(written, family, size)
+    if mask is None:
+        return prediction
+    if not area(mask):
+        return Prediction(status="abstained", cut_off=written.cut_off)
+    return replace(prediction, status="ok", mask=mask)
+
+
 def place(written: Written, family: Family, size: Size, task: str | None) -> Prediction:
     """Read the numbers in the family's scale, axis order and frame, as an answer to the task."""
+    if written.normalized and family.scale != "pixel":
+        written = written.normalized
     if not _has_shapes(written):
         return Prediction(status="abstained" if written.absent else "unparsed", cut_off=written.cut_off)
     placement = Placement(written, family, size)
-    prediction = Prediction(status="unparsed", cut_off=written.cut_off)
-    points = written.points or (written.pairs if task == "point" else ())
-    if not (task == "point" and written.pairs and not written.points):  # those boxes are these very pairs
-        prediction.boxes = tuple(map(placement.box, written.boxes))
-        prediction.scores = tuple(written.scores)
+    if task == "point" and written.pairs and not written.points:
+        # Any boxes were made of these very pairs.
+        return Prediction(
+            status="ok", points=tuple(map(placement.point, written.pairs)), cut_off=written.cut_off
+        )
+    boxes = tuple(map(placement.box, written.boxes))
+    prediction = Prediction(
+        status="unparsed", boxes=boxes, scores=tuple(written.scores), cut_off=written.cut_off
+    )
     if task == "mask":
-        if written.polygons or written.pngs or written.rles:
-            from refeval.parsing.drawing import draw_mask  # numpy and Pillow are slow to import
-
-            prediction.mask, empty = draw_mask(written, placement, family, size)
-            if empty:
-                return Prediction(status="abstained", cut_off=written.cut_off)
-    elif task == "point" or (task is None and not prediction.boxes):
-        prediction.points = tuple(map(placement.point, points)) or tuple(map(centre, prediction.boxes))
-    if prediction.mask if task == "mask" else (prediction.boxes or prediction.points):
+        return _with_mask(prediction, written, family, size)
+    if task == "point" or (task is None and not boxes):
+        prediction.points = tuple(map(placement.point, written.points)) or tuple(map(centre, boxes))
+    if boxes or prediction.points:
         prediction.status = "ok"
     return prediction
 

@@ -2,6 +2,8 @@
 
 import re
 
+from refeval.core import limits
+
 _PLAIN_FORMS = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketrans(
     "\u3000\u00a0\u2009\u202f\u3001\u3010\u3011\u3014\u3015\u3008\u3009\u2212\u2013\u201c\u201d\u2018\u2019",
     "    ,[][]<>--\"\"''",
@@ -24,6 +26,14 @@ _END_TOKEN = re.compile(r"<(?:/?s|eos|pad|end_of_turn|\|(?:im_end|endoftext|eot_
 _LATEX_SPACING = re.compile(
     r"\\(?:left|right|[bB]igg?[lr]?|q?quad|text(?:bf)?|math(?:bf|rm)|[,;:! ]|[nt](?![a-z]))"
 )
+_COMMENT = re.compile(r"(?<=[\d,\[]) ++(?://|#) [^\n\]}]*+")
+_ROUGHLY = re.compile(r"(?<=[\[(,=:]) ?[~≈]")
+_RANGE = re.compile(r"\[(?<=[nf] \[)0, ?(?:1|1\.0|100|999|1000)\]")  # "in [0, 1]", "of [0, 1000]"
+# Asked for [x1/W, ...], models write "x1/W = 64/640 = 0.1", or leave the division to us.
+_DIVISION = re.compile(
+    r"(?<=[\[(,=:]) ?(\d{1,6}(?:\.\d{1,6})?) ?/ ?([1-9]\d{0,5})\b(?:( ?[=≈] ?(?=[\d.]))|(?= ?[,\])\n]|\Z))"
+)
+_DIVIDED_KEY = re.compile(r"/(?<=[xy]\d/)[WH]\b")
 _ENUMERATOR = re.compile(r"^ {0,8}\d{1,2}\. (?!\d++\.\s)", re.MULTILINE)
 
 
@@ -33,7 +43,24 @@ def _opened(text: str, opening: str, closing: str) -> str:
     return opening + text if end >= 0 and text.find(opening, 0, end) < 0 else text
 
 
+def _quotient(division: re.Match[str]) -> str:
+    return " " if division[3] else f" {float(division[1]) / float(division[2])}"
+
+
+def _plain_numbers(text: str) -> str:
+    """Take away the decoration around numbers, and the numbers that are only decoration."""
+    text = text.replace("**", "").replace("$", "")
+    if "/" in text:
+        text = _DIVISION.sub(_quotient, _DIVIDED_KEY.sub("", text), count=4 * limits.SHAPES_PER_ANSWER)
+    if "// " in text or "# " in text:
+        text = _COMMENT.sub("", text)
+    if "~" in text or "≈" in text:
+        text = _ROUGHLY.sub(" ", text).replace("≈", "=")
+    return _ENUMERATOR.sub("", _RANGE.sub("", text))
+
+
 def clean(text: str) -> str:
+    """The text without labels, end tokens and markup."""
     if not text.isascii():
         text = text.translate(_PLAIN_FORMS)
     text = _LABEL_VALUE.sub(" ", text)
@@ -44,7 +71,7 @@ def clean(text: str) -> str:
             text = _POINT_LABEL.sub(">", text)
     if "\\" in text:
         text = _LATEX_SPACING.sub(" ", text).replace("\\", "")
-    return _ENUMERATOR.sub("", text.replace("**", "").replace("$", "")).strip()
+    return _plain_numbers(text).strip()
 
 
 _BOX_TAGS = (

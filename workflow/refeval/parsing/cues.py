@@ -54,10 +54,10 @@ _TAG = re.compile(
 )
 _FENCE = re.compile(r"```[a-z]*+\Z")
 _OTHER_KEY = re.compile(
-    r"size|resolution|dimension|shape|colou?r|rgb|range|scale|\bids?\b|_ids?\b|indices|^[xy]$"
+    r"size|resolution|dimension|shape|colou?r|rgb|(?<![a-z])range|^scale|\bids?\b|_ids?\b|indices|^[xy]$"
 )
 _OTHER_PROSE = re.compile(
-    r"(?:size|resolution|dimensions?|range|interval|scale|between|(?:normali[sz]ed|scaled) (?:to|in)"
+    r"(?:size|resolution|dimensions?|\brange|interval|scale|between|(?:normali[sz]ed|scaled) (?:to|in)"
     r"|origin|image is|尺寸|大小|分辨率|范围)(?: (?:is|are|of|at)|为|是)?\Z"
 )
 _COLOURS = ("rgb", "rgba", "cmyk", "hsl", "hsla")

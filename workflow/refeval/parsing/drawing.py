@@ -98,10 +98,11 @@ def _from_counts(mask_size: Size, counts: str, size: Size) -> Rle:
     return masks.checked(size, json.loads(counts))
 
 
-def draw_mask(written: Written, placement: Placement, family: Family, size: Size) -> tuple[Rle | None, bool]:
-    """All parts as one mask, and whether that is empty. No mask if any part is unreadable."""
+def draw_mask(written: Written, family: Family, size: Size) -> Rle | None:
+    """All parts as one mask; None if any part is unreadable."""
     if len(written.polygons) + len(written.pngs) + len(written.rles) > _MAX_PARTS:
-        return None, False
+        return None
+    placement = Placement(written, family, size)
     try:
         masks.check_size(size)
         parts = [_from_counts(mask_size, counts, size) for mask_size, counts in written.rles]
@@ -109,7 +110,6 @@ def draw_mask(written: Written, placement: Placement, family: Family, size: Size
             parts.append(_from_pngs(written, placement, family, size))
         if written.polygons:
             parts.append(_from_polygons([placement.polygon(polygon) for polygon in written.polygons], size))
-        mask = parts[0] if len(parts) == 1 else masks.union(parts, size)
+        return parts[0] if len(parts) == 1 else masks.union(parts, size)
     except _UNREADABLE:
-        return None, False
-    return mask, not masks.area(mask)
+        return None

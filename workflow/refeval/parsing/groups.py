@@ -63,6 +63,8 @@ def _stands_alone(before: str, listed: str, text: str, end: int) -> bool:
     """Whether numbers without brackets are an answer, and not "players 1, 2, 3, 4 are running"."""
     if listed.count(".") >= 3 and not before.rstrip().endswith(","):
         return True
+    if end == len(text) and listed.count(" ") == 3 and "," not in listed:
+        return True  # a label and Seed-VL's box, with the tags dropped
     return bool(_LEAD_IN.search(before.rstrip(" \t")[-12:]) and _LEAD_OUT.match(text, end))
 
 

@@ -60,7 +60,7 @@ def _continues(record: _Record, role: str, gap: str) -> bool:
     if role in record.values or _NEW_RECORD.search(gap):
         return False
     # "width: 640, height: 480. The cup is at x: ..." gave the picture's size.
-    return not (record.values.keys() <= {"width", "height"} and len(_WORD.findall(gap)) > 2)
+    return not (record.values.keys() <= {"width", "height"} and (";" in gap or len(_WORD.findall(gap)) > 2))
 
 
 def _box(values: dict[str, float]) -> list[float] | None:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import filterfalse, pairwise
 from typing import NamedTuple
 
 from refeval.core.types import Box, Point
@@ -25,11 +25,13 @@ class _Shape(NamedTuple):
     source: Group
 
 
-def _is_no_place(group: Group, cue: Cue) -> bool:
-    """Prose about sizes and ranges also leads up to real answers, so there only whole pairs are dropped."""
+def _is_no_place(chain: Chain) -> bool:
+    """Prose about sizes and ranges also leads up to real answers, so there only a whole pair is dropped."""
+    cue, (first, *others) = chain
     if cue.meaning not in ("other", "scores"):
         return False
-    return cue.rank == Rank.DATA or (len(group.numbers) == 2 and all(map(float.is_integer, group.numbers)))
+    whole_pair = len(first.numbers) == 2 and all(map(float.is_integer, first.numbers))
+    return cue.rank == Rank.DATA or (whole_pair and not others)
 
 
 def _long_shape(group: Group, cue: Cue) -> Iterator[_Shape]:
@@ -69,7 +71,7 @@ def _pair_kinds(pairs: list[Group], joints: list[str], cue: Cue, syntax: str) ->
     # No blank in "),(" is the habit of Qwen-VL's boxes.
     if len(pairs) == 2 and (joints[0] == "),(" or _SPAN.search(joints[0]) or cue.names_corner):
         return "corners"
-    if cue.meaning == "point":
+    if cue.meaning == "point" and (syntax != "boxes" or len(pairs) % 2):
         return "points"
     if declared == "box" or syntax == "boxes" or (cue.meaning == "box" and len(pairs) > 1):
         return "corners"
@@ -99,11 +101,9 @@ def _pair_shapes(pairs: list[Group], joints: list[str], cue: Cue, syntax: str, c
 
 
 def _shapes(chains: list[Chain], text: str, syntax: str, cut_off: bool) -> Iterator[_Shape]:
-    for cue, groups in chains:
+    for cue, groups in filterfalse(_is_no_place, chains):
         pairs = []
         for group in groups:
-            if _is_no_place(group, cue):
-                continue
             if len(group.numbers) == 2:
                 pairs.append(group)
             else:

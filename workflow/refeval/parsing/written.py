@@ -29,6 +29,7 @@ class Written(Struct, frozen=True, kw_only=True):
     rles: tuple[tuple[Size, str], ...] = ()  # the size, and `counts` as JSON
     named_axes: bool = False  # keys such as x_min told which number is x, and x now comes first
     scale: float | None = None  # the notation's own, as with a percent sign
+    normalized: "Written | None" = None  # the same shapes again, where the answer converts them itself
     absent: bool = False
     cut_off: bool = False
 
