@@ -331,6 +331,14 @@ def test_a_scan_can_be_placed_under_any_reading():
     assert place(written, get_family("gemini"), (2000, 1000), "bbox_rec").boxes == ((40, 10, 80, 30),)
 
 
+@pytest.mark.parametrize(
+    "unit", ["[", "9", "1, ", " ", "<ref>", "<think>", '":"', "x=1 ", "no ", "<1>", "=1/2,"]
+)
+def test_a_megabyte_of_one_pattern_is_survived(unit):
+    """Not timed: a quadratic pattern would not finish."""
+    assert read("[1, " + unit * (1_000_000 // len(unit))).status == "unparsed"
+
+
 def test_the_limits():
     boxes = [f"[{index}, 1, 2, 3]" for index in range(limits.SHAPES_PER_ANSWER + 1)]
     assert len(read(", ".join(boxes[1:])).boxes) == limits.SHAPES_PER_ANSWER

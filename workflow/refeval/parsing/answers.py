@@ -48,10 +48,8 @@ def _with_conversion(written: Written, text: str, family: Family) -> Written:
     for conversion in islice(_CONVERSION.finditer(lowered, last_pixels), 4):
         before = _without_repeats(_read(text[: conversion.start()], family, False))
         after = _without_repeats(_read(text[conversion.start() :], family, written.cut_off))
-        if (after.boxes or after.points) and (len(before.boxes), len(before.points)) == (
-            len(after.boxes),
-            len(after.points),
-        ):
+        counts = (len(after.boxes), len(after.points))
+        if any(counts) and counts == (len(before.boxes), len(before.points)):
             return replace(before, normalized=after)
     return written
 
@@ -137,9 +135,8 @@ def place(written: Written, family: Family, size: Size, task: str | None) -> Pre
     placement = Placement(written, family, size)
     if task == "point" and written.pairs and not written.points:
         # Any boxes were made of these very pairs.
-        return Prediction(
-            status="ok", points=tuple(map(placement.point, written.pairs)), cut_off=written.cut_off
-        )
+        points = tuple(map(placement.point, written.pairs))
+        return Prediction(status="ok", points=points, cut_off=written.cut_off)
     boxes = tuple(map(placement.box, written.boxes))
     prediction = Prediction(
         status="unparsed", boxes=boxes, scores=tuple(written.scores), cut_off=written.cut_off

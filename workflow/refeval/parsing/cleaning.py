@@ -77,6 +77,7 @@ def clean(text: str) -> str:
 _BOX_TAGS = (
     ("<box>", "</box>"),
     ("<bbox>", "</bbox>"),
+    ("<poly>", "</poly>"),
     ("<object>", "</object>"),
     ("<|box_start|>", "<|box_end|>"),
     ("<|begin_of_box|>", "<|end_of_box|>"),

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from itertools import filterfalse, pairwise
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from refeval.core.types import Box, Point
 from refeval.families import Family
@@ -16,6 +16,8 @@ from refeval.parsing.written import Written, as_boxes, capped
 _SPAN = re.compile(r"to\b|[-~到至]")
 _LIST_END = re.compile(r"[\])}]\s*+[\])}]")
 _PLAIN_JOINT = re.compile(r"[\s()\[\]]*+")
+
+_PairKinds = Literal["points", "corners", "either"]
 
 
 class _Shape(NamedTuple):
@@ -63,8 +65,7 @@ def _rectangle(numbers: list[float]) -> list[float] | None:
     return None
 
 
-def _pair_kinds(pairs: list[Group], joints: list[str], cue: Cue, syntax: str) -> str:
-    """Whether pairs are surely "points", surely "corners", or "either"."""
+def _pair_kinds(pairs: list[Group], joints: list[str], cue: Cue, syntax: str) -> _PairKinds:
     declared = cue.meaning if cue.rank == Rank.DECLARED else ""
     if pairs[0].is_point or syntax == "points" or declared == "point":
         return "points"
@@ -147,7 +148,7 @@ def read_shapes(text: str, family: Family, cut_off: bool) -> tuple[Written, bool
     boxes, points, pairs = ([shape for shape in kind if _notation(shape) == notation] for kind in by_kind[:3])
     polygons = [shape.numbers for shape in by_kind[3] if shape.source.percent == percent]
     if boxes:
-        # Beside a box, a pair is the answer only if it is called a point or is one of that box's corners.
+        # Beside a box, doubtful pairs stay only as the other reading of that box's corners.
         sources = {id(shape.source) for shape in boxes}
         pairs = pairs if pairs and id(pairs[0].source) in sources else []
     own_scores = [shape.numbers[4] for shape in boxes if len(shape.numbers) == 5]
