@@ -5,6 +5,7 @@ import io
 import json
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -129,6 +130,15 @@ def test_an_empty_mask_is_an_abstention(text):
 def test_a_box_without_a_readable_mask_is_unparsed_but_kept(mask):
     prediction = read(json.dumps({"bbox": BOX, "mask": mask}))
     assert (prediction.status, prediction.boxes, prediction.mask) == ("unparsed", (BOX,), None)
+
+
+@pytest.mark.parametrize(("mode", "chunk", "position"), [("L", b"iCCP", -12), ("P", b"IDAT", 33)])
+def test_a_png_with_a_damaged_chunk_is_unparsed(mode, chunk, position):
+    file = io.BytesIO()
+    Image.new(mode, (8, 4), 1).save(file, "PNG")
+    content = file.getvalue()
+    damaged = content[:position] + bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4) + content[position:]
+    assert read(base64.b64encode(damaged).decode()).status == "unparsed"
 
 
 def test_a_png_that_claims_a_huge_size_is_not_decoded():

@@ -21,10 +21,8 @@ from refeval.parsing.written import Written
 # A few bytes of answer can describe a great deal of drawing, so the work is bounded, not just the text.
 _MAX_PARTS = 256
 _MAX_OUTLINE = 500_000  # pixels along all polygons
-_MAX_PNG_PIXELS = 30_000_000  # decoded and drawn, beyond what two whole-picture PNGs need
+_MAX_PNG_PIXELS = 8_000_000  # decoded and drawn, beyond what two whole-picture PNGs need
 _FOREGROUND_ABOVE = 127
-# Pillow reports a damaged PNG in all of these ways.
-_UNREADABLE = (UserError, ValueError, OSError, SyntaxError, EOFError)
 
 
 def _from_polygons(polygons: Sequence[Polygon], size: Size) -> Rle:
@@ -51,20 +49,20 @@ def _grey(png: Image.Image) -> Image.Image:
     return grey.point([0] + [255] * 255) if grey.getextrema()[1] == 1 else grey
 
 
-def _paint(canvas: NDArray[np.bool_], png: Image.Image, box: Box) -> int:
+def _paint(canvas: NDArray[np.bool_], grey: Image.Image, box: Box) -> int:
     """Stretch the PNG over the box, as far as that lies on the canvas. Returns the pixels drawn."""
     x1, y1, x2, y2 = map(round, box)
     left, top, right, bottom = max(x1, 0), max(y1, 0), min(x2, canvas.shape[1]), min(y2, canvas.shape[0])
     if left >= right or top >= bottom:
         raise UserError("a mask's box covers no pixel of the picture.")
-    width, height = png.size
+    width, height = grey.size
     visible = (
         (left - x1) * width / (x2 - x1),
         (top - y1) * height / (y2 - y1),
         (right - x1) * width / (x2 - x1),
         (bottom - y1) * height / (y2 - y1),
     )
-    stretched = _grey(png).resize((right - left, bottom - top), Image.Resampling.BILINEAR, visible)
+    stretched = grey.resize((right - left, bottom - top), Image.Resampling.BILINEAR, visible)
     canvas[top:bottom, left:right] |= np.asarray(stretched) > _FOREGROUND_ABOVE
     return (right - left) * (bottom - top)
 
@@ -78,17 +76,25 @@ def _covered_box(png_size: Size, box: Box | None, family: Family, size: Size) ->
     raise UserError("a PNG has neither a box nor the picture's shape.")
 
 
+def _decoded(encoded: str, most_pixels: int) -> Image.Image:
+    # Extra digits make any length decodable; PNG ignores what follows its end.
+    content = base64.b64decode(encoded + "A" * (-len(encoded) % 4))
+    try:
+        png = PngImagePlugin.PngImageFile(io.BytesIO(content))
+        if png.width * png.height <= most_pixels:
+            return _grey(png)
+    except Exception as error:  # on damaged chunks Pillow raises even IndexError and AssertionError
+        raise UserError("a PNG is damaged.") from error
+    raise UserError("the PNGs are too large to draw.")
+
+
 def _from_pngs(written: Written, placement: Placement, family: Family, size: Size) -> Rle:
     canvas = np.zeros(size[::-1], bool)
     budget = _MAX_PNG_PIXELS + 4 * canvas.size
     for encoded, box in written.pngs:
-        # Extra digits make any length decodable; PNG ignores what follows its end.
-        content = base64.b64decode(encoded + "A" * (-len(encoded) % 4))
-        with PngImagePlugin.PngImageFile(io.BytesIO(content)) as png:
-            budget -= png.width * png.height * len(png.getbands())
-            if budget < 0:
-                raise UserError("the PNGs are too large to draw.")
-            budget -= _paint(canvas, png, _covered_box(png.size, box and placement.box(box), family, size))
+        grey = _decoded(encoded, budget)
+        drawn = _paint(canvas, grey, _covered_box(grey.size, box and placement.box(box), family, size))
+        budget -= grey.width * grey.height + drawn
     return masks.from_array(canvas)
 
 
@@ -111,5 +117,5 @@ def draw_mask(written: Written, family: Family, size: Size) -> Rle | None:
         if written.polygons:
             parts.append(_from_polygons([placement.polygon(polygon) for polygon in written.polygons], size))
         return parts[0] if len(parts) == 1 else masks.union(parts, size)
-    except _UNREADABLE:
+    except (UserError, ValueError):  # the latter: `counts` is not JSON
         return None
