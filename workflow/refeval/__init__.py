@@ -1,1 +1,27 @@
 """Measure how well vision-language models ground referring expressions."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from refeval.core.errors import UserError
+from refeval.version import __version__
+
+if TYPE_CHECKING:
+    from refeval.api.evaluating import evaluate, init, run
+    from refeval.api.results import Result, load_results
+    from refeval.api.scoring import score
+
+__all__ = ["Result", "UserError", "__version__", "evaluate", "init", "load_results", "run", "score"]
+
+_MODULES = {
+    **dict.fromkeys(("evaluate", "init", "run"), "evaluating"),
+    **dict.fromkeys(("Result", "load_results"), "results"),
+    "score": "scoring",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use: the Snakefile and every job import this package, and need none of these."""
+    if name not in _MODULES:
+        raise AttributeError(f"module 'refeval' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"refeval.api.{_MODULES[name]}"), name)

@@ -1,11 +1,21 @@
 """Errors that the user can mend, and the wording that helps them do it."""
 
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 
 class UserError(Exception):
     """A mistake in the input or the set-up. Shown as one message, without a traceback."""
+
+
+@contextmanager
+def within(place: object) -> Iterator[None]:
+    """Put the place, such as a file and a line, before the message of an error in the block."""
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"{place}: {error}") from None
 
 
 def nearest_hint(word: str, choices: Iterable[str]) -> str:
@@ -26,3 +36,8 @@ def excerpt(value: object, length: int = 60) -> str:
 def first_few(values: Sequence[object], count: int = 3) -> str:
     shown = ", ".join(excerpt(value) for value in values[:count])
     return shown + (", ..." if len(values) > count else "")
+
+
+def check_choice(what: str, word: str, choices: Iterable[str]) -> None:
+    if word not in (known := list(choices)):
+        raise UserError(f"{what}: {excerpt(word)} is not known. {nearest_hint(word, known)}")

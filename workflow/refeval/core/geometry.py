@@ -4,6 +4,9 @@ from collections.abc import Sequence
 
 from refeval.core.types import Box, Point
 
+# 0.1 * 1920 is a hair above 192, and a point on an edge must not miss by that.
+_EDGE = 1e-9
+
 
 def from_xywh(x: float, y: float, width: float, height: float) -> Box:
     return (x, y, x + width, y + height)
@@ -27,7 +30,8 @@ def centre(box: Box) -> Point:
 
 def contains(box: Box, point: Point) -> bool:
     """Whether the point lies in the box, edges included."""
-    return box[0] <= point[0] <= box[2] and box[1] <= point[1] <= box[3]
+    x, y = point
+    return box[0] - _EDGE <= x <= box[2] + _EDGE and box[1] - _EDGE <= y <= box[3] + _EDGE
 
 
 def enclosing(boxes: Sequence[Box]) -> Box:

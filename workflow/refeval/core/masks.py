@@ -63,7 +63,8 @@ def _check_runs(runs: NDArray[np.int64], size: Size) -> None:
         raise UserError(f"the mask's runs do not add up to its {size[0]}x{size[1]} pixels.")
 
 
-def _pack(runs: NDArray[np.int64], size: Size) -> Rle:
+def from_runs(runs: NDArray[np.int64], size: Size) -> Rle:
+    """From trusted run lengths, column by column, background first."""
     width, height = size
     return _from_coco(coco.frPyObjects({"size": [height, width], "counts": runs.tolist()}, height, width))
 
@@ -74,7 +75,7 @@ def _without_empty_runs(runs: NDArray[np.int64]) -> NDArray[np.int64]:
         return runs
     edges, repeats = np.unique(runs.cumsum()[:-1], return_counts=True)
     edges = edges[(repeats % 2 == 1) & (edges < runs.sum())]
-    return np.diff(edges, prepend=0, append=runs.sum())
+    return np.asarray(np.diff(edges, prepend=0, append=runs.sum()), np.int64)
 
 
 def checked(size: Size, counts: str | Sequence[int]) -> Rle:
@@ -87,11 +88,11 @@ def checked(size: Size, counts: str | Sequence[int]) -> Rle:
     _check_runs(runs, size)
     if isinstance(counts, str) and runs[1:].all():
         return Rle((size[1], size[0]), counts)
-    return _pack(_without_empty_runs(runs), size)
+    return from_runs(_without_empty_runs(runs), size)
 
 
 def empty(size: Size) -> Rle:
-    return _pack(np.array([size[0] * size[1]]), size)
+    return from_runs(np.array([size[0] * size[1]]), size)
 
 
 def from_array(pixels: NDArray[Any]) -> Rle:
@@ -100,12 +101,21 @@ def from_array(pixels: NDArray[Any]) -> Rle:
     check_size(size)
     flat = pixels.astype(bool).ravel(order="F")
     edges = np.flatnonzero(np.diff(flat, prepend=False))
-    return _pack(np.diff(edges, prepend=0, append=flat.size), size)
+    return from_runs(np.diff(edges, prepend=0, append=flat.size), size)
 
 
 def to_array(mask: Rle) -> NDArray[np.bool_]:
     runs = run_lengths(mask)
     return np.repeat(np.arange(runs.size) % 2 == 1, runs).reshape(mask.size, order="F")
+
+
+def resized(mask: Rle, size: Size) -> Rle:
+    """The mask at another size, by nearest pixel."""
+    rows, columns = (
+        ((np.arange(new) + 0.5) * old / new).astype(int)
+        for new, old in zip(size[::-1], mask.size, strict=True)
+    )
+    return from_array(to_array(mask)[np.ix_(rows, columns)])
 
 
 def from_polygons(polygons: Sequence[Polygon], size: Size) -> Rle:

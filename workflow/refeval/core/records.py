@@ -14,14 +14,6 @@ class Rle(Struct, frozen=True, gc=False):
     counts: str
 
 
-class Step(Struct, frozen=True, gc=False):
-    """One node of a CLEVR-Ref+ program, with the mask of the objects that it selects."""
-
-    module: str
-    inputs: tuple[int, ...]
-    mask: Rle
-
-
 class Sample(Struct, kw_only=True, omit_defaults=True, gc=False):
     """One thing to ask, with its truth."""
 
@@ -31,6 +23,7 @@ class Sample(Struct, kw_only=True, omit_defaults=True, gc=False):
     url: str | None = None  # where to fetch the picture when `path` is not there yet
     size: Size | None = None  # None where only the picture can tell
     stretch: bool = False  # the picture is to be resized to `size`
+    upright: bool = False  # the truth refers to the picture as its EXIF tag turns it
     expression: str = ""
     object_id: str | None = None  # shared by the expressions of one object
     references: tuple[str, ...] = ()  # what a caption is compared with
@@ -40,7 +33,7 @@ class Sample(Struct, kw_only=True, omit_defaults=True, gc=False):
     outline: tuple[Polygon, ...] = ()
     absent: bool = False  # the expression matches nothing
     candidates: tuple[Box, ...] = ()
-    steps: tuple[Step, ...] = ()
+    inputs: tuple[str, ...] = ()  # for a step of a program: the ids of the steps that feed it
     groups: tuple[str, ...] = ()
 
 
@@ -69,7 +62,6 @@ class Answer(Struct, kw_only=True, omit_defaults=True, gc=False):
     points: tuple[Point, ...] | None = None
     mask: Rle | None = None
     polygons: tuple[Polygon, ...] | None = None
-    step_masks: tuple[Rle, ...] | None = None
     absent: bool | None = None
     reasoning: str | None = None
     finish_reason: str | None = None
@@ -77,6 +69,7 @@ class Answer(Struct, kw_only=True, omit_defaults=True, gc=False):
     completion_tokens: int | None = None
     seconds: float | None = None
     served_model: str | None = None
+    refused_options: tuple[str, ...] = ()  # the server would only answer without these
     url: str | None = None
     date: str | None = None
     error: str | None = None  # the request failed; such a record never enters the journal
@@ -91,7 +84,6 @@ class Prediction(Struct, kw_only=True, omit_defaults=True, gc=False):
     scores: tuple[float, ...] = ()  # empty, or one a box
     points: tuple[Point, ...] = ()
     mask: Rle | None = None
-    step_masks: tuple[Rle, ...] = ()
     caption: str | None = None
     text: str | None = None  # the raw answer, or the cause of a failure
     cut_off: bool = False

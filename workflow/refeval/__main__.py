@@ -1,0 +1,3 @@
+from refeval.cli import main
+
+raise SystemExit(main())

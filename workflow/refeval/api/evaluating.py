@@ -1,0 +1,122 @@
+"""Running the workflow from Python."""
+
+import contextlib
+import os
+import subprocess
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from refeval.api.launcher import lock_advice, snakemake_command
+from refeval.api.results import Result, load_results
+from refeval.config.entries import Config
+from refeval.config.locations import DEFAULT_CONFIG, REPOSITORY
+from refeval.config.plan import Plan
+from refeval.config.schema import validated
+from refeval.core.errors import UserError
+from refeval.files.atomic import write_file
+from refeval.jobs.logs import LOGS, errors_since
+
+KEY_VARIABLE = "REFEVAL_API_KEY"
+_EVAL_CONFIG = Path("results/eval-config.yaml")
+
+
+class RunFailedError(UserError):
+    """The workflow failed, and has printed why."""
+
+
+def init(folder: str | Path = ".") -> Path:
+    """Write a commented config/config.yaml to start from, and return its path."""
+    path = Path(folder) / DEFAULT_CONFIG
+    if path.exists():
+        raise UserError(f"{path} exists already, and is left as it is. Move it away to start anew.")
+    write_file(path, (REPOSITORY / "config" / "starter.yaml").read_bytes())
+    return path
+
+
+def _launch(arguments: Sequence[str], folder: Path, environment: Mapping[str, str]) -> None:
+    if "--unlock" not in arguments and (advice := lock_advice(folder)):
+        raise UserError(advice)
+    started = time.time()
+    status = subprocess.run(
+        snakemake_command(arguments), cwd=folder, env={**os.environ, **environment}, check=False
+    )
+    if status.returncode:
+        raise RunFailedError(
+            " ".join(errors_since(started, folder / LOGS)) or "The workflow failed; its output says why."
+        )
+
+
+def run(*arguments: str) -> Result | None:
+    """Run the workflow in the current folder with Snakemake's arguments. None if it left no results."""
+    _launch(arguments, Path(), {})
+    return load_results() if Path("results/results.json").exists() else None
+
+
+def _listed(value: str | Sequence[str] | None) -> list[str] | None:
+    return [value] if isinstance(value, str) else list(value) if value else None
+
+
+def _absolute(path: str | Path | None) -> str | None:
+    return None if path is None else str(path) if "://" in str(path) else str(Path(path).absolute())
+
+
+def evaluate(
+    model: str,
+    api_url: str | None = None,
+    datasets: str | Sequence[str | Mapping[str, Any]] = "refcoco",
+    *,
+    api_key: str | None = None,
+    splits: str | Sequence[str] | None = None,
+    task: str | Sequence[str] | None = None,
+    limit: float | None = None,
+    protocol: str = "standard",
+    source: str | Path | None = None,
+    images: str | Path | None = None,
+    partition: str | None = None,
+    seed: int = 0,
+    shards: int = 1,
+    allow_failed: int = 0,
+    work_dir: str | Path = ".",
+    **model_keys: Any,
+) -> Result:
+    """Evaluate one model through the workflow, with results and answers under `work_dir`.
+
+    A data set is a benchmark's name or a benchmark entry. Further keywords are keys of the model's
+    entry, such as `family`, `concurrency` or `backend`.
+
+    Raises:
+        UserError: for a mistake in the arguments, or a run that fails.
+    """
+    shared = {
+        "splits": _listed(splits),
+        "tasks": _listed(task),
+        "source": source,
+        "images": images,
+        "partition": partition,
+    }
+    benchmarks = []
+    for dataset in [datasets] if isinstance(datasets, str) else datasets:
+        own = {"name": dataset} if isinstance(dataset, str) else dataset
+        entry: dict[str, Any] = {**own, **{key: value for key, value in shared.items() if value}}
+        benchmarks.append(entry | {key: _absolute(entry.get(key)) for key in ("source", "images")})
+    environment = {KEY_VARIABLE: api_key} if api_key else {}  # a key in the config would reach the disk
+    entry = {"name": model, "backend": "openai", "model": model, "api_url": api_url, **model_keys}
+    entry |= {"api_key_env": KEY_VARIABLE} if api_key else {}
+    settings = {"protocol": protocol, "seed": seed, "shards": shards, "allow_failed": allow_failed}
+    values = {
+        "limit": None,
+        **validated({"models": [entry], "benchmarks": benchmarks, "limit": limit, **settings}),
+    }
+
+    folder = Path(work_dir)
+    folder.mkdir(parents=True, exist_ok=True)
+    with contextlib.chdir(folder):
+        Plan(Config.from_mapping(values))
+    config = (folder / _EVAL_CONFIG).absolute()
+    write_file(config, yaml.safe_dump(values, sort_keys=False, allow_unicode=True))
+    _launch(["--configfile", str(config)], folder, environment)
+    return load_results(folder / "results")

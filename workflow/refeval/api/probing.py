@@ -1,0 +1,147 @@
+"""Finding out how a served model writes coordinates, from pictures whose targets are known."""
+
+import random
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from PIL import Image, ImageDraw
+
+from refeval.config.entries import BenchmarkEntry, ModelEntry
+from refeval.config.model_checks import check_model
+from refeval.config.plan import Run
+from refeval.config.splits import Split
+from refeval.core import geometry, images
+from refeval.core.errors import UserError
+from refeval.core.records import Answer, Prediction, Sample
+from refeval.families import alternatives, get_family
+from refeval.metrics.audit import Spec, as_yaml
+from refeval.metrics.boxes import chosen_box, chosen_point
+from refeval.models.asking import backend_named
+from refeval.models.job import Job
+from refeval.parsing.predictions import Reading
+from refeval.prompts.requests import render_requests
+
+# Far from square and from 1000 pixels, and far from multiples of 28. The largest pass the pixel
+# limits that servers commonly resize to. So each scale, order and frame gives its own boxes.
+_SIZES = [
+    (640, 405),
+    (405, 640),
+    (320, 180),
+    (236, 375),
+    (500, 265),
+    (1920, 1080),
+    (2200, 900),
+    (760, 1500),
+    (575, 290),
+    (345, 600),
+]
+_PICTURES = 20
+_FITTING_SHARE = 0.7
+
+
+@dataclass(frozen=True)
+class Probe:
+    family: str | None  # the name of the family that fits, or of the nearest where fields differ
+    reading: Spec | None
+    asked_as: str
+    hits: int
+    pictures: int
+    config: str  # lines for the model's entry
+    readings: dict[str, float]  # each reading's mean fit, best first
+    example: str | None
+
+
+def _samples(folder: Path) -> list[Sample]:
+    draw, samples = random.Random(0), []
+    for number in range(_PICTURES):
+        width, height = size = _SIZES[number % len(_SIZES)]
+        # Off the diagonal, where swapped axes would give the same box, and by turns in each quarter.
+        left, top = (
+            draw.uniform(0.04, 0.2) + 0.46 * (number % 2),
+            draw.uniform(0.04, 0.2) + 0.46 * (number % 4 < 2),
+        )
+        fractions = (left, top, left + draw.uniform(0.18, 0.3), top + draw.uniform(0.18, 0.3))
+        x1, y1, x2, y2 = map(round, geometry.scale_box(fractions, width, height))
+        picture, path = Image.new("RGB", size, "white"), folder / f"{number}.png"
+        ImageDraw.Draw(picture).rectangle((x1, y1, x2 - 1, y2 - 1), fill="red")
+        path.write_bytes(images.encode(picture, "PNG"))
+        expression, truth = "the red rectangle", ((x1, y1, x2, y2),)
+        samples.append(
+            Sample(
+                id=str(number), image=path.name, path=str(path), size=size, expression=expression, boxes=truth
+            )
+        )
+    return samples
+
+
+def _ask(run: Run, samples: list[Sample]) -> list[Answer]:
+    """Not journalled: a probe is about what the endpoint does now."""
+    requests, answers = list(render_requests(run, samples, many=False)), dict[str, Answer]()
+    job = Job(run.model, run.model.answer_settings("standard"), run.model.concurrency)
+    backend_named("openai")(job, requests, lambda answer: answers.update({answer.key: answer}))
+    if len(errors := [answer.error for answer in answers.values() if answer.error]) > (
+        1 - _FITTING_SHARE
+    ) * len(samples):
+        raise UserError(f"{len(errors)} of {len(samples)} requests failed ({errors[0]}).")
+    return [answers[request.key] for request in requests]
+
+
+def _fit(sample: Sample, prediction: Prediction) -> float:
+    """The IoU of a box. A point gets 1 at the target's centre, 0.5 at its edge, and less beyond."""
+    truth = sample.boxes[0]
+    if point := chosen_point(prediction):
+        offsets = (
+            abs(point[axis] - geometry.centre(truth)[axis]) / (truth[axis + 2] - truth[axis])
+            for axis in (0, 1)
+        )
+        return max(1 - max(offsets), 0.0)
+    box = chosen_box(prediction)
+    return geometry.iou(box, truth) if box else 0.0
+
+
+def probe(model: str, api_url: str, **model_keys: Any) -> Probe:
+    """Ask for a red rectangle in 20 pictures, and try every reading on the answers."""
+    entry = ModelEntry(
+        model, "openai", model, api_url=api_url, **{"concurrency": 4, "retries": 4, **model_keys}
+    )
+    check_model(entry)
+    asked: Spec = entry.family or entry.guessed_family or "generic-unit"
+    with tempfile.TemporaryDirectory() as folder:
+        task = "bbox_rec" if entry.asking_family.gives_boxes else "point"
+        run = Run(entry, Split(BenchmarkEntry("custom"), "probe", task, "default", cache=Path(folder)))
+        samples = _samples(Path(folder))
+        answers = _ask(run, samples)
+    specs: list[Spec] = [asked, *alternatives(entry.asking_family)]
+    fits = []
+    for spec in specs:
+        reading = Reading(run, many=False, family=get_family(spec), is_chosen=True)
+        fits.append(
+            [
+                _fit(sample, reading.read(answer, sample))
+                for answer, sample in zip(answers, samples, strict=True)
+            ]
+        )
+    means = list(map(fmean, fits))
+    best = next(
+        place for place, mean in enumerate(means) if mean >= max(means) - 0.01
+    )  # the best known of equals
+    hits = sum(fit >= 0.5 for fit in fits[best])
+    found = specs[best] if hits >= _FITTING_SHARE * len(samples) else None
+    lines = [f"family: {as_yaml(asked)}", *([f"read_as: {as_yaml(found)}"] if found and best else [])]
+    return Probe(
+        family=str(found["base"]) if isinstance(found, Mapping) else found,
+        reading=found,
+        asked_as=as_yaml(asked),
+        hits=hits,
+        pictures=len(samples),
+        config="\n".join(lines) if found else "",
+        readings={
+            as_yaml(spec): round(mean, 3)
+            for mean, spec in sorted(zip(means, specs, strict=True), key=lambda pair: -pair[0])
+        },
+        example=next((answer.text[:200] for answer in answers if answer.text), None),
+    )

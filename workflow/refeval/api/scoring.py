@@ -1,0 +1,95 @@
+"""Scoring a file of predictions, with no model and no Snakemake."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from refeval.api.results import Result
+from refeval.benchmarks.prepare import prepare_split
+from refeval.config.catalog import BENCHMARKS, REFCOCO_FAMILY
+from refeval.config.entries import BenchmarkEntry, Config, ModelEntry
+from refeval.config.layouts import contradiction
+from refeval.config.plan import Run
+from refeval.config.splits import Split, expand
+from refeval.core.errors import UserError, check_choice
+from refeval.core.summaries import Download
+from refeval.core.types import PEER_PROTOCOLS, PROTOCOLS
+from refeval.metrics.scoring import score_run
+from refeval.parsing.imported import holds_a_peer_log
+from refeval.parsing.runs import parse_imported
+
+
+def _chosen_split(splits: list[Split], path: Path) -> tuple[Split, list[str]]:
+    """Of several, the one that the file's name speaks of."""
+    named = [split for split in splits if not contradiction(path, split.benchmark, split.name)] or splits
+    doubt = f"No split was named, so {named[0].name} is scored. Name one with --split."
+    return named[0], [doubt] if len(named) > 1 else []
+
+
+def _download(split: Split) -> Download | None:
+    if not split.is_downloaded:
+        return None
+    from refeval.download.sources import download_benchmark  # a local source needs no HTTP library
+
+    return download_benchmark(split)
+
+
+def score(
+    benchmark: str,
+    predictions: str | Path,
+    *,
+    split: str | None = None,
+    task: str | None = None,
+    family: str | Mapping[str, Any] | None = None,
+    read_as: str | Mapping[str, Any] | None = None,
+    protocol: str = "standard",
+    only_predicted: bool = False,
+    source: str | Path | None = None,
+    images: str | Path | None = None,
+    partition: str | None = None,
+    min_score: float | None = None,
+    box_format: str = "xyxy",
+    normalized: bool = False,
+    seed: int = 0,
+    cache: str | Path = "resources",
+) -> Result:
+    """Score a predictions file, an official one or a peer's log. The arguments are the config's keys.
+
+    Raises:
+        UserError: for a mistake in the arguments or the files.
+    """
+    check_choice("benchmark", benchmark, BENCHMARKS)
+    check_choice("protocol", protocol, PROTOCOLS)
+    check_choice("box_format", box_format, ("xyxy", "xywh"))
+    if seed < 0:
+        raise UserError("seed: must be 0 or more.")
+    path = Path(predictions)
+    if holds_a_peer_log(path) and benchmark in REFCOCO_FAMILY and not source:
+        partition = partition or "lmms-lab"
+    entry = BenchmarkEntry(
+        name=benchmark,
+        splits=[split] if split else [],
+        tasks=[task] if task else [],
+        partition=partition,
+        source=str(source) if source else None,
+        images=str(images) if images else None,
+        box_format=box_format,
+        normalized=normalized,
+    )
+    # A peer's protocol brings its own parser, so a family that is named can only mean "read it so".
+    read_as = read_as or (family if protocol in PEER_PROTOCOLS else None)
+    model = ModelEntry(path.stem, "predictions", family=family, read_as=read_as, min_score=min_score)
+    _ = model.reading_family  # a mistyped family is refused before anything is downloaded
+    chosen, warnings = _chosen_split(
+        expand(entry, Config([model], [entry], protocol, seed=seed, cache=str(cache))), path
+    )
+
+    run, prepared = Run(model, chosen, path), prepare_split(chosen, _download(chosen), keep_pictures=False)
+    parsed = parse_imported(run, path, prepared.samples, (), many=prepared.summary.many)
+    parsed.summary.warnings += warnings
+    pairs = zip(prepared.samples, parsed.predictions, strict=True)
+    kept = [(sample, p) for sample, p in pairs if not only_predicted or p.status != "missing"]
+    if not kept:
+        raise UserError(f"{path}: it holds no prediction, so --only-predicted leaves nothing to score.")
+    samples, read = zip(*kept, strict=True)
+    return Result([score_run(run, prepared.summary, parsed.summary, samples, read).result])

@@ -1,0 +1,1 @@
+"""Reading each benchmark's own files into samples."""

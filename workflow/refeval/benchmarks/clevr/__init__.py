@@ -1,0 +1,1 @@
+"""CLEVR-Ref+ and its two diagnostics."""

@@ -1,0 +1,40 @@
+"""ScreenSpot and ScreenSpot-v2: one file a platform."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec import Struct
+
+from refeval.benchmarks.coco import truth_box
+from refeval.benchmarks.source import Source
+from refeval.core.errors import UserError, within
+from refeval.core.records import Sample
+from refeval.files.json_values import convert
+from refeval.files.rows import read_rows
+
+
+class _Row(Struct):
+    img_filename: str
+    instruction: str
+    bbox: list[float]
+    data_type: Literal["text", "icon"]
+
+
+def read_screenspot(source: Source) -> Iterator[Sample]:
+    positions = itertools.count()
+    for path in source.files:
+        platform = re.search("mobile|desktop|web", path.name)
+        if not platform:
+            raise UserError(f"{path}: the name must tell the platform, as screenspot_web.json does.")
+        for line in read_rows(path, _Row.__struct_fields__):
+            with within(line.place):
+                row = convert(line.fields, _Row)
+                yield Sample(
+                    id=str(next(positions)),
+                    image=row.img_filename,
+                    expression=row.instruction,
+                    boxes=(truth_box(row.bbox),),
+                    groups=(platform[0], row.data_type, f"{platform[0]} {row.data_type}"),
+                )

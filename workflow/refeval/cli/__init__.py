@@ -1,0 +1,24 @@
+"""The `refeval` command."""
+
+import logging
+import sys
+from collections.abc import Sequence
+
+from refeval.cli import commands
+from refeval.cli.arguments import build_parser
+from refeval.core.errors import UserError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else list(arguments)
+    logging.basicConfig(format="%(message)s")
+    try:
+        if arguments[:1] == ["run"]:
+            commands.run(arguments[1:])  # they are all Snakemake's, even --help
+        options = vars(build_parser().parse_args(arguments))
+        return int(getattr(commands, options.pop("command"))(**options))
+    except (UserError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130

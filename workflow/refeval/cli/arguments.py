@@ -1,0 +1,142 @@
+"""The command line's flags. Each is the config key or Python argument of the same name."""
+
+import argparse
+import json
+import re
+from typing import Any
+
+from refeval.core.types import PROTOCOLS, TASKS, Size
+from refeval.version import __version__
+
+
+def _size(text: str) -> Size:
+    match = re.fullmatch(r"([1-9]\d{0,5})[xX]([1-9]\d{0,5})", text.strip())
+    if not match:
+        raise argparse.ArgumentTypeError("write the width and height as 640x480")
+    return (int(match[1]), int(match[2]))
+
+
+def _family(text: str) -> Any:
+    """A name, or a mapping as in the config: {base: qwen3-vl, order: yx}."""
+    if not text.lstrip().startswith("{"):
+        return text
+    import yaml
+
+    try:
+        return yaml.safe_load(text)
+    except yaml.YAMLError:
+        raise argparse.ArgumentTypeError(
+            "write a name, or a mapping such as '{base: qwen3-vl, order: yx}'"
+        ) from None
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    try:
+        if isinstance(value := json.loads(text), dict):
+            return value
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError("must be a JSON object")
+
+
+def _add_server(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", required=True, help="the served model's name")
+    parser.add_argument("--api-url", help="such as http://localhost:8000/v1")
+    parser.add_argument("--api-key", help="passed on in the environment, and written nowhere")
+    parser.add_argument("--api-key-env", metavar="VARIABLE", help="the variable that holds the key")
+    parser.add_argument("--family", type=_family, help="prompt and coordinates; guessed from --model")
+    parser.add_argument("--concurrency", "--eval-batch-size", type=int, help="requests in flight")
+    parser.add_argument(
+        "--generation", "--generation-config", type=_json_object, metavar="JSON", help="such as max_tokens"
+    )
+
+
+def _add_data(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--source", help="a local file or folder instead of the download")
+    parser.add_argument("--images", help="the pictures' folder, where the source has none")
+    parser.add_argument("--partition", help="unc, umd, google or lmms-lab")
+    parser.add_argument("--protocol", help=f"one of {', '.join(PROTOCOLS)}")
+    parser.add_argument("--read-as", type=_family, help="read coordinates as this family does")
+    parser.add_argument("--box-format", help="a custom benchmark's boxes: xyxy or xywh")
+    parser.add_argument("--normalized", action="store_true", help="a custom benchmark's boxes are fractions")
+    parser.add_argument("--seed", type=int)
+
+
+def _add_eval(parser: argparse.ArgumentParser) -> None:
+    _add_server(parser)
+    _add_data(parser)
+    parser.add_argument("--datasets", nargs="+", required=True, metavar="BENCHMARK")
+    parser.add_argument("--splits", "--subset-list", nargs="+", metavar="SPLIT")
+    parser.add_argument(
+        "--task", "--eval-mode", nargs="+", help=f"of {', '.join(TASKS)}; by default bbox_rec"
+    )
+    parser.add_argument("--limit", type=float, help="samples per split, or a fraction")
+    parser.add_argument("--backend", help="by default openai")
+    parser.add_argument("--revision", help="a new one asks again")
+    parser.add_argument("--retries", type=int)
+    parser.add_argument("--allow-failed", type=int, metavar="N")
+    parser.add_argument("--work-dir", help="where results/ and answers/ go; by default here")
+    parser.add_argument("--dataset-args", type=_json_object, metavar="JSON", help="as EvalScope takes them")
+    parser.add_argument(
+        "--eval-type", choices=["openai_api", "service"], help="EvalScope's; it changes nothing"
+    )
+    parser.add_argument("--no-timestamp", action="store_true", help="EvalScope's; it changes nothing")
+
+
+def _add_score(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--benchmark", required=True)
+    parser.add_argument("--split")
+    parser.add_argument("--task", help=f"one of {', '.join(TASKS)}")
+    parser.add_argument(
+        "--predictions", required=True, metavar="FILE", help="ours, an official one, or a peer's log"
+    )
+    parser.add_argument("--family", type=_family, help="how raw answers write coordinates")
+    parser.add_argument("--min-score", type=float, help="drop boxes under this confidence")
+    parser.add_argument("--only-predicted", action="store_true", help="leave out samples that the file lacks")
+    parser.add_argument("--cache", help="the folder for downloads")
+    parser.add_argument("--json", dest="as_json", action="store_true")
+    _add_data(parser)
+
+
+def _add_parse(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--family", type=_family, required=True)
+    parser.add_argument("--size", type=_size, required=True, metavar="WxH", help="of the original picture")
+    parser.add_argument(
+        "--task", choices=("bbox_rec", "point", "mask"), help="by default, whatever the answer holds"
+    )
+    parser.add_argument("--min-pixels", type=int)
+    parser.add_argument("--max-pixels", type=int)
+    parser.add_argument(
+        "--seen-size", type=_size, metavar="WxH", help="the size that the model saw, if known"
+    )
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="refeval", description="Measure how well vision-language models ground referring expressions."
+    )
+    parser.add_argument("--version", action="version", version=f"refeval {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, function: str = "") -> argparse.ArgumentParser:
+        # A flag that is not given is not passed on, so each default stands in one place.
+        added = commands.add_parser(
+            name, help=summary, description=summary, argument_default=argparse.SUPPRESS
+        )
+        added.set_defaults(command=function or name)
+        return added
+
+    command("run", "run the workflow in this folder; takes Snakemake's arguments")
+    command("init", "write a commented config/config.yaml to start from")
+    _add_eval(command("eval", "evaluate one model without a config file", "evaluate"))
+    _add_score(command("score", "score a file of predictions"))
+    _add_parse(command("parse", "read one answer from standard input"))
+    probe = command("probe", "find out how a served model writes coordinates")
+    _add_server(probe)
+    probe.add_argument("--json", dest="as_json", action="store_true")
+    overlap = command(
+        "overlap", "check a training list against the evaluated images; exits 1 if any is in it"
+    )
+    overlap.add_argument("training_list", metavar="FILE", help="file names or COCO ids, in any text format")
+    overlap.add_argument("--results", help="a finished run's results folder")
+    return parser

@@ -1,0 +1,125 @@
+"""Each command: call the library, print, and give the exit status. Imports wait, so that --help is quick."""
+
+import dataclasses
+import json
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from refeval.cli import evalscope_flags
+from refeval.core import limits
+from refeval.core.errors import UserError, first_few
+from refeval.core.types import Size
+
+
+def run(arguments: Sequence[str]) -> NoReturn:
+    from refeval.api.launcher import lock_advice, snakemake_command
+
+    if "--unlock" not in arguments and (advice := lock_advice(Path())):
+        print(advice, file=sys.stderr)
+    command = snakemake_command(arguments)
+    os.execv(command[0], command)  # no process of ours stays between Snakemake and a signal
+
+
+def init() -> int:
+    from refeval.api import evaluating
+
+    print(f"Wrote {evaluating.init()}. Put your model in it, then `refeval run`.")
+    return 0
+
+
+def evaluate(datasets: Sequence[str], dataset_args: Mapping[str, Any] | None = None, **options: Any) -> int:
+    from refeval.api import evaluating
+
+    entries, model_keys = evalscope_flags.benchmark_entries(
+        evalscope_flags.words(datasets), dataset_args or {}
+    )
+    convention = {key: options.pop(key) for key in ("box_format", "normalized") if key in options}
+    options |= model_keys | evalscope_flags.generation_keys(options.get("generation", {}))
+    options |= {key: evalscope_flags.words(options[key]) for key in ("splits", "task") if key in options}
+    for ignored in ("eval_type", "no_timestamp"):
+        options.pop(ignored, None)
+    summary = Path(options.get("work_dir", ".")) / "results" / "summary.txt"
+    before = summary.exists() and summary.stat().st_mtime_ns
+    try:
+        result = evaluating.evaluate(datasets=[entry | convention for entry in entries], **options)
+    except evaluating.RunFailedError:
+        return 1
+    if summary.stat().st_mtime_ns == before:  # there was nothing to do, so the workflow printed no scores
+        print(f"\n{summary.read_text('utf-8')}\nReport: {result.report}")
+    return 0
+
+
+def score(as_json: bool = False, **options: Any) -> int:
+    from refeval.api import scoring
+
+    result = scoring.score(**options)
+    if as_json:
+        print(json.dumps(result.to_dict()))
+    else:
+        from refeval.report.tables import full_table
+
+        print(full_table(result.runs[0]))
+    for warning in result.warnings:
+        print(f"Warning: {warning}", file=sys.stderr)
+    return 0
+
+
+def parse(family: str | Mapping[str, Any], size: Size, task: str | None = None, **resizing: Any) -> int:
+    import msgspec
+
+    from refeval.families import get_family
+    from refeval.parsing.answers import parse_answer
+
+    reading = get_family({**({"base": family} if isinstance(family, str) else family), **resizing})
+    limits.check_limit(size[0] * size[1], limits.IMAGE_PIXELS, "--size: pixels in a picture")
+    text = sys.stdin.buffer.read(4 * limits.ANSWER_CHARACTERS + 1).decode("utf-8-sig", "replace")
+    limits.check_limit(len(text), limits.ANSWER_CHARACTERS, "characters in an answer")
+    read = parse_answer(text, reading, size, task)
+    extras = {key: value for key in ("scores", "mask", "cut_off") if (value := getattr(read, key))}
+    print(
+        msgspec.json.encode(
+            {"status": read.status, "boxes": read.boxes, "points": read.points, **extras}
+        ).decode()
+    )
+    return 0
+
+
+def probe(as_json: bool = False, api_key: str | None = None, **options: Any) -> int:
+    from refeval.api import probing
+    from refeval.api.evaluating import KEY_VARIABLE
+
+    if "api_url" not in options:
+        raise UserError("--api-url is needed.")
+    if api_key:
+        os.environ[KEY_VARIABLE], options["api_key_env"] = api_key, KEY_VARIABLE
+    found = probing.probe(**options | evalscope_flags.generation_keys(options.get("generation", {})))
+    tally = f"{found.hits} of {found.pictures} targets found, asked as {found.asked_as}"
+    if as_json:
+        print(json.dumps(dataclasses.asdict(found)))
+    elif found.reading:
+        from refeval.metrics.audit import as_yaml
+
+        lines = "".join(f"    {line}\n" for line in found.config.splitlines())
+        print(f"{as_yaml(found.reading)} fits: {tally}. Put this in the model's entry:\n\n{lines}")
+    else:
+        print(
+            f"None of the families fits: at best {tally}. One answer was {found.example!r}.\n"
+            "The model may be unable to ground, or may need its own prompt: try --family."
+        )
+    return 0
+
+
+def overlap(training_list: str, results: str = "results") -> int:
+    from refeval.report.contamination import overlaps
+
+    found = overlaps(Path(training_list), Path(results) / "exports" / "images.csv")
+    for item in found:
+        examples = f": {first_few(item.shared)}" if item.shared else "."
+        print(
+            f"{item.split}: {len(item.shared):,} of {item.evaluated:,} evaluated images are in "
+            f"the list{examples}"
+        )
+    return int(any(item.shared for item in found))

@@ -1,0 +1,38 @@
+"""From config files and overrides to a checked plan."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from refeval.config.entries import Config
+from refeval.config.locations import DEFAULT_CONFIG, DEMO_CONFIG
+from refeval.config.mistakes import ConfigError
+from refeval.config.plan import Plan
+from refeval.config.schema import validated
+from refeval.config.yaml_file import ConfigFile
+from refeval.core.errors import UserError
+
+
+def base_config() -> Path:
+    """The file that others are laid over: the working folder's, else the demo."""
+    return DEFAULT_CONFIG if DEFAULT_CONFIG.is_file() else DEMO_CONFIG
+
+
+def load_config(paths: Sequence[Path], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """The checked values of these files, later ones and then `overrides` replacing whole keys."""
+    values: dict[str, Any] = {}
+    origins: dict[str, ConfigFile] = {}
+    for file in map(ConfigFile, paths):
+        for key, value in file.values.items():
+            values[str(key).lower()], origins[str(key).lower()] = value, file
+    try:
+        checked = validated({**values, **overrides})
+        Plan(Config.from_mapping(checked))
+    except ConfigError as error:
+        key = str(error.keys[0]) if error.keys else ""
+        if key in origins and key not in overrides:
+            raise UserError(
+                f"{origins[key].path}, line {origins[key].line_of(error.keys)}: {error}"
+            ) from None
+        raise UserError(f"{'--config' if key else paths[-1]}: {error}") from None
+    return checked

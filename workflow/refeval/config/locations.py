@@ -1,0 +1,12 @@
+"""Where the workflow's own files are, in a checkout or in an installed wheel."""
+
+from pathlib import Path
+
+LIBRARY = Path(__file__).resolve().parent.parent
+REPOSITORY = LIBRARY.parent.parent if (LIBRARY.parent / "Snakefile").is_file() else LIBRARY / "_repo"
+SCHEMA = REPOSITORY / "workflow" / "schemas" / "config.schema.yaml"
+DEMO_CONFIG = REPOSITORY / "config" / "config.yaml"
+
+# These start at the working folder.
+DEFAULT_CONFIG = Path("config/config.yaml")
+ANSWERS = Path("answers")

@@ -1,0 +1,134 @@
+"""Opening pictures of any common kind as plain RGB, in the frame that the truth refers to."""
+
+import io
+import struct
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from refeval.core import limits
+from refeval.core.errors import UserError
+from refeval.core.records import Sample
+from refeval.core.types import Size
+
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")
+_QUARTER_TURNS = (5, 6, 7, 8)
+_ANY_SIZE = (1000, 1000)
+
+# Our own limit is checked in `opened`, before any pixel is decoded.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+@contextmanager
+def opened(source: Path | bytes, name: object = None) -> Iterator[Image.Image]:
+    """Open a picture lazily. Damage found while the block decodes it is reported with its name."""
+    name = name or (source if isinstance(source, Path) else "an embedded picture")
+    try:
+        with Image.open(
+            source if isinstance(source, Path) else io.BytesIO(source), formats=_FORMATS
+        ) as image:
+            limits.check_limit(
+                image.width * image.height, limits.IMAGE_PIXELS, f"{name}: pixels in a picture"
+            )
+            yield image
+    except FileNotFoundError:
+        raise UserError(f"{name}: the picture is missing. Check `images` and the file's name.") from None
+    except Image.DecompressionBombError:
+        raise UserError(f"{name}: the picture is past the limit of {limits.IMAGE_PIXELS:,} pixels.") from None
+    except UnidentifiedImageError:
+        raise UserError(f"{name}: not a picture in a known format ({', '.join(_FORMATS)}).") from None
+    except (OSError, SyntaxError, ValueError, EOFError, IndexError, AssertionError, struct.error) as error:
+        raise UserError(f"{name}: the picture cannot be read ({error}). Replace the file.") from None
+
+
+def orientation(image: Image.Image) -> int:
+    # Asking a PNG for a tag that its header lacks would decode all of its pixels.
+    if image.format == "PNG" and "exif" not in image.info:
+        return 1
+    return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+
+
+def upright_size(image: Image.Image) -> Size:
+    return image.size[::-1] if orientation(image) in _QUARTER_TURNS else image.size
+
+
+def needs_turning(image: Image.Image, sample: Sample) -> bool:
+    """Public benchmarks were labelled on the stored pixels, unless their stated size says otherwise."""
+    return orientation(image) != 1 and (sample.upright or image.size != sample.size == upright_size(image))
+
+
+def frame_size(image: Image.Image, sample: Sample) -> Size:
+    return upright_size(image) if needs_turning(image, sample) else image.size
+
+
+def check_frame(image: Image.Image, sample: Sample) -> None:
+    """Refuse a picture whose size is not the one that the truth was made for."""
+    actual = frame_size(image, sample)
+    if sample.size and actual != sample.size and not sample.stretch:
+        turned = " once its EXIF tag has turned it upright" if actual != image.size else ""
+        raise UserError(
+            f"{sample.path}: the picture's size is {actual[0]}x{actual[1]}{turned}, but its truth (size or "
+            f"mask) is for {sample.size[0]}x{sample.size[1]}. Use the pictures that were labelled."
+        )
+
+
+def to_rgb(image: Image.Image, *, turn: bool = False) -> Image.Image:
+    """Decode to 8-bit RGB without metadata. Transparent parts become white, as viewers show them."""
+    if turn:
+        image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I") or image.mode == "F":
+        # Pillow would clip deep pictures at 255, which leaves them nearly white.
+        factor = 255 if image.mode == "F" else 1 / 257
+        image = image.convert("F").point(lambda value: value * factor + 0.5).convert("L")
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    plain = image.convert("RGB")
+    plain.info = {}
+    return plain
+
+
+def load_rgb(path: Path) -> Image.Image:
+    with opened(path) as image:
+        return to_rgb(image)
+
+
+def encode(image: Image.Image, file_format: str, **options: object) -> bytes:
+    buffer = io.BytesIO()
+    image.save(buffer, file_format, **options)
+    return buffer.getvalue()
+
+
+def picture_path(sample: Sample) -> Path:
+    if sample.path is None:
+        raise UserError(f"The picture {sample.image} is needed. Name its folder with `images` (--images).")
+    return Path(sample.path)
+
+
+def size_of(sample: Sample) -> Size:
+    """The sample's size. The picture is opened only where the source does not state it."""
+    if sample.size is None:
+        with opened(picture_path(sample)) as image:
+            sample.size = frame_size(image, sample)
+    return sample.size
+
+
+def known_size(sample: Sample) -> Size | None:
+    """The size if it can be had, for diagnoses that can do without."""
+    return size_of(sample) if sample.size or (sample.path and Path(sample.path).is_file()) else None
+
+
+def load_frame(sample: Sample) -> Image.Image:
+    """The sample's picture in the frame of its truth."""
+    with opened(picture_path(sample)) as image:
+        check_frame(image, sample)
+        return to_rgb(image, turn=needs_turning(image, sample)).resize(
+            size_of(sample), Image.Resampling.BICUBIC
+        )
+
+
+def answer_frame(sample: Sample) -> Size:
+    """The size to place an answer in. Where nothing is there, any place is as wrong as any other."""
+    return (known_size(sample) or _ANY_SIZE) if sample.absent else size_of(sample)

@@ -1,0 +1,107 @@
+"""The small files that describe a stage's work as a whole."""
+
+from msgspec import Struct
+
+from refeval.core.records import Score
+from refeval.core.types import Size
+
+RESULTS_FORMAT = 1
+
+
+class Download(Struct):
+    source: str
+    revision: str | None  # None for files fetched by hand, whose counts are not enforced
+    images_url: str | None = None
+
+
+class Weights(Struct):
+    folder: str
+    identity: str  # the hub's commit, or a digest of a local folder
+
+
+class Lengths(Struct):
+    """Of texts, in characters."""
+
+    shortest: int
+    mean: float
+    longest: int
+
+    @classmethod
+    def of(cls, lengths: list[int]) -> "Lengths":
+        return cls(min(lengths), round(sum(lengths) / len(lengths), 1), max(lengths))
+
+
+class SplitSummary(Struct, kw_only=True):
+    benchmark: str
+    label: str
+    partition: str
+    split: str
+    task: str
+    layout: str
+    revision: str | None
+    digest: str  # of the whole split's texts and truth, before any limit
+    samples: int  # after the limit
+    full_size: int | None  # None where the source is short of a split whose size in samples is unknown
+    many: bool
+    images: int
+    smallest_image: Size | None
+    largest_image: Size | None
+    prompt_length: Lengths  # of the expressions, which are the part of a prompt that the split gives
+    warnings: list[str]
+
+
+class ReadingSummary(Struct, kw_only=True):
+    """How a run's answers were asked for and read."""
+
+    template: str | None = None  # None where the answers were made elsewhere
+    served_models: list[str] = []
+    warnings: list[str] = []
+
+
+class Usage(Struct):
+    prompt_tokens: int
+    completion_tokens: int
+    mean_seconds: float | None
+
+
+class RunResult(Struct, kw_only=True):
+    """All figures of one model on one split and task. Stored, so fields may only be added."""
+
+    format: int = RESULTS_FORMAT
+    model: str
+    data: SplitSummary
+    protocol: str
+    family: str
+    template: str | None
+    served_models: list[str]
+    signature: str
+    partial: bool
+    headline: str
+    scores: list[Score]
+    counts: dict[str, int]
+    outcomes: dict[str, int]
+    curve: list[tuple[float, float]]  # IoU threshold, share of targets at or above it
+    usage: Usage
+    warnings: list[str]
+    notes: list[str]  # on method: why an interval is absent, and the like
+
+    def score(self, metric: str | None = None, group: str = "all") -> Score | None:
+        wanted = (group, metric or self.headline)
+        return next((score for score in self.scores if (score.group, score.metric) == wanted), None)
+
+
+class SampleResult(Struct, gc=False):
+    """One sample's part in a run's figures."""
+
+    id: str
+    image: str
+    outcome: str
+    headline: tuple[float, float]  # what it adds to the headline metric's numerator and denominator
+    values: dict[str, float]
+
+
+class Results(Struct):
+    """results.json."""
+
+    format: int
+    runs: list[RunResult]

@@ -1,0 +1,1 @@
+"""Fetching benchmarks, pictures and weights into the cache."""

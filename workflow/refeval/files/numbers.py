@@ -1,0 +1,71 @@
+"""Numbers as people and spreadsheets write them."""
+
+import re
+from collections.abc import Iterable
+
+from refeval.core.errors import UserError, excerpt
+
+_BLANK_GROUPING = re.compile(r"(?<=\d)[ \u00a0\u202f'\u2019](?=\d{3}(?!\d))")
+_GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ",."}
+_OTHER = {",": ".", ".": ","}
+
+
+def _decimal_mark(text: str) -> str | None:
+    """The decimal mark that this number proves. `1,234` and `7` prove none."""
+    last = max(",.", key=text.rfind)
+    if last not in text or not text.strip()[-1].isdigit():
+        return None
+    if _GROUPED[last].fullmatch(text.strip()):
+        return _OTHER[last] if text.count(last) > 1 else None
+    return last
+
+
+def decimal_mark_of(cells: Iterable[str]) -> str | None:
+    """The one decimal mark that a table's numbers prove, if any."""
+    marks = set(map(_decimal_mark, cells)) - {None}
+    return marks.pop() if len(marks) == 1 else None
+
+
+def to_number(value: object, table_mark: str | None = None) -> float:
+    """Read a number, or a string that spells one. NaN and infinity are left to the caller."""
+    try:
+        if isinstance(value, int | float) and not isinstance(value, bool):
+            return float(value)
+        if isinstance(value, str):
+            return _spelled_number(value, table_mark)
+    except (ValueError, OverflowError):
+        pass
+    raise UserError(f"{excerpt(value)} is not a number.")
+
+
+def _spelled_number(value: str, table_mark: str | None) -> float:
+    text = _BLANK_GROUPING.sub("", value.strip().lstrip("'")).replace("\u2212", "-")
+    mark = _decimal_mark(text) or table_mark
+    if mark is None and "," in text:
+        raise UserError(
+            f"{excerpt(value)} could have a decimal comma or a thousands separator. "
+            "Write it with a decimal point and no separator."
+        )
+    mark = mark or "."
+    whole, _, fraction = text.partition(mark)
+    if "_" in text or (_OTHER[mark] in whole and not _GROUPED[_OTHER[mark]].fullmatch(whole)):
+        raise ValueError(text)
+    return float(whole.replace(_OTHER[mark], "") + ("." + fraction if fraction else ""))
+
+
+def to_id(value: object) -> str:
+    """An id as text: 7, 7.0 and "7" are one id."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if isinstance(value, bool) or not isinstance(value, str | int | float) or not str(value).strip():
+        raise UserError(f"{excerpt(value)} is not an id; write a number or a text.")
+    return str(value).strip()
+
+
+def to_flag(value: object) -> bool:
+    spelled = str(value).strip().lower()
+    if spelled in ("true", "yes", "y", "1", "1.0"):
+        return True
+    if spelled in ("false", "no", "n", "0", "0.0"):
+        return False
+    raise UserError(f"{excerpt(value)} is neither true nor false.")

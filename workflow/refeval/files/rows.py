@@ -1,0 +1,93 @@
+"""The one reader for files of rows: JSON Lines, a JSON list, or a delimited table."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from refeval.core.errors import UserError, excerpt, within
+from refeval.files.delimited import column_name, read_delimited
+from refeval.files.json_values import json_values
+from refeval.files.numbers import decimal_mark_of, to_number
+from refeval.files.text import lines_of
+
+
+@dataclass(slots=True)
+class Row:
+    """One record, and where it stands."""
+
+    path: Path
+    line: int
+    fields: dict[str, Any]
+    from_table: bool = False
+    decimal_mark: str | None = None
+
+    @property
+    def place(self) -> str:
+        return f"{self.path}, line {self.line}"
+
+    def has(self, name: str) -> bool:
+        return self.fields.get(name) not in (None, "")
+
+    def required(self, name: str) -> Any:
+        if not self.has(name):
+            found = (
+                "is empty"
+                if name in self.fields
+                else f"is missing (found: {excerpt(list(self.fields), 120)})"
+            )
+            raise UserError(f"`{name}` {found}.")
+        return self.fields[name]
+
+    def text(self, name: str) -> str:
+        value = self.required(name)
+        if isinstance(value, dict | list):
+            raise UserError(f"`{name}` must be text, not {excerpt(value)}.")
+        return str(value).strip()
+
+    def number(self, name: str) -> float:
+        value = self.required(name)
+        with within(f"`{name}`"):
+            return to_number(value, self.decimal_mark)
+
+
+def read_rows(path: Path, columns: Collection[str], numeric: Collection[str] = ()) -> Iterator[Row]:
+    """Read rows whatever the file is called. `columns` finds a table's header; names are folded."""
+    content = (text for line in lines_of(path) if (text := line.strip()))
+    first = next((text for text in content if not text.startswith(("#", "//"))), "[")
+    if first.startswith("{") or (first.startswith("[") and not first[1:].lstrip()[:1].isalpha()):
+        yield from _json_rows(path, columns)
+        return
+    delimiter, rows = read_delimited(path, columns)
+    mark = decimal_mark_of(fields.get(name, "") for _, fields in rows for name in numeric)
+    if mark is None and delimiter == ";":
+        # Where semicolons part the cells, the comma is taken: `1,234` is a decimal there.
+        mark = "," if any("," in fields.get(name, "") for _, fields in rows for name in numeric) else None
+    for line, fields in rows:
+        yield Row(path, line, fields, from_table=True, decimal_mark=mark)
+
+
+def _json_rows(path: Path, columns: Collection[str]) -> Iterator[Row]:
+    names: dict[str, str] = {}
+    for line, value in json_values(path):
+        for record in _unwrapped(value, columns):
+            if not isinstance(record, dict):
+                raise UserError(f"{path}, line {line}: a row must be a JSON object, not {excerpt(record)}.")
+            fields = {
+                names.get(key) or names.setdefault(key, column_name(key)): record[key] for key in record
+            }
+            if len(fields) < len(record):
+                raise UserError(f"{path}, line {line}: two keys differ only in case or spacing. Keep one.")
+            if fields:
+                yield Row(path, line, fields)
+
+
+def _unwrapped(value: Any, columns: Collection[str]) -> list[Any]:
+    """The rows of an export such as `{"data": [...]}`; any other value is one row."""
+    if isinstance(value, dict) and not any(column_name(key) in columns for key in value):
+        lists = [
+            item for item in value.values() if isinstance(item, list) and item and isinstance(item[0], dict)
+        ]
+        if len(lists) == 1:
+            return lists[0]
+    return [value]

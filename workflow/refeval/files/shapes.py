@@ -1,0 +1,156 @@
+"""Boxes, points and masks from the values of users' files and functions."""
+
+import base64
+import binascii
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from refeval.core import images, limits, masks
+from refeval.core.errors import UserError, excerpt
+from refeval.core.records import Rle
+from refeval.core.types import Box, Point, Polygon, Size
+from refeval.files.json_values import decode_at
+from refeval.files.numbers import to_number
+from refeval.files.rows import Row
+
+_PYTHON_TO_JSON = str.maketrans("()'", '[]"')
+_NULLS = ("", "null", "none", "nan", "na", "n/a")
+
+
+def structured(value: Any) -> Any:
+    """A list or an object that a table holds as text, in JSON or as pandas writes it."""
+    if not isinstance(value, str):
+        return value
+    text = value.strip()
+    if text.lower() in _NULLS:
+        return None
+    if not text.startswith(("[", "{", "(")):
+        return text
+    for spelling in (text, text.translate(_PYTHON_TO_JSON).replace("nan", "NaN")):
+        try:
+            decoded, end = decode_at(spelling)
+        except json.JSONDecodeError:
+            continue
+        if end == len(spelling):
+            return decoded
+    raise UserError(f"{excerpt(value)} is not valid JSON.")
+
+
+def to_numbers(value: Any) -> list[float]:
+    if not isinstance(value, list | tuple):
+        raise UserError(f"{excerpt(value)} is not a list of numbers.")
+    # JavaScript and pandas write NaN as null.
+    return [float("nan") if item is None else to_number(item) for item in value]
+
+
+def number_lists(value: Any) -> list[list[float]]:
+    """A list of lists of numbers. One bare list counts as one, and `[[]]` as none."""
+    if not isinstance(value, list | tuple):
+        raise UserError(f"{excerpt(value)} is not a list.")
+    if value and not isinstance(value[0], list | tuple):
+        return [to_numbers(value)]
+    limits.check_limit(len(value), limits.SHAPES_PER_ANSWER, "shapes in a row")
+    return [numbers for item in value if (numbers := to_numbers(item))]
+
+
+def to_boxes(value: Any) -> tuple[Box, ...]:
+    lists = number_lists(value)
+    if any(len(numbers) != 4 for numbers in lists):
+        raise UserError(f"{excerpt(value)}: a box is four numbers.")
+    return tuple((x1, y1, x2, y2) for x1, y1, x2, y2 in lists)
+
+
+def to_points(value: Any) -> tuple[Point, ...]:
+    lists = number_lists(value)
+    if any(len(numbers) != 2 for numbers in lists):
+        raise UserError(f"{excerpt(value)}: a point is two numbers.")
+    return tuple((x, y) for x, y in lists)
+
+
+def to_polygons(value: list[Any]) -> tuple[Polygon, ...]:
+    """Polygons as COCO has them, or as lists of [x, y] pairs."""
+    if value and isinstance(value[0], list) and value[0] and isinstance(value[0][0], list):
+        return tuple([number for point in to_points(polygon) for number in point] for polygon in value)
+    if value and all(isinstance(item, list) and len(item) == 2 for item in value):
+        return to_polygons([value])
+    return tuple(number_lists(value))
+
+
+def to_rle(value: dict[str, Any]) -> Rle:
+    size, counts = value.get("size"), value.get("counts")
+    if not isinstance(size, list | tuple) or len(size) != 2 or not isinstance(counts, str | bytes | list):
+        raise UserError("a run-length mask needs `size` ([height, width]) and `counts`.")
+    height, width = _whole_numbers(size)
+    if isinstance(counts, bytes):
+        counts = counts.decode("latin-1")
+    return masks.checked((width, height), counts if isinstance(counts, str) else _whole_numbers(counts))
+
+
+def _whole_numbers(values: Any) -> list[int]:
+    numbers = to_numbers(values)
+    if not all(number.is_integer() for number in numbers):
+        raise UserError(f"{excerpt(values)} must be whole numbers.")
+    return [int(number) for number in numbers]
+
+
+def mask_from_image(image: Image.Image) -> Rle:
+    """Foreground is the opaque part if there is one, else what is brighter than half the maximum."""
+    masks.check_size(image.size)
+    pixels = np.asarray(image.getchannel("A")) if "A" in image.getbands() else None
+    if pixels is None or pixels.min() == 255:
+        pixels = np.asarray(image if len(image.getbands()) == 1 else image.convert("RGB"))
+        if image.mode == "P":
+            grey = np.asarray(image.convert("L"))
+            # A black-and-white palette may list white first; any other palette holds labels.
+            pixels = grey if np.isin(grey, (0, 255)).all() else pixels > 0
+        pixels = pixels.max(axis=2) if pixels.ndim == 3 else pixels
+    return masks.from_array(pixels > pixels.max() / 2)
+
+
+def read_mask_file(source: Path | bytes) -> Rle:
+    with images.opened(source) as image:
+        return mask_from_image(image)
+
+
+def to_mask(value: Any, folder: Path) -> Rle | tuple[Polygon, ...]:
+    """A mask from COCO RLE, a PNG (its path from `folder`, or base64), or polygons left to rasterise."""
+    if isinstance(value, dict):
+        return to_rle(value)
+    if isinstance(value, list):
+        return to_polygons(value)
+    if not isinstance(value, str):
+        raise UserError(f"{excerpt(value)} is not a mask; give COCO RLE, polygons or a PNG.")
+    if not value.startswith(("data:image/", "iVBORw0KGgo")):
+        return read_mask_file(folder / value.replace("\\", "/"))
+    try:
+        return read_mask_file(base64.b64decode(value.rpartition(",")[2]))
+    except (binascii.Error, ValueError):
+        raise UserError("the mask's base64 text is damaged.") from None
+
+
+def mask_at(mask: Rle | tuple[Polygon, ...], size: Size) -> Rle:
+    """The mask for a picture of this size. Masks are never resized to fit."""
+    if not isinstance(mask, Rle):
+        return masks.from_polygons(mask, size)
+    if masks.size_of(mask) != size:
+        swapped = " A run-length mask's `size` is [height, width]." if mask.size == size else ""
+        raise UserError(
+            "the mask's size is {}x{}, but the picture's is {}x{}.".format(*masks.size_of(mask), *size)
+            + swapped
+        )
+    return mask
+
+
+def stated_size(row: Row) -> Size | None:
+    """The picture's size from a row's `width` and `height`, if it has them."""
+    if not (row.has("width") or row.has("height")):
+        return None
+    width, height = _whole_numbers([row.number("width"), row.number("height")])
+    if min(width, height) < 1:
+        raise UserError(f"a picture cannot be {width}x{height} pixels.")
+    limits.check_limit(width * height, limits.IMAGE_PIXELS, "pixels in a picture")
+    return (width, height)

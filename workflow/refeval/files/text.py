@@ -1,0 +1,73 @@
+"""Decoding text files in the encodings that editors and spreadsheets save."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from refeval.core import limits
+from refeval.core.errors import UserError
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),  # before UTF-16, whose mark is its first half
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+)
+_NOT_TEXT = {b"PK\x03\x04": "a zip archive or a workbook", b"\x1f\x8b": "gzip-compressed", b"PAR1": "Parquet"}
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def encoding_of(path: Path) -> str:
+    """Go by the byte-order mark; else UTF-8, or Windows-1252 where the bytes are not UTF-8."""
+    try:
+        file = path.open("rb")
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}. Check the path.") from None
+    with file:
+        head = file.read(4096)
+        for mark, encoding in _MARKS:
+            if head.startswith(mark):
+                return encoding
+        for magic, kind in _NOT_TEXT.items():
+            if head.startswith(magic):
+                raise UserError(f"{path}: this is {kind}, not text. Unpack it, or save it as text.")
+        if head.count(0) * 4 > len(head):
+            return "utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"
+        file.seek(0)
+        decoder, seen_multibyte = codecs.getincrementaldecoder("utf-8")(), False
+        try:
+            while chunk := file.read(1 << 20):
+                seen_multibyte |= not decoder.decode(chunk).isascii()
+        except UnicodeDecodeError as error:
+            # A file that starts as UTF-8 and then breaks is damaged or mixed; reading says where.
+            return "utf-8" if seen_multibyte or not error.object[: error.start].isascii() else "cp1252"
+    return "utf-8"
+
+
+def lines_of(path: Path) -> Iterator[str]:
+    """The file's lines, each with its line ending as saved."""
+    encoding = encoding_of(path)
+    errors = "strict" if encoding.startswith(("utf-16", "utf-32")) else "surrogateescape"
+    with path.open(encoding=encoding, errors=errors, newline="") as file:
+        number = 0
+        try:
+            while line := file.readline(limits.LINE_CHARACTERS + 1):
+                number += 1
+                if len(line) > limits.LINE_CHARACTERS:
+                    raise UserError(
+                        f"{path}, line {number}: longer than the limit of {limits.LINE_CHARACTERS:,} "
+                        "characters. Save it as JSON Lines, one record a line."
+                    )
+                if not line.isascii() and _SURROGATE.search(line):
+                    raise UserError(f"{path}, line {number}: not valid {encoding}. Save the file as UTF-8.")
+                # Files joined with `cat` carry a byte-order mark on later lines too.
+                yield line.removeprefix("\ufeff")
+        except UnicodeError:
+            raise UserError(f"{path}: not valid {encoding}; is it cut off? Save it as UTF-8.") from None
+
+
+def well_formed(text: str) -> str:
+    """Replace halves of surrogate pairs, which JSON can spell and UTF-8 cannot."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)

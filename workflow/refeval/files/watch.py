@@ -1,0 +1,51 @@
+"""Noticing that users' files changed, for files that a job only finds as it runs.
+
+Snakemake reruns a job when its params change. A job notes each file's state the first time that it
+reads it, and its param digests the files that differ from their noted state. That digest is the
+same before and after the first run, and changes with every later edit.
+"""
+
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from refeval.core.digests import digest_of
+from refeval.files.atomic import write_file
+
+
+def file_state(path: str | Path) -> list[int] | None:
+    try:
+        status = os.stat(path)  # noqa: PTH116 - thousands of pictures; a Path each would double the time
+    except (OSError, ValueError):
+        return None
+    return [status.st_size, status.st_mtime_ns]
+
+
+def watch_list_of(output: str) -> Path:
+    """Beside a job's output, and no output itself: Snakemake would delete it before each run."""
+    return Path(output).with_name(".watched.json")
+
+
+def _noted(watch_list: Path) -> dict[str, list[int] | None]:
+    try:
+        return dict(json.loads(watch_list.read_bytes()))
+    except (OSError, ValueError):
+        return {}
+
+
+def watch(watch_list: Path, paths: Iterable[str | Path]) -> None:
+    states = {path: file_state(path) for path in set(map(str, paths))}
+    write_file(watch_list, json.dumps(states | _noted(watch_list)))
+
+
+def changes(watch_list: Path) -> str:
+    noted = _noted(watch_list)
+    return digest_of({path: state for path in noted if (state := file_state(path)) != noted[path]}, 12)
+
+
+def checkpoint_files(folder: Path) -> list[Path]:
+    """The files that make a local checkpoint what it is: not its notes, nor a trainer's state."""
+    ignored = ("optimizer", "scheduler", "rng_state", "trainer_state", "training_args", "README", ".")
+    files = [*folder.glob("*"), *folder.glob("additional_chat_templates/*")]
+    return sorted(file for file in files if file.is_file() and not file.name.startswith(ignored))

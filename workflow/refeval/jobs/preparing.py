@@ -1,0 +1,28 @@
+"""The job that prepares a split."""
+
+import logging
+from pathlib import Path
+
+from refeval.benchmarks.prepare import prepare_split
+from refeval.config.splits import Split
+from refeval.core.summaries import Download
+from refeval.files.records import read_record, write_lines, write_record
+from refeval.files.watch import watch, watch_list_of
+
+log = logging.getLogger(__name__)
+
+
+def prepare(split: Split, *, samples: str, summary: str, left_out: str, download: str | None = None) -> None:
+    prepared = prepare_split(split, read_record(Path(download), Download) if download else None)
+    watch(watch_list_of(samples), prepared.local_files)
+    write_lines(Path(samples), prepared.samples)
+    write_lines(Path(left_out), sorted(prepared.left_out))
+    write_record(Path(summary), prepared.summary)
+    data = prepared.summary
+    log.info(
+        "%s (partition %s): %s samples on %s images.",
+        split,
+        data.partition,
+        f"{data.samples:,}",
+        f"{data.images:,}",
+    )

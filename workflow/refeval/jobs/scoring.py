@@ -1,0 +1,23 @@
+"""The job that scores a run."""
+
+from pathlib import Path
+
+from refeval.config.plan import Run
+from refeval.core.records import Prediction, Sample
+from refeval.core.summaries import ReadingSummary, SplitSummary
+from refeval.files.records import read_lines, read_record, write_lines, write_record
+from refeval.metrics.scoring import score_run
+
+
+def score(
+    run: Run, *, samples: str, summary: str, predictions: str, reading: str, result: str, sample_results: str
+) -> None:
+    scored = score_run(
+        run,
+        read_record(Path(summary), SplitSummary),
+        read_record(Path(reading), ReadingSummary),
+        list(read_lines(Path(samples), Sample)),
+        list(read_lines(Path(predictions), Prediction)),
+    )
+    write_lines(Path(sample_results), scored.sample_results())
+    write_record(Path(result), scored.result)

@@ -1,0 +1,66 @@
+"""The params that make a job run again when, and only when, its result could change.
+
+Snakemake does not see a change in an imported module, so each job carries a digest of its code.
+Running again is always safe: the journal, not a trigger, is what keeps answers from being paid twice.
+"""
+
+import dataclasses
+import functools
+from pathlib import Path
+from typing import Any
+
+from refeval.config.entries import ModelEntry
+from refeval.config.locations import LIBRARY
+from refeval.config.plan import Asker, Run
+from refeval.config.splits import Split
+from refeval.config.user_function import function_digest
+from refeval.core.digests import digest_of, file_digest
+from refeval.files.watch import checkpoint_files, file_state
+
+_SHARED_PACKAGES = ("core", "files", "families", "config", "jobs")
+# These cannot change a run's figures. The report, which shows some of them, has the whole config.
+_NO_SAY = (
+    *("api_url", "api_key_env", "concurrency", "requests_per_minute", "retries", "timeout"),
+    *("device", "batch_size", "series", "version", "date", "published"),
+)
+
+
+@functools.cache
+def _package_digest(package: str) -> str:
+    files = (path for path in (LIBRARY / package).rglob("*.*") if path.suffix != ".pyc")
+    return digest_of([file_digest(path) for path in sorted(files)])
+
+
+def code_digest(*packages: str) -> str:
+    return digest_of(
+        [file_digest(LIBRARY / "version.py"), *map(_package_digest, (*_SHARED_PACKAGES, *packages))], 12
+    )
+
+
+def split_settings(split: Split) -> dict[str, Any]:
+    settings: dict[str, Any] = dataclasses.asdict(split) | {"cache": str(split.cache)}
+    del settings["entry"]["splits"], settings["entry"]["tasks"]
+    return settings
+
+
+def _model_settings(model: ModelEntry) -> dict[str, Any]:
+    return {key: value for key, value in dataclasses.asdict(model).items() if key not in _NO_SAY}
+
+
+def run_settings(run: Run) -> dict[str, Any]:
+    return {"model": _model_settings(run.model), "split": split_settings(run.split)}
+
+
+def asker_settings(asker: Asker, allow_failed: int) -> dict[str, Any]:
+    model = asker.model
+    return {
+        "answers": model.answer_settings(asker.protocol),
+        "function": function_digest(model.model) if model.backend == "python" else None,
+        "shards": asker.shards,
+        "allow_failed": allow_failed,
+    }
+
+
+def checkpoint_state(model: str) -> str:
+    files = checkpoint_files(Path(model)) if Path(model).is_dir() else []
+    return digest_of({file.name: file_state(file) for file in files}, 12)

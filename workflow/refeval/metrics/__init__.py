@@ -1,0 +1,1 @@
+"""Scoring predictions: one module a metric family, and the statistics that they share."""

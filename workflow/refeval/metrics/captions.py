@@ -1,0 +1,95 @@
+"""BLEU, METEOR, ROUGE-L and CIDEr over the whole corpus, from pycocoevalcap's per-caption statistics."""
+
+import functools
+from collections.abc import Sequence
+from itertools import islice
+
+import numpy as np
+from pycocoevalcap.bleu.bleu_scorer import cook_refs, cook_test
+from pycocoevalcap.cider.cider import Cider
+from pycocoevalcap.rouge.rouge import Rouge
+
+from refeval.core.records import Prediction, Sample
+from refeval.metrics.java_tools import meteor_statistics, tokenize
+from refeval.metrics.measurement import Floats, Measurement, Metric, Rules, mean
+
+# METEOR 1.5's parameters for English, and its weights for exact, stem, synonym and paraphrase matches.
+_ALPHA, _BETA, _GAMMA, _DELTA = 0.85, 0.2, 0.6, 0.75
+_STAGE_WEIGHTS = np.array([1.0, 0.6, 0.8, 0.6])
+
+
+def _bleu_terms(caption: str, references: list[str]) -> list[float]:
+    counts = cook_test(caption, cook_refs(references), eff="closest")
+    return [*counts["correct"], *counts["guess"], counts["testlen"], counts["reflen"]]
+
+
+def _bleu(order: int, sums: Floats) -> Floats:
+    """With the two small constants by which pycocoevalcap avoids dividing by zero."""
+    precisions = (sums[..., :order] + 1e-15) / (sums[..., 4 : 4 + order] + 1e-9)
+    length_ratio = (sums[..., 8] + 1e-15) / (sums[..., 9] + 1e-9)
+    result: Floats = precisions.prod(axis=-1) ** (1 / order) * np.exp(np.minimum(1 - 1 / length_ratio, 0))
+    return result
+
+
+def _meteor_terms(captions: list[str], references: list[list[str]]) -> Floats:
+    """Per side (caption, reference): weighted matches, weighted length and matches; then the chunks."""
+    counts = np.array(meteor_statistics(captions, references))
+    lengths, function_words, chunks, matches = counts[:, 0:2], counts[:, 2:4], counts[:, 20], counts[:, 21:23]
+    by_stage = counts[:, 4:20].reshape(-1, 4, 2, 2)  # stage, content or function word, side
+    weighted_matches = np.einsum("nskd,s,k->nd", by_stage, _STAGE_WEIGHTS, [_DELTA, 1 - _DELTA])
+    weighted_lengths = _DELTA * (lengths - function_words) + (1 - _DELTA) * function_words
+    is_whole = (matches == lengths).all(axis=1) & (chunks == 1)  # one unbroken match has no penalty
+    return np.column_stack([weighted_matches, weighted_lengths, matches, np.where(is_whole, 0, chunks)])
+
+
+def _meteor(sums: Floats) -> Floats:
+    with np.errstate(all="ignore"):
+        precision, recall = sums[..., 0] / sums[..., 2], sums[..., 1] / sums[..., 3]
+        harmonic_mean = precision * recall / (_ALPHA * precision + (1 - _ALPHA) * recall)
+        fragmentation = sums[..., 6] / sums[..., 4:6].mean(axis=-1)
+        result: Floats = np.nan_to_num(harmonic_mean * (1 - _GAMMA * fragmentation**_BETA))
+    return result
+
+
+def _cider(captions: list[str], references: list[list[str]]) -> Floats:
+    if not any(text for texts in references for text in texts):
+        return np.zeros(len(captions))
+    _, scores = Cider().compute_score(
+        dict(enumerate(references)), {n: [text] for n, text in enumerate(captions)}
+    )
+    return np.asarray(scores, float)
+
+
+def measure_captions(
+    samples: Sequence[Sample], predictions: Sequence[Prediction], rules: Rules
+) -> Measurement:
+    texts = [prediction.caption or "" for prediction in predictions]
+    tokenized = iter(tokenize([*texts, *(text for sample in samples for text in sample.references)]))
+    captions = list(islice(tokenized, len(samples)))
+    references = [list(islice(tokenized, len(sample.references))) for sample in samples]
+
+    everyone, bleu_terms = (
+        np.ones(len(samples), bool),
+        np.array(list(map(_bleu_terms, captions, references)), float),
+    )
+    rouge = [
+        Rouge().calc_score([caption], texts) if caption else 0.0
+        for caption, texts in zip(captions, references, strict=True)
+    ]
+    metrics = [
+        *(
+            Metric(f"Bleu_{order}", bleu_terms, everyone, functools.partial(_bleu, order))
+            for order in range(1, 5)
+        ),
+        Metric("METEOR", _meteor_terms(captions, references), everyone, _meteor),
+        mean("ROUGE_L", rouge),
+        mean("CIDEr", _cider(captions, references)),
+    ]
+    notes = ["CIDEr's groups and intervals keep the whole split's document frequencies."]
+    if rules.protocol == "evalscope":
+        alone = {metric.name: metric.combine(metric.terms) for metric in metrics}
+        alone["CIDEr"] = np.concatenate([_cider([c], [r]) for c, r in zip(captions, references, strict=True)])
+        metrics += [mean(f"{name}_sample_mean", values) for name, values in alone.items()]
+        notes.append("EvalScope scores each caption alone (_sample_mean), where CIDEr is 0 by construction.")
+    outcomes = ["captioned" if prediction.status == "ok" else prediction.status for prediction in predictions]
+    return Measurement(metrics, "CIDEr", outcomes, notes=notes)

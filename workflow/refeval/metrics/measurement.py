@@ -1,0 +1,116 @@
+"""What a metric family gives: for each metric, per-sample terms and a way to combine their sums.
+
+Groups, intervals and paired tests all follow from that, so no family computes them itself.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from refeval.core.records import Prediction, Sample
+
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+
+# A miss that overlaps its target this much found the right thing, but not tightly.
+_LOOSE_OVERLAP = 0.25
+
+
+@dataclass(frozen=True)
+class Rules:
+    benchmark: str
+    split: str
+    task: str
+    many: bool
+    protocol: str
+
+    @property
+    def official(self) -> bool:
+        return self.protocol == "official"
+
+
+def quotient(sums: Floats) -> Floats:
+    """The first sum over the second; NaN where there is nothing to divide by."""
+    result: Floats = np.divide(
+        sums[..., 0], sums[..., 1], out=np.full(sums.shape[:-1], np.nan), where=sums[..., 1] != 0
+    )
+    return result
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    terms: Floats  # a row for each sample
+    counted: Flags  # the samples that it speaks of
+    combine: Callable[[Floats], Floats] = quotient  # from sums of terms, along the last axis
+    whole_split_only: bool = False
+
+    @property
+    def value(self) -> float:
+        return float(self.combine(self.terms.sum(axis=0)))
+
+
+def ratio(name: str, numerators: ArrayLike, denominators: ArrayLike, where: ArrayLike = True) -> Metric:
+    above, below, counted = np.broadcast_arrays(numerators, denominators, np.asarray(where, bool))
+    return Metric(name, np.stack([above * counted, below * counted], axis=1).astype(float), counted)
+
+
+def mean(name: str, values: ArrayLike, where: ArrayLike = True) -> Metric:
+    return ratio(name, values, 1, where)
+
+
+@dataclass(frozen=True)
+class Measurement:
+    metrics: list[Metric]
+    headline: str  # a ratio or a mean
+    outcomes: list[str]
+    overlaps: Floats | None = None  # the IoU of each sample that has a target, for the curve
+    group_metrics: list[Metric] | None = None  # where the authors count groups differently
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def headline_metric(self) -> Metric:
+        return next(metric for metric in self.metrics if metric.name == self.headline)
+
+
+Family = Callable[[Sequence[Sample], Sequence[Prediction], Rules], Measurement]
+
+
+def has_status(predictions: Sequence[Prediction], *statuses: str) -> Flags:
+    return np.array([prediction.status in statuses for prediction in predictions], bool)
+
+
+def absent(samples: Sequence[Sample]) -> Flags:
+    return np.array([sample.absent for sample in samples], bool)
+
+
+def presence_metrics(samples: Sequence[Sample], predictions: Sequence[Prediction]) -> list[Metric]:
+    """An answer that could not be read is wrong on both sides."""
+    nothing = absent(samples)
+    return [
+        mean("N_acc", has_status(predictions, "abstained"), nothing),
+        mean("T_acc", has_status(predictions, "ok"), ~nothing),
+    ]
+
+
+def outcomes_of(
+    samples: Sequence[Sample], predictions: Sequence[Prediction], hits: ArrayLike, overlaps: ArrayLike = 0
+) -> list[str]:
+    """Sort each sample into a kind of hit or miss."""
+
+    def outcome(sample: Sample, prediction: Prediction, hit: bool, overlap: float) -> str:
+        if prediction.status == "abstained":
+            return "hit" if sample.absent else "nothing found"
+        if prediction.status != "ok":
+            return prediction.status
+        if sample.absent:
+            return "invented target"
+        if hit:
+            return "hit"
+        loose = "loose mask" if prediction.mask else "loose box"
+        return loose if overlap >= _LOOSE_OVERLAP else "wrong object"
+
+    is_hit, overlap = np.broadcast_arrays(hits, overlaps)
+    return list(map(outcome, samples, predictions, is_hit.tolist(), overlap.tolist()))

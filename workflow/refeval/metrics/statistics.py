@@ -1,0 +1,130 @@
+"""Intervals and paired tests that resample pictures, since a picture's expressions are not independent."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from refeval.metrics.measurement import Floats, Metric, quotient
+
+RESAMPLES = 1000
+_CELLS_AT_ONCE = 1_000_000  # bounds the memory of the resampling weights
+
+Interval = tuple[float, float]
+
+
+def _by_picture(terms: Floats, pictures: ArrayLike) -> Floats:
+    """Sum the rows of each picture. Pictures come out sorted, so the samples' order has no say."""
+    _, index = np.unique(np.asarray(pictures), return_inverse=True)
+    return np.stack([np.bincount(index, column) for column in terms.T], axis=1)
+
+
+def _batches(count: int) -> Iterator[int]:
+    step = max(1, _CELLS_AT_ONCE // count)
+    return (min(step, RESAMPLES - done) for done in range(0, RESAMPLES, step))
+
+
+def _resampled_sums(rows: Floats, seed: int) -> Floats:
+    generator, count, sums = np.random.default_rng(seed), len(rows), []
+    for batch in _batches(count):
+        drawn = generator.integers(count, size=(batch, count)) + count * np.arange(batch)[:, None]
+        weights = np.bincount(drawn.ravel(), minlength=batch * count).reshape(batch, count)
+        sums.append(weights.astype(float) @ rows)
+    return np.concatenate(sums)
+
+
+def _tail(count: int) -> float:
+    """The share cut from each end. Plain 2.5% covers too little with few pictures, so it is
+    widened by Student's t, as in Hesterberg's expanded percentile interval."""
+    z, freedom = NormalDist().inv_cdf(0.975), count - 1
+    t = z + (z**3 + z) / (4 * freedom) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * freedom**2)
+    return NormalDist().cdf(-t * math.sqrt(count / freedom))
+
+
+def _percentiles(values: Floats, count: int) -> Interval | None:
+    values = values[~np.isnan(values)]
+    if count < 2 or not values.size:
+        return None
+    low, high = np.quantile(values, [_tail(count), 1 - _tail(count)], method="weibull")
+    # Rounded, since the last bits of a matrix product differ between machines.
+    return (round(float(low), 8), round(float(high), 8))
+
+
+def intervals(
+    metrics: Sequence[Metric], rows: ArrayLike, pictures: ArrayLike, seed: int
+) -> list[Interval | None]:
+    """A 95% interval for each metric over these rows. None where it rests on a single picture."""
+    index, pictures = np.asarray(rows), np.asarray(pictures)
+    blocks = [_by_picture(np.column_stack([m.terms[index], m.counted[index]]), pictures) for m in metrics]
+    sums = _resampled_sums(np.hstack(blocks), seed)
+    parts = np.split(sums, np.cumsum([block.shape[1] for block in blocks])[:-1], axis=1)
+    return [
+        _percentiles(metric.combine(part[:, :-1]), int(np.count_nonzero(block[:, -1])))
+        for metric, part, block in zip(metrics, parts, blocks, strict=True)
+    ]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    difference: float  # the first model less the second
+    interval: Interval | None
+    p_value: float
+    samples: int
+
+    @property
+    def is_tie(self) -> bool:
+        return self.p_value >= 0.05
+
+
+class Terms(NamedTuple):
+    """One split's samples under one model: each one's numerator and denominator, and its picture."""
+
+    terms: Floats
+    pictures: Sequence[str]
+
+
+def _side_by_side(splits: Sequence[Terms]) -> Floats:
+    """A row a picture and two columns a split, so that splits which share a picture share its draw."""
+    names, index = np.unique([name for split in splits for name in split.pictures], return_inverse=True)
+    parts = np.split(index, np.cumsum([len(split.pictures) for split in splits])[:-1])
+    pairs = zip(splits, parts, strict=True)
+    return np.column_stack(
+        [np.bincount(part, column, len(names)) for split, part in pairs for column in split.terms.T]
+    )
+
+
+def _mean_ratio(sums: Floats) -> Floats:
+    result: Floats = quotient(sums.reshape(*sums.shape[:-1], -1, 2)).mean(axis=-1)
+    return result
+
+
+def mean_interval(splits: Sequence[Terms], seed: int) -> Interval | None:
+    """An interval for the plain mean of several splits' figures."""
+    rows = _side_by_side(splits)
+    return _percentiles(_mean_ratio(_resampled_sums(rows, seed)), len(rows))
+
+
+def compare(first: Sequence[Terms], second: Sequence[Terms], seed: int) -> Comparison:
+    """A paired test of two models on the same samples of one split, or of the mean of several.
+
+    The p-value is from swapping the models' results picture by picture, which holds at any size.
+    """
+    width = 2 * len(first)
+
+    def difference(sums: Floats) -> Floats:
+        return _mean_ratio(sums[..., :width]) - _mean_ratio(sums[..., width:])
+
+    rows = _side_by_side([*first, *second])
+    observed, on_swap = float(difference(rows.sum(axis=0))), np.roll(rows, width, axis=1) - rows
+    generator, as_large = np.random.default_rng(seed), 0
+    for batch in _batches(len(rows)):
+        swapped = rows.sum(axis=0) + (generator.random((batch, len(rows))) < 0.5) @ on_swap
+        as_large += int(np.count_nonzero(~(np.abs(difference(swapped)) < abs(observed) - 1e-12)))
+    interval = _percentiles(difference(_resampled_sums(rows, seed)), len(rows))
+    return Comparison(
+        observed, interval, (as_large + 1) / (RESAMPLES + 1), sum(len(s.pictures) for s in first)
+    )

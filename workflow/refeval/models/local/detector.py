@@ -1,0 +1,70 @@
+"""The `detector` backend: OWL-ViT or OWLv2, with one pass over a picture for all of its expressions."""
+
+import itertools
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from refeval.core import geometry, images
+from refeval.core.errors import UserError
+from refeval.core.records import Answer, Request
+from refeval.core.types import Box
+from refeval.models.job import Deliver, Job
+from refeval.models.local.loading import load, torch, transformers
+
+# Where several targets may be right, boxes are stored uncut, so that a new `min_score` asks nothing.
+_MOST_BOXES = 50
+_SAME_OBJECT_IOU = 0.5
+
+
+def _best(boxes: list[Box], scores: list[float], most: int) -> list[int]:
+    """The highest-scoring boxes, less those that repeat a better one."""
+    kept: list[int] = []
+    for index in sorted(range(len(boxes)), key=lambda index: -scores[index]):
+        if all(geometry.iou(boxes[index], boxes[other]) <= _SAME_OBJECT_IOU for other in kept):
+            kept.append(index)
+            if len(kept) == most:
+                break
+    return kept
+
+
+def _detect(model: Any, processor: Any, requests: Sequence[Request]) -> list[Answer]:
+    started = time.monotonic()
+    picture = images.load_rgb(Path(requests[0].picture))
+    inputs = processor(
+        text=[[request.prompt for request in requests]],
+        images=picture,
+        truncation=True,
+        padding="max_length",
+        max_length=model.config.text_config.max_position_embeddings,
+        return_tensors="pt",
+    ).to(model.device)
+    with torch.inference_mode():
+        output = model(**inputs)
+    # OWLv2 pads the picture to a square on its right and bottom; OWL-ViT stretches it.
+    width, height = (max(picture.size),) * 2 if model.config.model_type == "owlv2" else picture.size
+    boxes = [
+        geometry.scale_box((x - w / 2, y - h / 2, x + w / 2, y + h / 2), width, height)
+        for x, y, w, h in output.pred_boxes[0].tolist()
+    ]
+    seconds = round((time.monotonic() - started) / len(requests), 4)
+    answers = []
+    for request, scores in zip(requests, output.logits[0].double().sigmoid().T.tolist(), strict=True):
+        kept = _best(boxes, scores, _MOST_BOXES if request.many else 1)
+        kept_boxes, kept_scores = tuple(boxes[i] for i in kept), tuple(scores[i] for i in kept)
+        answers.append(Answer(key=request.key, boxes=kept_boxes, scores=kept_scores, seconds=seconds))
+    return answers
+
+
+def answer(job: Job, requests: Sequence[Request], deliver: Deliver) -> None:
+    model_class = transformers.AutoModelForZeroShotObjectDetection
+    model, processor = load(model_class, job.weights_folder, job.model.device, options=job.model.processor)
+    if model.config.model_type not in ("owlvit", "owlv2"):
+        raise UserError(
+            f"{job.model.model} is a {model.config.model_type}; the detector backend runs OWL-ViT and OWLv2. "
+            "Wrap other detectors with `backend: python`."
+        )
+    for _, same_picture in itertools.groupby(requests, lambda request: request.picture_key):
+        for reply in _detect(model, processor, list(same_picture)):
+            deliver(reply)

@@ -1,0 +1,165 @@
+"""Predictions made elsewhere: our format, the benchmarks' official ones, and the peers' logs."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from refeval.config.layouts import contradiction
+from refeval.config.splits import Split
+from refeval.core.errors import UserError, excerpt, first_few, within
+from refeval.core.records import Answer, Sample
+from refeval.core.types import CAPTION_TASKS
+from refeval.files.answers import ANSWER_FIELDS, answer_from_fields, is_finite
+from refeval.files.numbers import to_id
+from refeval.files.rows import Row, read_rows
+from refeval.files.shapes import number_lists, structured
+from refeval.parsing.peer_logs import is_peer_log, logged_answer
+
+_ID_FIELDS = ("id", "idx", "sent_id", "refexp_index", "question_id", "img_id", "ref_id")
+_CORNERS = ("x1", "y1", "x2", "y2")
+_NUMERIC = (*_CORNERS, "x", "y", "score")
+# Other names for our fields, GSEval's among them. The first that a row has counts.
+_ALIASES = {
+    "boxes": ("box", "predicted_box"),
+    "mask": ("segmentation", "predicted_segmentation"),
+    "points": ("point",),
+    "answer": ("caption",),
+}
+_COLUMNS = (*_ID_FIELDS, *ANSWER_FIELDS, "scores", "absent", "box", "predicted_box", *_NUMERIC)
+
+
+@dataclass
+class Imported:
+    answers: dict[str, Answer] = field(default_factory=dict)
+    places: dict[str, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    mask_files: set[Path] = field(default_factory=set)
+
+
+def holds_a_peer_log(path: Path) -> bool:
+    return any(is_peer_log(row.fields) for row, _ in zip(read_rows(path, _COLUMNS), range(1), strict=False))
+
+
+def _humanref_fields(value: Any) -> dict[str, Any]:
+    value = structured(value)
+    shapes = None if value is None else number_lists(value)
+    if shapes is None or (shapes and value[0] == []):
+        return {"boxes": None}  # `[[], box]` says both "nobody" and "this one"
+    if shapes and len(shapes[0]) == 2:
+        return {"points": shapes}
+    return {"boxes": [numbers[:4] for numbers in shapes]}  # the authors ignore a fifth number
+
+
+def _our_fields(row: Row, task: str) -> dict[str, Any]:
+    fields = dict(row.fields)
+    if fields.get("status") in ("unparsed", "failed"):
+        return {"answer": None}  # our export, in a format that can only write these as "nobody"
+    if "extracted_predictions" in fields:
+        return _humanref_fields(fields["extracted_predictions"])
+    # An official row may repeat the benchmark's own columns, which are not this task's answer.
+    own = {"bbox_rec": ("boxes",), "point": ("points", "boxes"), "mask": ("mask", "boxes")}.get(
+        task, ("answer",)
+    )
+    for name in own:
+        aliases = [alias for alias in _ALIASES[name] if alias in fields]
+        if name in fields or aliases:
+            fields.setdefault(name, fields[aliases[0]] if aliases else None)
+            break
+    for name, columns in (("boxes", _CORNERS), ("points", ("x", "y")), ("scores", ("score",))):
+        if name not in fields and all(column in fields for column in columns):
+            fields[name] = [row.number(column) for column in columns] if any(map(row.has, columns)) else None
+    return fields
+
+
+def _answers_in(row: Row, split: Split, imported: Imported) -> Iterator[tuple[str, Answer]]:
+    name = next((name for name in _ID_FIELDS if name in row.fields), "id")
+    sample_id, folder = to_id(row.required(name)), row.path.parent
+    if split.name == "steps" and "steps" in row.fields:
+        if not isinstance(steps := structured(row.fields["steps"]), list):
+            raise UserError("`steps` must be a list with a mask for each node of the program.")
+        for position, mask in enumerate(steps):
+            yield f"{sample_id}:{position}", answer_from_fields({"mask": mask}, folder)
+        return
+    fields = _our_fields(row, split.task)
+    if isinstance(fields.get("mask"), str) and fields["mask"].lower().endswith(".png"):
+        imported.mask_files.add(folder / fields["mask"])
+    yield sample_id, answer_from_fields(fields, folder)
+
+
+def _logged(row: Row, split: Split, samples: dict[str, Sample]) -> tuple[str, Answer]:
+    """A log has only positions, so each line is checked against the sample that it falls on."""
+    logged, is_caption = logged_answer(row.fields), split.task in CAPTION_TASKS
+    if (logged.expression is None) != is_caption:
+        raise UserError(
+            f"this log is of a {'grounding' if is_caption else 'caption'} run, not of {split.task}."
+        )
+    if is_caption:
+        return logged.object_id or logged.position, logged.answer
+    sample = samples.get(logged.position)
+    if sample and sample.expression.split() != (logged.expression or "").split():
+        raise UserError(
+            f"the log asked for {excerpt(logged.expression)} where {split} has {excerpt(sample.expression)}. "
+            "It is of another split, or of another source than this one: the peers use partition lmms-lab."
+        )
+    return logged.position, logged.answer
+
+
+def _canonical(sample_id: str, samples: Collection[str]) -> str:
+    """A spreadsheet may have written the id 7 as 7.0 or 7,0."""
+    whole, mark, fraction = sample_id.replace(",", ".").partition(".")
+    is_whole = mark and whole.isdigit() and not fraction.strip("0")
+    return whole if is_whole and sample_id not in samples else sample_id
+
+
+def read_predictions(
+    path: Path, split: Split, samples: Sequence[Sample], left_out: Collection[str]
+) -> Imported:
+    """The answers by sample id. `left_out` holds the split's other ids, which are no mistake."""
+    by_id, imported = {sample.id: sample for sample in samples}, Imported()
+    problems: dict[str, list[str]] = {"repeated": [], "unknown": [], "not finite": [], "other split": []}
+    for row in read_rows(path, _COLUMNS, _NUMERIC):
+        with within(row.place):
+            pairs = (
+                [_logged(row, split, by_id)]
+                if is_peer_log(row.fields)
+                else list(_answers_in(row, split, imported))
+            )
+        if row.fields.get("split") not in (None, "", split.name) and split.name != "steps":
+            problems["other split"].append(str(row.fields["split"]))
+            continue
+        for written_id, answer in pairs:
+            sample_id = _canonical(written_id, by_id)
+            if sample_id not in by_id:
+                problems["unknown"] += [sample_id] * (sample_id not in left_out)
+                continue
+            problems["repeated"] += [sample_id] * (sample_id in imported.answers)
+            if not is_finite(answer):
+                problems["not finite"].append(f"line {row.line}")
+                answer = Answer()
+            imported.answers[sample_id], imported.places[sample_id] = answer, row.place
+    if not imported.answers and (strays := problems["unknown"] or problems["other split"]):
+        raise UserError(
+            f"{path}: none of its rows belongs to {split} (it has {first_few(strays)}; the "
+            "split's ids are like "
+            f"{first_few(list(by_id))}). Check the benchmark, split, task and source."
+        )
+    imported.warnings = _warnings(path, split, problems)
+    return imported
+
+
+def _warnings(path: Path, split: Split, problems: dict[str, list[str]]) -> list[str]:
+    wording = {
+        "repeated": "rows have a repeated id ({}); the last row of an id counts.",
+        "unknown": "rows have an unknown id ({}) and are ignored. Are they of another split?",
+        "not finite": "rows hold NaN or infinity ({}) and count as unparsed.",
+        "other split": "rows name another split ({}) and are ignored.",
+    }
+    warnings = [
+        f"{path}: {len(found):,} {wording[kind].format(first_few(list(dict.fromkeys(found))))}"
+        for kind, found in problems.items()
+        if found
+    ]
+    if other := contradiction(path, split.benchmark, "val" if split.name == "steps" else split.name):
+        warnings.append(f"{path}: by its name this file is for {other}, but it is scored on {split}.")
+    return warnings

@@ -1,0 +1,62 @@
+"""A whole run's predictions, from wherever its answers come."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from refeval.config.plan import Run
+from refeval.core.errors import within
+from refeval.core.records import Answer, Prediction, Sample
+from refeval.core.summaries import ReadingSummary
+from refeval.models.baseline import baseline_answer
+from refeval.parsing.imported import read_predictions
+from refeval.parsing.predictions import Reading
+from refeval.prompts.texts import Prompter
+
+
+@dataclass(frozen=True)
+class Parsed:
+    predictions: list[Prediction]  # one a sample, in the samples' order
+    summary: ReadingSummary
+    local_files: set[Path] = field(default_factory=set)
+
+
+def _served_models(answers: Iterable[Answer]) -> list[str]:
+    return sorted({answer.served_model for answer in answers if answer.served_model})
+
+
+def parse_asked(run: Run, samples: Sequence[Sample], answers: Mapping[str, Answer], *, many: bool) -> Parsed:
+    """`answers` are by sample id."""
+    reading, served = Reading.of(run, many=many), _served_models(answers.values())
+    refused = Counter(option for answer in answers.values() for option in answer.refused_options)
+    warnings = [
+        f"The server refused `{option}`, so {count:,} answers were made with its own default."
+        for option, count in sorted(refused.items())
+    ]
+    if len(served) > 1:
+        warnings.append(f"The answers come from several served models: {', '.join(served)}.")
+    summary = ReadingSummary(
+        template=Prompter(run, many=many).template, served_models=served, warnings=warnings
+    )
+    return Parsed([reading.read(answers.get(sample.id), sample) for sample in samples], summary)
+
+
+def parse_baseline(run: Run, samples: Sequence[Sample], *, many: bool) -> Parsed:
+    reading = Reading.of(run, many=many)
+    predictions = [reading.read(baseline_answer(run.model.model, s, run.split.task), s) for s in samples]
+    return Parsed(predictions, ReadingSummary())
+
+
+def parse_imported(
+    run: Run, path: Path, samples: Sequence[Sample], left_out: Collection[str], *, many: bool
+) -> Parsed:
+    reading, imported = Reading.of(run, many=many), read_predictions(path, run.split, samples, left_out)
+    predictions = []
+    for sample in samples:
+        with within(imported.places.get(sample.id, path)):
+            predictions.append(reading.read(imported.answers.get(sample.id), sample))
+    summary = ReadingSummary(
+        served_models=_served_models(imported.answers.values()), warnings=imported.warnings
+    )
+    return Parsed(predictions, summary, {path, *imported.mask_files})

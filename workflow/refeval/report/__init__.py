@@ -1,0 +1,1 @@
+"""What a reader gets: the tables, the page and the exports."""

@@ -1,0 +1,72 @@
+"""Figures and names as text, and keeping foreign text inert in each kind of file."""
+
+import re
+
+from refeval.core.records import Score
+from refeval.core.summaries import RunResult
+
+TASK_NAMES = {
+    "bbox_rec": "boxes",
+    "point": "points",
+    "mask": "masks",
+    "bbox": "captions of a box",
+    "seg": "captions of an outline",
+}
+_NOT_FRACTIONS = ("Foreground_pixels",)
+_LATEX = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",  # after a row's end, these two would be read as its options
+    "*": "{*}",
+    **{mark: "\\" + mark for mark in "&%$#_{}"},
+}
+
+
+def figure(value: float, metric: str = "") -> str:
+    """A fraction in percent."""
+    return f"{value:,.0f}" if metric in _NOT_FRACTIONS else f"{100 * value:.1f}"
+
+
+def interval(score: Score) -> str:
+    if score.ci_low is None or score.ci_high is None:
+        return ""
+    return f"[{figure(score.ci_low, score.metric)}, {figure(score.ci_high, score.metric)}]"
+
+
+def split_title(result: RunResult) -> str:
+    """With the partition, wherever there is more than one."""
+    data = result.data
+    return f"{data.label} {data.split}" + ("" if data.partition == "default" else f" ({data.partition})")
+
+
+def coverage(result: RunResult) -> str:
+    count, full = result.counts["samples"], result.data.full_size
+    if not result.partial:
+        return f"{count:,}"
+    return f"{count:,} of {full:,}, partial" if full else f"{count:,}, partial"
+
+
+def one_line(text: str) -> str:
+    """Without line breaks, or the control codes that a terminal would obey."""
+    return re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", text).strip()
+
+
+def for_spreadsheet(cell: object) -> object:
+    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
+    is_formula = isinstance(cell, str) and (
+        cell.lstrip().startswith(tuple("=+-@")) or cell.startswith(("\t", "\r"))
+    )
+    return f"'{cell}" if is_formula else cell
+
+
+def for_latex(text: str) -> str:
+    return "".join(_LATEX.get(character, character) for character in one_line(text))
+
+
+def for_markdown(text: str) -> str:
+    escaped = re.sub(r"([\\`*_\[\]|~$])", r"\\\1", one_line(text))
+    return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")

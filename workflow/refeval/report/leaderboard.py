@@ -1,0 +1,142 @@
+"""Ranking the models on each split, with ties marked by a paired test."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from refeval.config.catalog import BENCHMARKS, REFCOCO_FAMILY
+from refeval.core.records import Score
+from refeval.metrics.statistics import Comparison, Terms, compare, mean_interval
+from refeval.report.formatting import coverage, split_title
+from refeval.report.run_files import RunFiles
+
+_EIGHT_SPLITS = [
+    (name, BENCHMARKS[name].papers_partition, split)
+    for name in REFCOCO_FAMILY
+    for split in BENCHMARKS[name].partitions[BENCHMARKS[name].papers_partition]
+]
+_MOST_MODELS_FOR_ALL_PAIRS = 6
+
+
+@dataclass
+class Standing:
+    model: str
+    score: Score
+    is_baseline: bool
+    has_warning: bool
+    is_tied: bool = False  # with the leader
+
+
+@dataclass(frozen=True)
+class Pair:
+    first: RunFiles
+    second: RunFiles
+    test: Comparison
+    only_first: list[int]  # the rows that just this model gets right
+    only_second: list[int]
+
+
+@dataclass
+class Board:
+    title: str
+    task: str
+    metric: str
+    coverage: str
+    is_partial: bool
+    standings: list[Standing]
+    runs: list[RunFiles] = field(default_factory=list)  # best first; none for an average
+    pairs: list[Pair] = field(default_factory=list)
+
+
+def _pair(first: RunFiles, second: RunFiles) -> Pair | None:
+    """Compare on the samples that both answered: a file that covers a part is not beaten by its gaps."""
+    outcomes = np.array([first.headlines.outcomes, second.headlines.outcomes], object)
+    shared = (outcomes != "missing").all(axis=0)
+    terms = (first.headlines.terms[shared], second.headlines.terms[shared])
+    if not all(part[:, 1].any() for part in terms):
+        return None
+    pictures = list(itertools.compress(first.headlines.pictures, shared))
+    test = compare([Terms(terms[0], pictures)], [Terms(terms[1], pictures)], first.run.split.seed)
+    hits = (outcomes == "hit") & shared
+    only_first, only_second = (np.flatnonzero(one & ~other).tolist() for one, other in (hits, hits[::-1]))
+    return Pair(first, second, test, only_first, only_second)
+
+
+def _split_board(runs: list[RunFiles]) -> Board:
+    scored = sorted(
+        ((run, score) for run in runs if (score := run.result.score())), key=lambda pair: -pair[1].value
+    )
+    ranked = [run for run, _ in scored]
+    couples = list(itertools.combinations(ranked, 2))
+    if len(ranked) > _MOST_MODELS_FOR_ALL_PAIRS:
+        couples = couples[: len(ranked) - 1]  # the leader against each other
+    pairs = [pair for couple in couples if (pair := _pair(*couple))]
+    tied = {
+        run
+        for pair in pairs
+        if pair.first is ranked[0] and pair.test.is_tie
+        for run in (pair.first, pair.second)
+    }
+    standings = [
+        Standing(run.result.model, score, run.is_baseline, run.has_warning, run in tied)
+        for run, score in scored
+    ]
+    result = runs[0].result
+    everyone = ranked + [run for run in runs if run not in ranked]
+    return Board(
+        split_title(result),
+        result.data.task,
+        result.headline,
+        coverage(result),
+        result.partial,
+        standings,
+        everyone,
+        pairs,
+    )
+
+
+def _terms(runs: Sequence[RunFiles]) -> list[Terms]:
+    return [Terms(run.headlines.terms, run.headlines.pictures) for run in runs]
+
+
+def _average_board(runs: Sequence[RunFiles], task: str) -> Board | None:
+    """The mean over RefCOCO's, RefCOCO+'s and RefCOCOg's eight splits, for the models that ran them all."""
+    by_model: dict[str, dict[tuple[str, str, str], RunFiles]] = {}
+    for run in runs:
+        data = run.result.data
+        if data.task == task and (key := (data.benchmark, data.partition, data.split)) in _EIGHT_SPLITS:
+            by_model.setdefault(run.result.model, {}).setdefault(key, run)
+    complete = [
+        [found[key] for key in _EIGHT_SPLITS]
+        for found in by_model.values()
+        if len(found) == len(_EIGHT_SPLITS)
+    ]
+    if not complete:
+        return None
+    seed, metric, scored = runs[0].run.split.seed, complete[0][0].result.headline, []
+    for eight in complete:
+        value = float(np.mean([score.value for run in eight if (score := run.result.score())]))
+        low, high = mean_interval(_terms(eight), seed) or (None, None)
+        count = sum(run.result.counts["samples"] for run in eight)
+        score = Score(group="all", metric=metric, value=value, ci_low=low, ci_high=high, n=count)
+        warned = any(run.has_warning for run in eight)
+        scored.append((eight, Standing(eight[0].result.model, score, eight[0].is_baseline, warned)))
+    (best, leader), *others = scored = sorted(scored, key=lambda pair: -pair[1].score.value)
+    for eight, standing in others:
+        standing.is_tied = compare(_terms(best), _terms(eight), seed).is_tie
+        leader.is_tied |= standing.is_tied
+    is_partial = any(run.result.partial for run in best)
+    size = f"{leader.score.n:,}" + ", partial" * is_partial
+    return Board(
+        "RefCOCO/+/g, eight-split average (unc, umd)", task, metric, size, is_partial, [s for _, s in scored]
+    )
+
+
+def leaderboard(runs: Sequence[RunFiles]) -> list[Board]:
+    by_split: dict[str, list[RunFiles]] = {}
+    for run in runs:
+        by_split.setdefault(str(run.run.split), []).append(run)
+    averages = [board for task in ("bbox_rec", "point", "mask") if (board := _average_board(runs, task))]
+    return [*averages, *map(_split_board, by_split.values())]

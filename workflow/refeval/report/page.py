@@ -1,0 +1,80 @@
+"""report.html: one file that opens offline."""
+
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+
+import jinja2
+
+from refeval.config.catalog import BENCHMARKS
+from refeval.core.ordering import natural_order
+from refeval.core.types import STATUSES
+from refeval.report import formatting
+from refeval.report.gallery import build_gallery
+from refeval.report.history import Chart
+from refeval.report.leaderboard import Board, leaderboard
+from refeval.report.methods import methods_paragraph
+from refeval.report.reproduction import reproductions
+from refeval.report.run_files import RunFiles
+from refeval.report.tables import DEMO_NOTE, warnings_of
+from refeval.version import __version__
+
+
+def _metric_rows(board: Board) -> list[tuple[str, str, str]]:
+    """A table's rows, as heading, metric and group."""
+    metrics = (score.metric for run in board.runs for score in run.result.scores if score.group == "all")
+    return [(metric, metric, "all") for metric in dict.fromkeys(metrics)]
+
+
+def _group_rows(board: Board) -> list[tuple[str, str, str]]:
+    """Each group by the headline metric, or by the one that it has in its place."""
+    rows = []
+    scores = (score for score in board.runs[0].result.scores if score.group != "all")
+    for group, found in itertools.groupby(scores, lambda score: score.group):
+        own = list(found)
+        shown = [score for score in own if score.metric in (board.metric, "IoU_before")] or own[:1]
+        for score in shown:
+            named = f", {score.metric}" if score.metric != board.metric or len(shown) > 1 else ""
+            rows.append((f"{group}{named} ({score.n:,})", score.metric, group))
+    return rows
+
+
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        figure=formatting.figure,
+        interval=formatting.interval,
+        split_title=formatting.split_title,
+        coverage=formatting.coverage,
+        count=lambda number: f"{number:,}",
+        naturally=lambda names: sorted(set(names), key=natural_order),
+    )
+    environment.globals.update(
+        TASK_NAMES=formatting.TASK_NAMES, STATUSES=STATUSES, metric_rows=_metric_rows, group_rows=_group_rows
+    )
+    return environment
+
+
+def render_page(runs: Sequence[RunFiles], history: Sequence[Chart], notes: Sequence[str]) -> str:
+    results, boards = [run.result for run in runs], leaderboard(runs)
+    benchmarks = [BENCHMARKS[name] for name in dict.fromkeys(result.data.benchmark for result in results)]
+    template = _environment().get_template("page.html")
+    return template.render(
+        version=__version__,
+        results=results,
+        model_places={name: place for place, name in enumerate(dict.fromkeys(r.model for r in results))},
+        demo_note=DEMO_NOTE if BENCHMARKS["demo"] in benchmarks else None,
+        warnings=[*(("", note) for note in notes), *warnings_of(results)],
+        boards=boards,
+        gallery=build_gallery(boards),
+        reproductions=list(reproductions(runs)),
+        history=history,
+        methods=methods_paragraph(runs),
+        citations=[benchmark for benchmark in benchmarks if benchmark.citation],
+    )

@@ -1,0 +1,47 @@
+"""provenance.json: what it takes to make these results again."""
+
+import contextlib
+import dataclasses
+import platform
+from collections.abc import Mapping, Sequence
+from importlib import metadata
+from typing import Any
+
+from refeval.config.entries import Config
+from refeval.core.summaries import RESULTS_FORMAT, Weights
+from refeval.report.run_files import RunFiles
+from refeval.version import __version__
+
+_PACKAGES = (
+    *("snakemake", "datasets", "huggingface-hub", "numpy", "pandas", "pyarrow", "pillow", "pycocotools"),
+    *("pycocoevalcap", "aiohttp", "msgspec", "torch", "transformers"),
+)
+
+
+def _versions() -> dict[str, str]:
+    found = {"python": platform.python_version(), "refeval": __version__}
+    for name in _PACKAGES:
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            found[name] = metadata.version(name)
+    return found
+
+
+def provenance(config: Config, runs: Sequence[RunFiles], weights: Mapping[str, Weights]) -> dict[str, Any]:
+    models = {
+        entry.name: {
+            "settings": entry.answer_settings(config.protocol),
+            "served_models": sorted(
+                {name for run in runs if run.run.model is entry for name in run.result.served_models}
+            ),
+        }
+        for entry in config.models
+    }
+    return {
+        "format": RESULTS_FORMAT,
+        "config": dataclasses.asdict(config),
+        "packages": _versions(),
+        "data": list({str(run.run.split): run.result.data for run in runs}.values()),
+        "models": models,
+        "weights": {name: found.identity for name, found in weights.items()},
+        "signatures": {str(run.run): run.result.signature for run in runs},
+    }

@@ -1,0 +1,77 @@
+"""Published figures beside measured ones, and what differs between the two set-ups."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from refeval.config.catalog import REFCOCO_FAMILY
+from refeval.config.published import Published, figures_of
+from refeval.core.records import Score
+from refeval.core.types import PEER_PROTOCOLS
+from refeval.families import get_family
+from refeval.report.formatting import coverage
+from refeval.report.run_files import RunFiles
+
+_ROUNDING = 0.05  # of a published percent
+
+
+@dataclass(frozen=True)
+class Beside:
+    published: Published
+    measured: Score
+
+    @property
+    def is_covered(self) -> bool | None:
+        low, high = self.measured.ci_low, self.measured.ci_high
+        if low is None or high is None:
+            return None
+        return 100 * low - _ROUNDING <= self.published.percent <= 100 * high + _ROUNDING
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    run: RunFiles
+    rows: list[Beside]
+    differences: list[str]
+
+
+def _differences(run: RunFiles, figure: Published) -> Iterator[str]:
+    result, model, split = run.result, run.run.model, run.run.split
+    papers = split.entry.facts.papers_partition
+    if split.partition != papers:
+        yield f"Partition: {split.partition}, where the paper has {papers}."
+    if result.partial:
+        yield f"Limit: only a part of the split was scored ({coverage(result)})."
+    if missing := result.counts["missing"]:
+        yield f"Coverage: {missing:,} samples have no prediction."
+    if not run.run.asks_a_model:
+        yield "Prompt: not known, since the predictions were imported."
+    elif (
+        model.prompt
+        or model.system_prompt
+        or model.asking_family.prompts != get_family(model.guessed_family or {}).prompts
+    ):
+        yield "Prompt: set in the config, not the family's own."
+    elif split.protocol in PEER_PROTOCOLS:
+        yield f"Prompt: {split.protocol}'s, not the family's own."
+    elif split.benchmark not in REFCOCO_FAMILY:
+        yield "Prompt: the family's general one; the paper's for this benchmark may differ."
+    if split.protocol != "official":
+        yield (
+            f"Protocol: {split.protocol}; `official` follows the authors' script on missing and "
+            "unreadable answers."
+        )
+    if figure.caveat:
+        yield figure.caveat
+
+
+def reproductions(runs: Sequence[RunFiles]) -> Iterator[Reproduction]:
+    for run in runs:
+        data = run.result.data
+        rows = [
+            Beside(figure, score)
+            for figure in figures_of(run.run.model)
+            if (figure.benchmark, figure.split, figure.task) == (data.benchmark, data.split, data.task)
+            and (score := run.result.score(figure.metric, figure.group))
+        ]
+        if rows:
+            yield Reproduction(run, rows, list(_differences(run, rows[0].published)))

@@ -1,0 +1,129 @@
+"""The scores as tables: scores.csv, the terminal's, and the main table for a paper."""
+
+import csv
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+
+from tabulate import tabulate
+
+from refeval.core.summaries import RunResult
+from refeval.files.atomic import replacing
+from refeval.report.formatting import (
+    coverage,
+    figure,
+    for_latex,
+    for_markdown,
+    for_spreadsheet,
+    interval,
+    one_line,
+    split_title,
+)
+
+SCORE_COLUMNS = (
+    *("model", "benchmark", "partition", "split", "task", "group"),
+    *("metric", "value", "ci_low", "ci_high", "n", "signature"),
+)
+DEMO_NOTE = "This is a demo on a few model-labelled photos, not a benchmark."
+_TABLE_NOTE = "Percent, with 95% bootstrap intervals over images."
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(header)
+        writer.writerows(map(for_spreadsheet, row) for row in rows)
+
+
+def score_rows(results: Sequence[RunResult]) -> Iterator[tuple[object, ...]]:
+    for result in results:
+        place = (result.model, result.data.label, result.data.partition, result.data.split, result.data.task)
+        for s in result.scores:
+            yield (*place, s.group, s.metric, s.value, s.ci_low, s.ci_high, s.n, result.signature)
+
+
+def warnings_of(results: Sequence[RunResult]) -> list[tuple[str, str]]:
+    """Each distinct warning with whom it is about. One about a source is not repeated for each model."""
+    about: dict[str, list[RunResult]] = {}
+    for result in results:
+        for warning in result.warnings:
+            about.setdefault(warning, []).append(result)
+
+    def subject(warning: str, found: list[RunResult]) -> str:
+        splits = ", ".join(dict.fromkeys(f"{split_title(r)} {r.data.task}" for r in found))
+        models = ", ".join(dict.fromkeys(r.model for r in found))
+        return splits if warning in found[0].data.warnings else f"{models} on {splits}"
+
+    return [(subject(warning, found), warning) for warning, found in about.items()]
+
+
+def _plain_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return tabulate([list(map(one_line, row)) for row in rows], header, disable_numparse=True)
+
+
+def headline_table(results: Sequence[RunResult], notes: Sequence[str] = ()) -> str:
+    """What a run prints as it ends."""
+    rows = []
+    for result in results:
+        score = result.score()
+        shown = (figure(score.value), interval(score)) if score else ("", "")
+        unread = sum(result.counts[status] for status in ("unparsed", "failed", "missing"))
+        rows.append(
+            (
+                result.model,
+                split_title(result),
+                result.data.task,
+                result.headline,
+                *shown,
+                coverage(result),
+                str(unread),
+            )
+        )
+    lines = [
+        _plain_table(("model", "split", "task", "metric", "%", "95% interval", "samples", "unread"), rows)
+    ]
+    lines += [f"Warning: {one_line(subject)}: {one_line(text)}" for subject, text in warnings_of(results)]
+    lines += [f"Warning: {one_line(note)}" for note in notes]
+    if any(result.data.benchmark == "demo" for result in results):
+        lines.append(DEMO_NOTE)
+    return "\n\n".join(lines)
+
+
+def full_table(result: RunResult) -> str:
+    """What `refeval score` prints: each metric on the whole split, and the headline on each group."""
+    scores = [s for s in result.scores if s.group == "all" or s.metric == result.headline]
+    rows = [(s.group, s.metric, figure(s.value, s.metric), interval(s), f"{s.n:,}") for s in scores]
+    counts = ", ".join(
+        f"{count:,} {status}" for status, count in result.counts.items() if status != "samples"
+    )
+    title = f"{split_title(result)} {result.data.task}; samples: {coverage(result)} ({counts})"
+    return "\n\n".join(
+        [title, _plain_table(("group", "metric", "%", "95% interval", "n"), rows), result.signature]
+    )
+
+
+def _main_table(results: Sequence[RunResult], escape: Callable[[str], str]) -> list[list[str]]:
+    """A row a model and a column a split, the header first."""
+    cells: dict[str, dict[str, str]] = {}
+    for result in results:
+        column = f"{split_title(result)} {result.data.task} {result.headline}" + (
+            ", partial" * result.partial
+        )
+        score = result.score()
+        cells.setdefault(result.model, {})[column] = (
+            f"{figure(score.value)} {interval(score)}".strip() if score else "-"
+        )
+    columns = list(dict.fromkeys(column for row in cells.values() for column in row))
+    rows = [[escape(model), *(row.get(column, "-") for column in columns)] for model, row in cells.items()]
+    return [["model", *map(escape, columns)], *rows]
+
+
+def markdown_table(results: Sequence[RunResult]) -> str:
+    header, *rows = _main_table(results, for_markdown)
+    return tabulate(rows, header, "pipe", disable_numparse=True) + f"\n\n{_TABLE_NOTE}\n"
+
+
+def latex_table(results: Sequence[RunResult]) -> str:
+    header, *rows = (" & ".join(row) + r" \\" for row in _main_table(results, for_latex))
+    columns = "l" + "r" * header.replace(r"\&", "").count("&")
+    lines = [f"% {_TABLE_NOTE} Needs the booktabs package.", rf"\begin{{tabular}}{{{columns}}}", r"\toprule"]
+    return "\n".join([*lines, header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", ""])

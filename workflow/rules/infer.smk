@@ -1,0 +1,51 @@
+# Answers are journalled under answers/, outside these outputs, so running a job again asks nothing twice.
+
+
+rule ask_server:
+    input:
+        unpack(asker_inputs),
+    output:
+        answers=SHARD_ANSWERS,
+    log:
+        "results/logs/infer/{asker}/shard-{shard}.log",
+    wildcard_constraints:
+        asker=askers_of("openai"),
+    conda:
+        "../../envs/base.yaml"
+    params:
+        settings=lambda wildcards: triggers.asker_settings(plan.askers[wildcards.asker], plan.config.allow_failed),
+    resources:
+        mem_mb=2000,
+        runtime=720,
+    script:
+        "../scripts/ask_model.py"
+
+
+use rule ask_server as ask_local_model with:
+    wildcard_constraints:
+        asker=askers_of("transformers", "detector", "python"),
+    conda:
+        "../../envs/local.yaml"
+    threads: 6
+    resources:
+        mem_mb=32000,
+        runtime=720,
+        local_models=1,
+        gpu=lambda wildcards: gpus_for(plan.askers[wildcards.asker].model),
+
+
+rule collect_answers:
+    input:
+        shards=lambda wildcards: shard_answers(wildcards.asker),
+    output:
+        answers="results/answers/{asker}/all.jsonl",
+    log:
+        "results/logs/infer/{asker}/all.log",
+    localrule: True
+    conda:
+        "../../envs/base.yaml"
+    resources:
+        mem_mb=2000,
+        runtime=10,
+    script:
+        "../scripts/collect_answers.py"

@@ -1,0 +1,20 @@
+rule prepare_split:
+    input:
+        unpack(benchmark_download),
+    output:
+        samples=f"resources/prepared/{SPLIT}/samples.jsonl",
+        summary=f"resources/prepared/{SPLIT}/summary.json",
+        left_out=f"resources/prepared/{SPLIT}/left_out.jsonl",
+    log:
+        f"results/logs/prepare/{SPLIT}.log",
+    conda:
+        "../../envs/base.yaml"
+    params:
+        settings=lambda wildcards: triggers.split_settings(plan.split(wildcards)),
+        files=changed_files(f"resources/prepared/{SPLIT}/samples.jsonl"),
+        code=triggers.code_digest("benchmarks"),
+    resources:
+        mem_mb=4000,
+        runtime=30,
+    script:
+        "../scripts/prepare_split.py"

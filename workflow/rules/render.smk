@@ -1,0 +1,19 @@
+rule render_requests:
+    input:
+        lambda wildcards: fetched_pictures(plan.run(wildcards)),
+        samples=rules.prepare_split.output.samples,
+        summary=rules.prepare_split.output.summary,
+    output:
+        requests=f"results/runs/{RUN}/requests.jsonl",
+    log:
+        f"results/logs/render/{RUN}.log",
+    conda:
+        "../../envs/base.yaml"
+    params:
+        settings=run_settings,
+        code=triggers.code_digest("prompts"),
+    resources:
+        mem_mb=2000,
+        runtime=60,
+    script:
+        "../scripts/render_requests.py"

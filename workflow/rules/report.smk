@@ -1,0 +1,45 @@
+rule write_report:
+    input:
+        **finished_runs(),
+        weights=all_weights(),
+    output:
+        page=report("results/report.html", category="Scores"),
+        scores=report("results/scores.csv", category="Scores"),
+        results="results/results.json",
+        provenance="results/provenance.json",
+        summary="results/summary.txt",
+        markdown="results/exports/table.md",
+        latex="results/exports/table.tex",
+    log:
+        "results/logs/report.log",
+    conda:
+        "../../envs/base.yaml"
+    params:
+        settings=lambda wildcards: config,
+        code=triggers.code_digest("report", "metrics"),
+    resources:
+        mem_mb=4000,
+        runtime=30,
+    script:
+        "../scripts/write_report.py"
+
+
+rule export_samples:
+    input:
+        **finished_runs(),
+    output:
+        parquet="results/exports/samples.parquet",
+        spreadsheet="results/exports/samples.csv",
+        images="results/exports/images.csv",
+        predictions=directory("results/exports/predictions"),
+    log:
+        "results/logs/export.log",
+    conda:
+        "../../envs/base.yaml"
+    params:
+        code=triggers.code_digest("report"),
+    resources:
+        mem_mb=4000,
+        runtime=30,
+    script:
+        "../scripts/export_samples.py"

@@ -1,0 +1,44 @@
+rule score_boxes:
+    input:
+        samples=rules.prepare_split.output.samples,
+        summary=rules.prepare_split.output.summary,
+        predictions=lambda wildcards: final_predictions(plan.run(wildcards)),
+        reading=rules.parse_answers.output.reading,
+    output:
+        result=f"results/runs/{RUN}/result.json",
+        sample_results=f"results/runs/{RUN}/sample_results.jsonl",
+    log:
+        f"results/logs/score/{RUN}.log",
+    wildcard_constraints:
+        task="bbox_rec",
+    conda:
+        "../../envs/base.yaml"
+    params:
+        settings=run_settings,
+        code=triggers.code_digest("metrics"),
+    resources:
+        mem_mb=4000,
+        runtime=30,
+    script:
+        "../scripts/score_run.py"
+
+
+use rule score_boxes as score_points with:
+    wildcard_constraints:
+        task="point",
+
+
+use rule score_boxes as score_masks with:
+    wildcard_constraints:
+        task="mask",
+
+
+use rule score_boxes as score_captions with:
+    wildcard_constraints:
+        task="bbox|seg",
+    conda:
+        "../../envs/captions.yaml"
+    resources:
+        mem_mb=4000,
+        runtime=60,
+        java_processes=1,

@@ -1,0 +1,10 @@
+from typing import TYPE_CHECKING
+
+from refeval.jobs.inferring import collect
+from refeval.jobs.logs import job
+
+if TYPE_CHECKING:
+    from snakemake.iocontainers import snakemake
+
+with job(snakemake.config, snakemake.log[0]) as plan:
+    collect(plan, **snakemake.wildcards, **snakemake.input, **snakemake.output)

@@ -1,0 +1,10 @@
+from typing import TYPE_CHECKING
+
+from refeval.jobs.logs import job
+from refeval.jobs.preparing import prepare
+
+if TYPE_CHECKING:
+    from snakemake.iocontainers import snakemake
+
+with job(snakemake.config, snakemake.log[0]) as plan:
+    prepare(plan.split(snakemake.wildcards), **snakemake.input, **snakemake.output)
