@@ -1,1 +1,13 @@
-channels: [conda-forge]
+# The caption metrics, with the Java that they need.
+channels:
+  - conda-forge
+dependencies:
+  - python=3.12
+  - msgspec=0.22.0
+  - numpy=2.5.5
+  - openjdk=25.0.2
+  - pillow=12.3.0
+  - pycocoevalcap=1.2
+  - pycocotools=2.0.11
+  - pyyaml=6.0.3
+  - tqdm=4.70.1

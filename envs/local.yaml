@@ -1,1 +1,15 @@
-channels: [conda-forge]
+# Local models and the segmenter. Conda takes a CUDA build of PyTorch where it finds a driver; on a
+# login node without one, set CONDA_OVERRIDE_CUDA to the compute nodes' CUDA version.
+channels:
+  - conda-forge
+dependencies:
+  - python=3.12
+  - msgspec=0.22.0
+  - num2words=0.5.14
+  - numpy=2.5.5
+  - pillow=12.3.0
+  - pycocotools=2.0.11
+  - pytorch=2.13.0
+  - pyyaml=6.0.3
+  - tqdm=4.70.1
+  - transformers=5.17.0

@@ -1,0 +1,1 @@
+"""Measurements of speed and memory. Run `python -m perf`; docs/performance.md has the figures."""

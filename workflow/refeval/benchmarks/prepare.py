@@ -70,10 +70,7 @@ def _is_short(expressions: list[Sample], source: Source, *, must_match: bool) ->
     for unit, expected, actual in zip(Known._fields, known, found, strict=True):
         if expected is None or actual is None or actual == expected:
             continue
-        problem = (
-            f"{source.files[0]} holds {actual:,} {unit}, but {split.benchmark} {split.partition} "
-            f"{split.name} has {expected:,}"
-        )
+        problem = f"{source.files[0]} holds {actual:,} {unit}, but the split {split.name} has {expected:,}"
         if must_match:
             raise UserError(f"{problem}. Delete the download and run again, or name a copy in `source`.")
         verdict = "so the scores are partial" if actual < expected else "so it is not that split"

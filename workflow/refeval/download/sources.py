@@ -37,13 +37,14 @@ CLEVR_ZIP = RemoteFile("https://cs.jhu.edu/~cxliu/data/clevr_ref+_1.0.zip")
 
 _BY_HAND = {
     "refcocom": (
-        "Fetch the zip at https://drive.google.com/file/d/1Qzt4cxyexe0xspsH_2oexylOKBI4Jim_ and "
-        "unpack "
-    )
-    "it, so that {folder}/annotations and {folder}/masks exist",
-    "screenspot": "Fetch screenspot_mobile.json, screenspot_desktop.json, screenspot_web.json and the folder "
-    "screenspot_imgs from "
-    "https://drive.google.com/drive/folders/1FuFT05yXOV_QxhwYft85YTLOgaIYm_fS into {folder}",
+        "Fetch the zip at https://drive.google.com/file/d/1Qzt4cxyexe0xspsH_2oexylOKBI4Jim_ "
+        "and unpack it, so that {folder}/annotations and {folder}/masks exist"
+    ),
+    "screenspot": (
+        "Fetch screenspot_mobile.json, screenspot_desktop.json, screenspot_web.json and the folder "
+        "screenspot_imgs from https://drive.google.com/drive/folders/1FuFT05yXOV_QxhwYft85YTLOgaIYm_fS "
+        "into {folder}"
+    ),
 }
 
 

@@ -11,6 +11,10 @@ from refeval.files.json_values import json_values
 from refeval.files.numbers import decimal_mark_of, to_number
 from refeval.files.text import lines_of
 
+_WRAPPERS = frozenset(
+    ("annotations", "data", "items", "predictions", "records", "results", "rows", "samples")
+)
+
 
 @dataclass(slots=True)
 class Row:
@@ -84,10 +88,8 @@ def _json_rows(path: Path, columns: Collection[str]) -> Iterator[Row]:
 
 def _unwrapped(value: Any, columns: Collection[str]) -> list[Any]:
     """The rows of an export such as `{"data": [...]}`; any other value is one row."""
-    if isinstance(value, dict) and not any(column_name(key) in columns for key in value):
-        lists = [
-            item for item in value.values() if isinstance(item, list) and item and isinstance(item[0], dict)
-        ]
-        if len(lists) == 1:
-            return lists[0]
+    if isinstance(value, dict) and (wrappers := _WRAPPERS.intersection(value)):
+        rows = value[min(wrappers)]
+        if isinstance(rows, list) and not any(column_name(key) in columns for key in value):
+            return rows
     return [value]

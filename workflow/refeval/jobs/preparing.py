@@ -19,10 +19,5 @@ def prepare(split: Split, *, samples: str, summary: str, left_out: str, download
     write_lines(Path(left_out), sorted(prepared.left_out))
     write_record(Path(summary), prepared.summary)
     data = prepared.summary
-    log.info(
-        "%s (partition %s): %s samples on %s images.",
-        split,
-        data.partition,
-        f"{data.samples:,}",
-        f"{data.images:,}",
-    )
+    partition = "" if data.partition == "default" else f" ({data.partition})"
+    log.info("%s", f"{split}{partition}: {data.samples:,} samples on {data.images:,} images.")

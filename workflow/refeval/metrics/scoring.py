@@ -18,7 +18,7 @@ from refeval.families import describe
 from refeval.metrics.audit import audit
 from refeval.metrics.families import measure
 from refeval.metrics.measurement import Measurement, Rules
-from refeval.metrics.statistics import intervals
+from refeval.metrics.statistics import FEW_PICTURES, intervals
 from refeval.metrics.symptoms import baseline_figure, symptoms
 from refeval.parsing.predictions import Reading
 from refeval.version import __version__
@@ -159,6 +159,10 @@ def score_run(
     notes = list(measured.notes)
     if any(score.ci_low is None for score in scores):
         notes.append("A figure that rests on a single picture has no interval: there is nothing to resample.")
+    if 1 < len({sample.image for sample in samples}) < FEW_PICTURES:
+        notes.append(
+            f"With fewer than {FEW_PICTURES} pictures, intervals are rough and tend to be too narrow."
+        )
     overlaps, statuses = measured.overlaps, Counter(prediction.status for prediction in predictions)
     has_curve = overlaps is not None and overlaps.size
     result = RunResult(

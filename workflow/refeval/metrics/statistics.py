@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from refeval.metrics.measurement import Floats, Metric, quotient
 
 RESAMPLES = 1000
+FEW_PICTURES = 20
 _CELLS_AT_ONCE = 1_000_000  # bounds the memory of the resampling weights
 
 Interval = tuple[float, float]

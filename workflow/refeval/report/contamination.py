@@ -35,7 +35,7 @@ def coco_id(name: str) -> int | None:
 
 
 def _listed(path: Path) -> tuple[set[int], set[str]]:
-    """The COCO ids and file names in a list of any shape. Bare numbers count only in a list of nothing else."""
+    """The COCO ids and file names in any list. Bare numbers count only in a list of nothing else."""
     text = path.read_text(encoding_of(path), errors="replace")
     ids = set(map(int, _COCO_NAME.findall(text)))
     names = {name.strip() for name in _FILE_NAME.findall(text)}

@@ -9,6 +9,7 @@ import jinja2
 from refeval.config.catalog import BENCHMARKS
 from refeval.core.ordering import natural_order
 from refeval.core.types import STATUSES
+from refeval.metrics.statistics import FEW_PICTURES
 from refeval.report import formatting
 from refeval.report.gallery import build_gallery
 from refeval.report.history import Chart
@@ -56,7 +57,11 @@ def _environment() -> jinja2.Environment:
         naturally=lambda names: sorted(set(names), key=natural_order),
     )
     environment.globals.update(
-        TASK_NAMES=formatting.TASK_NAMES, STATUSES=STATUSES, metric_rows=_metric_rows, group_rows=_group_rows
+        TASK_NAMES=formatting.TASK_NAMES,
+        STATUSES=STATUSES,
+        FEW_PICTURES=FEW_PICTURES,
+        metric_rows=_metric_rows,
+        group_rows=_group_rows,
     )
     return environment
 

@@ -28,7 +28,7 @@ def _generate_options(generation: Mapping[str, Any]) -> dict[str, Any]:
     return options
 
 
-class _ChatModel:
+class ChatModel:
     def __init__(self, job: Job) -> None:
         entry = job.model
         self._model, self._processor = load(
@@ -95,7 +95,7 @@ class _ChatModel:
 
 
 def answer(job: Job, requests: Sequence[Request], deliver: Deliver) -> None:
-    model, batch_size, done = _ChatModel(job), job.model.batch_size, 0
+    model, batch_size, done = ChatModel(job), job.model.batch_size, 0
     while batch := requests[done : done + batch_size]:
         try:
             answers = model.answer(batch)

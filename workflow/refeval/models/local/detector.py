@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -57,14 +57,23 @@ def _detect(model: Any, processor: Any, requests: Sequence[Request]) -> list[Ans
     return answers
 
 
-def answer(job: Job, requests: Sequence[Request], deliver: Deliver) -> None:
-    model_class = transformers.AutoModelForZeroShotObjectDetection
-    model, processor = load(model_class, job.weights_folder, job.model.device, options=job.model.processor)
-    if model.config.model_type not in ("owlvit", "owlv2"):
-        raise UserError(
-            f"{job.model.model} is a {model.config.model_type}; the detector backend runs OWL-ViT and OWLv2. "
-            "Wrap other detectors with `backend: python`."
+class Detector:
+    def __init__(self, job: Job) -> None:
+        model_class, entry = transformers.AutoModelForZeroShotObjectDetection, job.model
+        self._model, self._processor = load(
+            model_class, job.weights_folder, entry.device, options=entry.processor
         )
-    for _, same_picture in itertools.groupby(requests, lambda request: request.picture_key):
-        for reply in _detect(model, processor, list(same_picture)):
-            deliver(reply)
+        if (kind := self._model.config.model_type) not in ("owlvit", "owlv2"):
+            raise UserError(
+                f"{entry.model} is a {kind}; the detector backend runs OWL-ViT and OWLv2. "
+                "Wrap other detectors with `backend: python`."
+            )
+
+    def answer(self, requests: Sequence[Request]) -> Iterator[Answer]:
+        for _, same_picture in itertools.groupby(requests, lambda request: request.picture_key):
+            yield from _detect(self._model, self._processor, list(same_picture))
+
+
+def answer(job: Job, requests: Sequence[Request], deliver: Deliver) -> None:
+    for reply in Detector(job).answer(requests):
+        deliver(reply)

@@ -1,0 +1,41 @@
+import argparse
+import os
+import platform
+from pathlib import Path
+
+from perf import local_models, masks, served
+from perf.measuring import Setting
+
+ROWS = {
+    "boxes": served.boxes,
+    "latency": served.latency,
+    "captions": served.captions,
+    "growth": served.growth,
+    "start-up": served.start_up,
+    "gseval": masks.gseval,
+    "clevr": masks.clevr,
+    "detector": local_models.detector,
+    "segmenter": local_models.segmenter,
+    "batching": local_models.batching,
+}
+HERE = Path(__file__).resolve().parent
+
+parser = argparse.ArgumentParser(prog="python -m perf", description="Measure refeval, beside EvalScope.")
+parser.add_argument("rows", nargs="*", metavar="ROW", help=f"of {', '.join(ROWS)}; by default all")
+parser.add_argument(
+    "--reference", type=Path, default=HERE.parent.parent / "shared", help="has tools/ and data/"
+)
+parser.add_argument("--work", type=Path, default=HERE / "work", help="scratch space; about 8 GB")
+parser.add_argument("--repeats", type=int, default=3, help="runs of the first row, whose median counts")
+options = parser.parse_args()
+if unknown := set(options.rows).difference(ROWS):
+    parser.error(f"no row {min(unknown)}")
+if not (options.reference / "tools").is_dir():
+    parser.error(f"{options.reference} has no tools/; name the reference data with --reference")
+
+setting = Setting(options.reference.resolve(), options.work.resolve(), options.repeats)
+print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
+for name in options.rows or ROWS:
+    print(f"\n{name}", flush=True)
+    for line in ROWS[name](setting):
+        print(f"  {line}", flush=True)
