@@ -4,6 +4,6 @@ include: "workflow/Snakefile"
 # Snakemake drops the default target of an included file, so it is named again here.
 rule evaluate:
     default_target: True
-    localrule: True
     input:
         rules.all.input,
+    localrule: True

@@ -1,8 +1,10 @@
-import os
-from pathlib import Path
-
 import pytest
 from hypothesis import settings
+
+from refeval.config.java import has_java
+from support.chat_server import serving
+from support.needs import SHARED, need
+from support.project import Project
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -10,7 +12,21 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def shared():
-    folder = Path(__file__).parents[2] / "shared"
-    if not folder.is_dir():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs the reference data in ../shared")
-    return folder
+    need(SHARED.is_dir(), "the reference data in ../shared")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def java():
+    need(has_java(), "Java")
+
+
+@pytest.fixture
+def server():
+    with serving() as running:
+        yield running
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path / "project")

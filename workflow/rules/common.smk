@@ -8,7 +8,7 @@ from pathlib import Path
 CHECKOUT_LIBRARY = Path(workflow.current_basedir.get_path_or_uri(secret_free=True)).parent
 if (CHECKOUT_LIBRARY / "refeval").is_dir():
     sys.path.insert(0, str(CHECKOUT_LIBRARY))
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(CHECKOUT_LIBRARY), os.environ.get("PYTHONPATH")]))
+    os.environ.update(PYTHONPATH=os.pathsep.join(filter(None, [sys.path[0], os.getenv("PYTHONPATH")])))
 
 from refeval.core.errors import UserError
 from refeval.files.watch import changes, watch_list_of
@@ -86,7 +86,10 @@ def askers_of(*backends):
 
 def asker_inputs(wildcards):
     runs = plan.askers[wildcards.asker].runs
-    return {"requests": for_runs(rules.render_requests.output.requests, runs), **weights_file(runs[0].weights)}
+    return {
+        "requests": for_runs(rules.render_requests.output.requests, runs),
+        **weights_file(runs[0].weights),
+    }
 
 
 def shard_answers(asker):
@@ -100,18 +103,27 @@ def asked_answers(wildcards):
     asker = plan.asker_name(run)
     shards = shard_answers(asker)
     joined = rules.collect_answers.output.answers.format(asker=asker)
-    return {"requests": for_runs(rules.render_requests.output.requests, [run])[0], "answers": joined if shards[1:] else shards[0]}
+    return {
+        "requests": for_runs(rules.render_requests.output.requests, [run])[0],
+        "answers": joined if shards[1:] else shards[0],
+    }
 
 
 def final_predictions(run):
-    made_by = rules.segment_predictions.output.segmented if run.is_segmented else rules.parse_answers.output.predictions
+    made_by = (
+        rules.segment_predictions.output.segmented
+        if run.is_segmented
+        else rules.parse_answers.output.predictions
+    )
     return for_runs(made_by, [run])[0]
 
 
 def finished_runs():
     return {
         "samples": for_runs(rules.prepare_split.output.samples),
-        "requests": for_runs(rules.render_requests.output.requests, [run for run in plan.runs if run.asks_a_model]),
+        "requests": for_runs(
+            rules.render_requests.output.requests, [run for run in plan.runs if run.asks_a_model]
+        ),
         "predictions": [final_predictions(run) for run in plan.runs],
         "sample_results": for_runs(rules.score_boxes.output.sample_results),
         "results": for_runs(rules.score_boxes.output.result),

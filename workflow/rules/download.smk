@@ -2,33 +2,33 @@
 
 
 rule download_benchmark:
-    localrule: True
     output:
         download="resources/downloads/{benchmark}/{split}.json",
     log:
         "results/logs/download/{benchmark}/{split}.log",
+    localrule: True
     conda:
         "../../envs/base.yaml"
-    params:
-        benchmark=lambda wildcards: plan.split(wildcards).benchmark,
-        partition=lambda wildcards: plan.split(wildcards).partition,
-        cache=plan.config.cache,
-        code=triggers.code_digest("download"),
     resources:
         mem_mb=1000,
         runtime=720,
+    params:
+        benchmark=lambda wildcards: plan.split(wildcards).benchmark,
+        partition=lambda wildcards: plan.split(wildcards).partition,
+        cache=lambda wildcards: plan.config.cache,
+        code=triggers.code_digest("download"),
     script:
         "../scripts/download_benchmark.py"
 
 
 rule download_pictures:
-    localrule: True
     input:
         samples=f"resources/prepared/{SPLIT}/samples.jsonl",
     output:
         listing=f"resources/prepared/{SPLIT}/pictures.json",
     log:
         f"results/logs/download/{SPLIT}.log",
+    localrule: True
     conda:
         "../../envs/base.yaml"
     resources:
@@ -39,17 +39,17 @@ rule download_pictures:
 
 
 rule download_weights:
-    localrule: True
     output:
         weights="resources/weights/{checkpoint}.json",
     log:
         "results/logs/weights/{checkpoint}.log",
+    localrule: True
     conda:
         "../../envs/base.yaml"
-    params:
-        files=lambda wildcards: triggers.checkpoint_state(plan.weights[wildcards.checkpoint].model),
     resources:
         mem_mb=1000,
         runtime=720,
+    params:
+        files=lambda wildcards: triggers.checkpoint_state(plan.weights[wildcards.checkpoint].model),
     script:
         "../scripts/download_weights.py"

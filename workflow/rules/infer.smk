@@ -12,11 +12,13 @@ rule ask_server:
         asker=askers_of("openai"),
     conda:
         "../../envs/base.yaml"
-    params:
-        settings=lambda wildcards: triggers.asker_settings(plan.askers[wildcards.asker], plan.config.allow_failed),
     resources:
         mem_mb=2000,
         runtime=720,
+    params:
+        settings=lambda wildcards: triggers.asker_settings(
+            plan.askers[wildcards.asker], plan.config.allow_failed
+        ),
     script:
         "../scripts/ask_model.py"
 

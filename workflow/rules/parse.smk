@@ -11,12 +11,12 @@ rule parse_answers:
         f"results/logs/parse/{RUN}.log",
     conda:
         "../../envs/base.yaml"
+    resources:
+        mem_mb=4000,
+        runtime=30,
     params:
         settings=run_settings,
         files=changed_files(f"results/runs/{RUN}/predictions.jsonl"),
         code=triggers.code_digest("parsing", "models"),
-    resources:
-        mem_mb=4000,
-        runtime=30,
     script:
         "../scripts/parse_answers.py"

@@ -9,12 +9,12 @@ rule prepare_split:
         f"results/logs/prepare/{SPLIT}.log",
     conda:
         "../../envs/base.yaml"
+    resources:
+        mem_mb=4000,
+        runtime=30,
     params:
         settings=lambda wildcards: triggers.split_settings(plan.split(wildcards)),
         files=changed_files(f"resources/prepared/{SPLIT}/samples.jsonl"),
         code=triggers.code_digest("benchmarks"),
-    resources:
-        mem_mb=4000,
-        runtime=30,
     script:
         "../scripts/prepare_split.py"

@@ -9,11 +9,11 @@ rule render_requests:
         f"results/logs/render/{RUN}.log",
     conda:
         "../../envs/base.yaml"
-    params:
-        settings=run_settings,
-        code=triggers.code_digest("prompts"),
     resources:
         mem_mb=2000,
         runtime=60,
+    params:
+        settings=run_settings,
+        code=triggers.code_digest("prompts"),
     script:
         "../scripts/render_requests.py"

@@ -14,12 +14,12 @@ rule write_report:
         "results/logs/report.log",
     conda:
         "../../envs/base.yaml"
-    params:
-        settings=lambda wildcards: config,
-        code=triggers.code_digest("report", "metrics"),
     resources:
         mem_mb=4000,
         runtime=30,
+    params:
+        settings=lambda wildcards: config,
+        code=triggers.code_digest("report", "metrics"),
     script:
         "../scripts/write_report.py"
 
@@ -36,10 +36,10 @@ rule export_samples:
         "results/logs/export.log",
     conda:
         "../../envs/base.yaml"
-    params:
-        code=triggers.code_digest("report"),
     resources:
         mem_mb=4000,
         runtime=30,
+    params:
+        code=triggers.code_digest("report"),
     script:
         "../scripts/export_samples.py"

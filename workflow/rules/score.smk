@@ -13,12 +13,12 @@ rule score_boxes:
         task="bbox_rec",
     conda:
         "../../envs/base.yaml"
-    params:
-        settings=run_settings,
-        code=triggers.code_digest("metrics"),
     resources:
         mem_mb=4000,
         runtime=30,
+    params:
+        settings=run_settings,
+        code=triggers.code_digest("metrics"),
     script:
         "../scripts/score_run.py"
 

@@ -11,14 +11,14 @@ rule segment_predictions:
         f"results/logs/segment/{RUN}.log",
     conda:
         "../../envs/local.yaml"
-    params:
-        settings=run_settings,
-        code=triggers.code_digest("models"),
     threads: 6
     resources:
         mem_mb=16000,
         runtime=720,
         local_models=1,
         gpu=lambda wildcards: segmenter_gpus(plan.run(wildcards)),
+    params:
+        settings=run_settings,
+        code=triggers.code_digest("models"),
     script:
         "../scripts/segment_predictions.py"

@@ -6,16 +6,16 @@ import json
 import subprocess
 import sys
 import zlib
-from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from family_writers import write_polygon
 from refeval.core import masks
 from refeval.families import family_names, get_family
 from refeval.parsing.answers import parse_answer
+from support.family_writers import write_polygon
+from support.needs import CHECKOUT
 
 SIZE = (200, 100)
 BOX = (20, 10, 60, 50)
@@ -154,4 +154,4 @@ def test_boxes_are_read_without_numpy_or_pillow():
         "parse_answer('[1, 2, 3, 4]', get_family('gemini'), (9, 9));"
         "assert not {'numpy', 'PIL'} & set(sys.modules)"
     )
-    subprocess.run([sys.executable, "-c", code], check=True, cwd=Path(__file__).parents[1] / "workflow")
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=CHECKOUT / "workflow")

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from family_writers import write_box, write_point
 from refeval.families import alternatives, family_names, get_family, seen_size
 from refeval.parsing.answers import parse_answer, scan
+from support.family_writers import write_box, write_point
 
 # Steps along a side in the coarse notations; the others have 999 or more, or whole pixels.
 STEPS = {"kosmos-2": 32, "llava-1.5": 100, "minigpt-v2": 100}

@@ -1,0 +1,42 @@
+# Every target builds .venv first, from the versions in constraints.txt.
+PYTHON ?= python3
+VENV ?= .venv
+ARGS ?=
+export PATH := $(abspath $(VENV))/bin:$(PATH)
+
+.PHONY: run test test-slow lint format perf
+
+run: $(VENV)/.runs
+	$(VENV)/bin/snakemake --cores 8 $(ARGS)
+
+test: $(VENV)/.develops
+	$(VENV)/bin/pytest --numprocesses auto --maxprocesses 4 -m "not slow" $(ARGS)
+
+test-slow: $(VENV)/.develops
+	$(VENV)/bin/pytest --numprocesses 2 -m slow $(ARGS)
+
+lint: $(VENV)/.develops
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports --no-logo
+	$(VENV)/bin/snakefmt --check Snakefile workflow/Snakefile workflow/rules
+	$(VENV)/bin/snakemake --lint
+
+format: $(VENV)/.develops
+	$(VENV)/bin/ruff check --fix-only
+	$(VENV)/bin/ruff format
+	$(VENV)/bin/snakefmt Snakefile workflow/Snakefile workflow/rules
+
+perf: $(VENV)/.develops
+	$(VENV)/bin/python -m perf $(ARGS)
+
+$(VENV)/.runs: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "refeval needs Python 3.11 or later: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --constraint constraints.txt --editable '.[local,slurm]'
+	touch $@
+
+$(VENV)/.develops: $(VENV)/.runs
+	$(VENV)/bin/pip install --quiet --constraint constraints.txt --editable '.[local,slurm,dev]'
+	touch $@

@@ -1,0 +1,14 @@
+# GSEval: stuff, parts, several objects and single objects.
+models:
+  - name: qwen2.5-vl-7b
+    backend: openai
+    model: Qwen/Qwen2.5-VL-7B-Instruct
+    api_url: http://localhost:8000/v1
+    segmenter: facebook/sam-vit-base  # turns its boxes into masks
+
+  - name: whole-image
+    backend: baseline
+
+benchmarks:
+  - name: gseval
+    tasks: [bbox_rec, mask]

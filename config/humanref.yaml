@@ -1,0 +1,14 @@
+# HumanRef: any number of people, none included.
+models:
+  - name: qwen2.5-vl-7b
+    backend: openai
+    model: Qwen/Qwen2.5-VL-7B-Instruct
+    api_url: http://localhost:8000/v1
+
+  - name: always-absent
+    backend: baseline
+    model: absent
+
+benchmarks:
+  - name: humanref
+    tasks: [bbox_rec, point]

@@ -1,0 +1,15 @@
+# RefCOCOm: objects and their parts. Fetch it by hand into data/refcocom; see docs/benchmarks.md.
+models:
+  - name: qwen2.5-vl-7b
+    backend: openai
+    model: Qwen/Qwen2.5-VL-7B-Instruct
+    api_url: http://localhost:8000/v1
+    segmenter: facebook/sam-vit-base  # turns its boxes into masks
+
+  - name: whole-image
+    backend: baseline
+
+benchmarks:
+  - name: refcocom
+    splits: [val, testA, testB]
+    tasks: [mask]

@@ -1,0 +1,1 @@
+"""What several test files share: a chat server, a project folder and small data sets."""
