@@ -5,6 +5,7 @@ from refeval.config.java import has_java
 from support.chat_server import serving
 from support.needs import SHARED, need
 from support.project import Project
+from support.toy import toy_benchmark
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -30,3 +31,10 @@ def server():
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path / "project")
+
+
+@pytest.fixture
+def toy(project, monkeypatch):
+    """The entry of a benchmark of 12 expressions on 6 pictures. The project becomes the working folder."""
+    monkeypatch.chdir(project.folder)
+    return toy_benchmark(project)

@@ -17,6 +17,7 @@ class Project:
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder
         self.environment = {**os.environ, "PYTHONPATH": str(CHECKOUT / "workflow")}
+        self.environment.pop("PYTHONDONTWRITEBYTECODE", None)  # every job would compile the library anew
 
     def __truediv__(self, name):
         return self.folder / name

@@ -118,5 +118,5 @@ def evaluate(
         Plan(Config.from_mapping(values))
     config = (folder / _EVAL_CONFIG).absolute()
     write_file(config, yaml.safe_dump(values, sort_keys=False, allow_unicode=True))
-    _launch(["--configfile", str(config)], folder, environment)
+    _launch(["--quiet", "rules", "host", "--configfile", str(config)], folder, environment)
     return load_results(folder / "results")

@@ -1,0 +1,107 @@
+"""The commands and their Python twins."""
+
+import json
+import sys
+
+import pytest
+
+import refeval
+from refeval.cli import main
+from support.needs import CHECKOUT
+from support.toy import exact_reply, write_rows
+
+
+def test_init_writes_a_config_that_loads_and_never_overwrites(project):
+    project.refeval("init")
+    assert "download_benchmark" in project.refeval("run", "--dry-run").output
+    (project / "config/config.yaml").write_text("mine")
+    assert "exists already" in project.refeval("init", fails=True).stderr
+    assert (project / "config/config.yaml").read_text() == "mine"
+
+
+def test_evaluate_gives_the_table_of_scores_csv(project, server, toy):
+    server.reply = exact_reply
+    result = refeval.evaluate("served", server.url, "custom", source=toy["source"], limit=8, concurrency=2)
+    assert result.metrics == project.scores()
+    assert (result.metrics["ACC@0.9"], result.counts["ok"], len(server.asked)) == (1, 8, 8)
+    header = (project / "results/scores.csv").read_text().splitlines()[0]
+    assert header == "model,benchmark,partition,split,task,group,metric,value,ci_low,ci_high,n,signature"
+    assert ",".join(result.table.columns) == header
+    assert result.report.is_file()
+
+    again = ["--model", "served", "--api-url", server.url, "--datasets", "custom", "--source", toy["source"]]
+    assert "8 of 12, partial" in project.refeval("eval", *again, "--limit", 8, "--concurrency", 2).stdout
+    assert len(server.asked) == 8
+
+
+def test_a_failed_evaluate_raises_with_the_cause(server, toy):
+    with pytest.raises(refeval.UserError, match="NO_SUCH_VARIABLE"):
+        refeval.evaluate("served", server.url, "custom", source=toy["source"], api_key_env="NO_SUCH_VARIABLE")
+
+
+def test_score_prints_only_json_on_stdout(project, toy):
+    write_rows(project / "guess.jsonl", [{"id": 0, "boxes": [[0, 0, 20, 60]]}, {"id": 99, "boxes": []}])
+    arguments = ["--benchmark", "custom", "--source", toy["source"], "--predictions", "guess.jsonl"]
+    printed = json.loads(project.refeval("score", *arguments, "--json").stdout)
+    assert list(printed) == ["metrics", "intervals", "groups", "counts", "warnings", "signature"]
+    assert printed["counts"] == {
+        "samples": 12,
+        "ok": 1,
+        "abstained": 0,
+        "unparsed": 0,
+        "failed": 0,
+        "missing": 11,
+    }
+    assert printed == refeval.score("custom", "guess.jsonl", source=toy["source"]).to_dict()
+
+
+@pytest.mark.parametrize(
+    ("options", "answer", "expected"),
+    [
+        ("--family gemini --size 200x100", "[100, 200, 500, 600]", {"boxes": [[40, 10, 120, 50]]}),
+        ("--family generic-unit --size 200x100 --task point", "(0.5, 0.25)", {"points": [[100, 25]]}),
+        (
+            "--family qwen2.5-vl --size 560x560 --max-pixels 78400",
+            "[0, 0, 140, 70]",
+            {"boxes": [[0, 0, 280, 140]]},
+        ),
+        ("--family qwen3-vl --size 9x9", "[]", {"status": "abstained"}),
+        ("--family qwen3-vl --size 9x9", "", {"status": "unparsed"}),
+    ],
+)
+def test_parse(project, options, answer, expected):
+    printed = json.loads(project.refeval("parse", *options.split(), stdin=answer).stdout)
+    assert printed == {"status": "ok", "boxes": [], "points": [], **expected}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("score --benchmark refcocco --predictions p", "Did you mean 'refcoco'?"),
+        ("score --benchmark custom --source toy/test.jsonl --predictions gone.jsonl", "gone.jsonl"),
+        ("parse --family qwen25-vl --size 9x9", "Did you mean 'qwen2.5-vl'?"),
+        ("eval --model m --datasets demo", "needs `api_url`"),
+        ("eval --model m --api-url localhost --datasets demo", "must be a URL"),
+        ("probe --model m", "--api-url is needed"),
+        ("overlap toy/test.jsonl", "images.csv"),
+    ],
+)
+def test_a_mistake_gets_one_message(toy, capsys, arguments, words):
+    assert main(arguments.split()) == 1
+    (message,) = capsys.readouterr().err.splitlines()
+    assert words in message
+
+
+def test_help_loads_no_heavy_library(project):
+    imported = project.command(sys.executable, "-X", "importtime", "-m", "refeval", "--help").stderr
+    assert "refeval.cli" in imported
+    assert not [name for name in ("numpy", "pandas", "snakemake", "PIL") if name in imported]
+
+
+def test_every_rule_that_works_has_a_log_an_environment_and_resources():
+    rules = [
+        rule for file in (CHECKOUT / "workflow/rules").iterdir() for rule in file.read_text().split("\nrule ")
+    ]
+    scripts = [rule for rule in rules if "script:" in rule]
+    assert len(scripts) == len(list((CHECKOUT / "workflow/scripts").glob("*.py")))
+    assert all(word in rule for rule in scripts for word in ("log:", "conda:", "mem_mb=", "runtime="))

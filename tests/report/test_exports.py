@@ -1,0 +1,78 @@
+import csv
+import json
+import re
+
+import pandas as pd
+import pytest
+
+from refeval.report.contamination import IMAGE_COLUMNS, overlaps
+from refeval.report.tables import write_csv
+from support.foreign_text import FOREIGN
+
+
+def test_the_per_sample_table_adds_up_to_the_scores_and_keeps_texts_exactly(reported):
+    table = pd.read_parquet(reported / "results/exports/samples.parquet")
+    sloppy, scores = table[table.model == "sloppy"], reported.scores(model="sloppy")
+    assert sloppy[list(scores)].mean().to_dict() == pytest.approx(scores)
+    assert set(table[table.status == "unparsed"].answer) == set(FOREIGN)
+    assert all((reported / picture).is_file() for picture in sloppy.picture)
+    assert all(row.expression in row.prompt for row in sloppy.itertuples())
+
+
+@pytest.mark.parametrize("name", ["scores.csv", "exports/samples.csv"])
+def test_no_cell_is_a_formula(reported, name):
+    with (reported / "results" / name).open(newline="") as file:
+        cells = {cell for row in csv.reader(file) for cell in row}
+    assert "'=1+1" in cells
+    assert not [cell for cell in cells if cell.startswith(("=", "+", "@"))]
+
+
+def test_latex_holds_only_its_own_commands(reported):
+    latex = (reported / "results/exports/table.tex").read_text()
+    assert set(re.findall(r"\\([a-z]+)", latex)) == {
+        *("begin", "end", "toprule", "midrule", "bottomrule"),
+        *("textbackslash", "textless", "textgreater", "textbar"),
+    }
+    rows = [line for line in latex.splitlines() if line.endswith(r"\\")]
+    assert [re.findall(r"(?<!\\)[&%$_]", row) for row in rows] == [["&"]] * 5
+    assert r"exact & 100.0 [100.0, 100.0] \\" in rows
+
+
+def test_markdown_keeps_its_columns_and_holds_no_tags(reported):
+    rows = (reported / "results/exports/table.md").read_text().partition("\n\n")[0].splitlines()
+    assert [len(re.findall(r"(?<!\\)\|", row)) for row in rows] == [3] * 6
+    assert not any("<" in row for row in rows)
+
+
+def test_provenance(reported):
+    found = json.loads((reported / "results/provenance.json").read_text())
+    assert (found["config"]["seed"], found["config"]["models"][0]["concurrency"]) == (0, 32)
+    assert found["packages"]["pandas"] == pd.__version__
+    assert f"data:{found['data'][0]['digest']}|" in (reported / "results/scores.csv").read_text()
+    assert found["models"]["exact"]["served_models"] == ["served-name"]
+
+
+def test_overlap_exits_1_when_a_training_picture_was_evaluated(reported, tmp_path):
+    listed = tmp_path / "train.txt"
+    listed.write_text("data/picture-3.png\ndata/picture-300.png\n")
+    assert "1 of 24 evaluated images" in reported.refeval("overlap", listed, fails=True).stdout
+    listed.write_text("data/picture-300.png\n")
+    assert "0 of 24" in reported.refeval("overlap", listed).stdout
+
+
+@pytest.mark.parametrize(
+    "training_list",
+    [
+        "9\n25\n",
+        "[25, 9]",
+        "coco/train2017/000000000009.jpg\r\n",
+        "file,words\nCOCO_train2014_000000000009.jpg,30\n",
+        '{"annotations": [{"id": 30, "image_id": 9, "bbox": [30, 30, 30, 30]}]}',
+    ],
+)
+def test_a_training_list_may_name_coco_pictures_in_any_way(tmp_path, training_list):
+    names = [f"COCO_train2014_{number:012}.jpg" for number in (9, 30)]
+    write_csv(tmp_path / "images.csv", IMAGE_COLUMNS, [("refcoco", "unc", "val", name, "") for name in names])
+    (tmp_path / "train").write_text(training_list)
+    (found,) = overlaps(tmp_path / "train", tmp_path / "images.csv")
+    assert found.shared == names[:1]
