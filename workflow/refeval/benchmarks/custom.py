@@ -2,117 +2,150 @@
 
 import math
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from refeval.benchmarks.conventions import Convention, WrittenBox, check_boxes
 from refeval.benchmarks.source import Source
 from refeval.core import images, masks
-from refeval.core.errors import UserError, within
+from refeval.core.errors import UserError, excerpt, first_few, within
 from refeval.core.records import Sample
 from refeval.core.types import CAPTION_TASKS, Box
 from refeval.files.numbers import to_id
+from refeval.files.paths import find_file
 from refeval.files.rows import Row, read_rows
-from refeval.files.shapes import mask_at, stated_size, structured, to_boxes, to_mask
+from refeval.files.shapes import mask_at, mask_file, stated_size, structured, to_boxes, to_mask
 
 _CORNERS = ("x1", "y1", "x2", "y2")
 _NUMERIC = (*_CORNERS, "width", "height")
 _COLUMNS = ("image", "expression", *_NUMERIC, "boxes", "mask", "id", "group")
+_MASK_TASKS = ("mask", "seg")
 
 
-def _find_picture(name: str, source: Source) -> Path:
-    """Try the name as Windows and macOS would have meant it too."""
-    stated = source.split.entry.images
-    folders = [Path(stated)] if stated else [source.folder, source.folder / "images", Path()]
-    spellings = [name, *(unicodedata.normalize(form, name.replace("\\", "/")) for form in ("NFC", "NFD"))]
-    paths = [folder / spelling for folder in folders for spelling in spellings]
-    if "\0" in name or max(len(part.encode()) for part in paths[0].parts) > 255:
-        raise UserError("`image` is not a file's name.")
-    return next((path for path in paths if path.is_file()), paths[0])
+def _words(row: Row, name: str) -> str:
+    """Texts that look the same are the same, however their accents and spaces were saved."""
+    return " ".join(unicodedata.normalize("NFC", row.text(name)).split())
+
+
+def _ids(rows: Sequence[Row]) -> list[str]:
+    """Every row has its own id, or none has: a row's number could be another row's id."""
+    if not any(row.has("id") for row in rows):
+        return [str(position) for position in range(len(rows))]
+    lines: dict[str, int] = {}
+    for row in rows:
+        with within(row.place):
+            if not row.has("id"):
+                raise UserError("this row has no `id`, and others have. Give every row one, or none.")
+            if (sample_id := to_id(row.fields["id"])) in lines:
+                raise UserError(
+                    f"the id {excerpt(sample_id)} is on line {lines[sample_id]} too. Give each row its own."
+                )
+            lines[sample_id] = row.line
+    return list(lines)
 
 
 def _written_boxes(row: Row) -> tuple[Box, ...] | None:
-    if any(map(row.has, _CORNERS)):
-        x1, y1, x2, y2 = map(row.number, _CORNERS)
-        boxes: tuple[Box, ...] = ((x1, y1, x2, y2),)
-    elif (listed := structured(row.fields.get("boxes"))) is not None:
-        boxes = to_boxes(listed)
-    else:
-        return None
-    if not all(math.isfinite(number) for box in boxes for number in box):
+    """None where only a mask gives the target."""
+    listed = structured(row.fields.get("boxes"))
+    boxes = None if listed is None else to_boxes(listed)
+    corners = to_boxes([row.number(name) for name in _CORNERS]) if any(map(row.has, _CORNERS)) else None
+    if not all(math.isfinite(number) for box in (*(boxes or ()), *(corners or ())) for number in box):
         raise UserError("a box holds NaN or infinity. Mend or remove the row.")
-    return boxes
+    if corners and boxes not in (None, corners):
+        raise UserError("`boxes` and `x1, y1, x2, y2` give different targets. Keep one.")
+    if corners is None and boxes is None and structured(row.fields.get("mask")) is None:
+        raise UserError(
+            f"no target among {excerpt(list(row.fields), 120)}. Give `x1, y1, x2, y2`, `boxes` or `mask`; "
+            "for an expression that matches nothing, `boxes` as []."
+        )
+    return corners or boxes
 
 
-def _check_stated_size(sample: Sample) -> None:
-    path = images.picture_path(sample)
+def _sample_without_truth(row: Row, sample_id: str, source: Source) -> Sample:
+    name, stated = row.text("image"), source.split.entry.images
+    path = find_file(name, [Path(stated)] if stated else [source.folder, source.folder / "images", Path()])
+    group = _words(row, "group") if row.has("group") else None
+    sample = Sample(
+        id=sample_id,
+        image=unicodedata.normalize("NFC", name.replace("\\", "/")),
+        path=str(path),
+        size=stated_size(row),
+        upright=True,
+        expression=_words(row, "expression"),
+        # `all` is the whole split's name in the results.
+        groups=() if group is None else ("group:all",) if group == "all" else (group,),
+    )
     if sample.size and path.is_file():
         with images.opened(path) as image:
             images.check_frame(image, sample)
+    return sample
 
 
-def _add_mask(sample: Sample, row: Row, source: Source) -> None:
+def _add_mask(sample: Sample, row: Row, source: Source, convention: Convention) -> None:
     value = structured(row.fields.get("mask"))
     if value is None:
         return
-    if isinstance(value, str) and len(value) < 1000:
-        source.also_read.add(source.folder / value)
+    if file := mask_file(value, source.folder):
+        source.also_read.add(file)
     shape = to_mask(value, source.folder)
     if isinstance(shape, tuple):
+        shape = tuple(convention.polygon_to_pixels(polygon, images.size_of(sample)) for polygon in shape)
         sample.outline = shape if source.task == "seg" else ()
     elif images.known_size(sample) is None:
         sample.size = masks.size_of(shape)
     sample.mask = mask_at(shape, images.size_of(sample))
+    if isinstance(shape, tuple) and shape and not masks.area(sample.mask):
+        raise UserError("the polygon covers no pixel of the picture. It needs three vertices inside it.")
 
 
 def _set_truth(sample: Sample, boxes: tuple[Box, ...] | None, task: str) -> None:
-    if boxes is None and sample.mask is None:
-        raise UserError(
-            "no target. Give `x1, y1, x2, y2`, `boxes` or `mask`; for an expression that matches nothing, "
-            "`boxes` as []."
-        )
-    if boxes is None:
-        boxes = (masks.bounding_box(sample.mask),) if sample.mask and masks.area(sample.mask) else ()
-    sample.boxes, sample.absent = boxes, not boxes
-    if task in ("mask", "seg") and sample.mask is None and not sample.absent:
-        raise UserError(f"the task {task} needs a `mask` in every row that has a target.")
-    if task not in ("mask", "seg"):
+    mask_boxes = (masks.bounding_box(sample.mask),) if sample.mask and masks.area(sample.mask) else ()
+    sample.boxes = mask_boxes if boxes is None else boxes
+    sample.absent = not sample.boxes
+    if mask_boxes and sample.absent:
+        raise UserError("`boxes` is empty, but the `mask` has a target. Mend one of them.")
+    if task not in _MASK_TASKS:
         sample.mask = None
+    elif not (mask_boxes or sample.absent):
+        raise UserError(f"the task {task} needs a `mask`, not empty, in every row that has a target.")
 
 
-def _sample(row: Row, position: int, source: Source) -> Sample:
-    name = row.text("image")
-    group = row.text("group") if row.has("group") else None
-    sample = Sample(
-        id=to_id(row.fields["id"]) if row.has("id") else str(position),
-        image=name,
-        path=str(_find_picture(name, source)),
-        size=stated_size(row),
-        upright=True,
-        expression=row.text("expression"),
-        groups=() if group is None else ("group:all",) if group == "all" else (group,),
-    )
-    _check_stated_size(sample)
-    _add_mask(sample, row, source)
-    return sample
+def _lookalike_groups(groups: Iterable[str]) -> list[str]:
+    spellings: dict[str, list[str]] = {}
+    for group in dict.fromkeys(groups):
+        spellings.setdefault(unicodedata.normalize("NFKC", group).casefold().rstrip("."), []).append(group)
+    return [
+        f"the groups {first_few(alike)} are scored apart. If they are one, spell them alike."
+        for alike in spellings.values()
+        if len(alike) > 1
+    ]
 
 
 def read_custom(source: Source) -> Iterator[Sample]:
-    entry = source.split.entry
+    entry, path = source.split.entry, source.files[0]
+    if entry.images and "://" in entry.images:
+        raise UserError(
+            f"{path}: a custom benchmark's pictures are not downloaded. Name a folder as `images`."
+        )
     convention = Convention(entry.box_format, entry.normalized)
+    rows = list(read_rows(path, _COLUMNS, _NUMERIC))
+    samples: list[Sample] = []
     written: list[WrittenBox] = []
     first_ids: dict[object, str] = {}
-    for position, row in enumerate(read_rows(source.files[0], _COLUMNS, _NUMERIC)):
+    for row, sample_id in zip(rows, _ids(rows), strict=True):
         with within(row.place):
-            sample = _sample(row, position, source)
             boxes = _written_boxes(row)
+            sample = _sample_without_truth(row, sample_id, source)
+            _add_mask(sample, row, source, convention)
             if boxes:
                 size = images.size_of(sample) if entry.normalized else images.known_size(sample)
                 written += [WrittenBox(row.place, box, size) for box in boxes]
                 boxes = tuple(convention.to_pixels(box, size) for box in boxes)
             _set_truth(sample, boxes, source.task)
-            # Rows with one picture and one target describe one object, which is captioned once.
-            sample.object_id = first_ids.setdefault((sample.image, sample.boxes, sample.mask), sample.id)
-            if not (sample.absent and source.task in CAPTION_TASKS):
-                yield sample
+        # Rows with one picture and one target describe one object, which is captioned once.
+        sample.object_id = first_ids.setdefault((sample.image, sample.boxes, sample.mask), sample.id)
+        samples.append(sample)
     source.warnings += check_boxes(written, convention)
+    groups = (group for sample in samples for group in sample.groups)
+    source.warnings += [f"{path}: {warning}" for warning in _lookalike_groups(groups)]
+    return (sample for sample in samples if not (sample.absent and source.task in CAPTION_TASKS))

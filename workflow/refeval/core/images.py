@@ -6,8 +6,9 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from refeval.core import limits
 from refeval.core.errors import UserError
@@ -15,6 +16,15 @@ from refeval.core.records import Sample
 from refeval.core.types import Size
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 _QUARTER_TURNS = (5, 6, 7, 8)
 _ANY_SIZE = (1000, 1000)
 
@@ -27,9 +37,11 @@ def opened(source: Path | bytes, name: object = None) -> Iterator[Image.Image]:
     """Open a picture lazily. Damage found while the block decodes it is reported with its name."""
     name = name or (source if isinstance(source, Path) else "an embedded picture")
     try:
-        with Image.open(
-            source if isinstance(source, Path) else io.BytesIO(source), formats=_FORMATS
-        ) as image:
+        # Given a path, Pillow maps the file into memory, and then garbles a turned greyscale TIFF.
+        with (
+            source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as file,
+            Image.open(file, formats=_FORMATS) as image,
+        ):
             limits.check_limit(
                 image.width * image.height, limits.IMAGE_PIXELS, f"{name}: pixels in a picture"
             )
@@ -39,16 +51,24 @@ def opened(source: Path | bytes, name: object = None) -> Iterator[Image.Image]:
     except Image.DecompressionBombError:
         raise UserError(f"{name}: the picture is past the limit of {limits.IMAGE_PIXELS:,} pixels.") from None
     except UnidentifiedImageError:
-        raise UserError(f"{name}: not a picture in a known format ({', '.join(_FORMATS)}).") from None
+        raise UserError(f"{name}: not a picture in a known format. Convert it to JPEG or PNG.") from None
     except (OSError, SyntaxError, ValueError, EOFError, IndexError, AssertionError, struct.error) as error:
         raise UserError(f"{name}: the picture cannot be read ({error}). Replace the file.") from None
 
 
 def orientation(image: Image.Image) -> int:
-    # Asking a PNG for a tag that its header lacks would decode all of its pixels.
-    if image.format == "PNG" and "exif" not in image.info:
-        return 1
-    return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+    """The EXIF turn that is still to be made, from 1 (none) to 8."""
+    if image.format == "TIFF":
+        return 1  # Pillow turns these itself
+    # A PNG's own method would decode all of its pixels to look for a tag behind them.
+    tag = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+    return tag if isinstance(tag, int) and tag in _TURNS else 1
+
+
+def upright(image: Image.Image) -> Image.Image:
+    """As viewers show it. Pillow's `exif_transpose` also rewrites the other tags, and fails on odd ones."""
+    turn = _TURNS.get(orientation(image))
+    return image if turn is None else image.transpose(turn)
 
 
 def upright_size(image: Image.Image) -> Size:
@@ -75,14 +95,23 @@ def check_frame(image: Image.Image, sample: Sample) -> None:
         )
 
 
+def _to_8_bits(image: Image.Image) -> Image.Image:
+    """Pillow would clip a deep picture at 255, which leaves it nearly white."""
+    deep, white = image.convert("F"), 65535
+    if image.format != "PPM" and not image.mode.startswith("I;16"):  # 32 bits have no agreed white
+        brightest: Any = deep.getextrema()[1]
+        white = next((level for level in (1, 255, 65535) if brightest <= level), brightest)
+    grey = deep.point(lambda value: value * (255 / white) + 0.5).convert("L")
+    grey.info = {}
+    return grey
+
+
 def to_rgb(image: Image.Image, *, turn: bool = False) -> Image.Image:
     """Decode to 8-bit RGB without metadata. Transparent parts become white, as viewers show them."""
     if turn:
-        image = ImageOps.exif_transpose(image)
+        image = upright(image)
     if image.mode.startswith("I") or image.mode == "F":
-        # Pillow would clip deep pictures at 255, which leaves them nearly white.
-        factor = 255 if image.mode == "F" else 1 / 257
-        image = image.convert("F").point(lambda value: value * factor + 0.5).convert("L")
+        image = _to_8_bits(image)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     plain = image.convert("RGB")

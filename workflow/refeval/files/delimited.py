@@ -1,6 +1,7 @@
 """CSV and its relatives: finding the delimiter and the header, and reading the rows below it."""
 
 import csv
+import operator
 import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -43,10 +44,15 @@ def _cells(path: Path, lines: list[str], start: int, delimiter: str) -> Iterator
     line = start + 1
     try:
         for cells in reader:
-            yield line, [cell.strip().strip("\x1a") for cell in cells]
+            yield line, [cell.strip("\0\x1a").strip() for cell in cells]
             line = start + reader.line_num + 1
     except csv.Error as error:
         raise UserError(f"{path}, line {line}: a quote is misplaced or left open ({error}).") from None
+
+
+def _repeats(header: list[str], cells: list[str]) -> bool:
+    """Tables joined with `cat` have their header again."""
+    return len(cells) >= len(header) and all(map(operator.eq, header, map(column_name, cells)))
 
 
 def read_delimited(path: Path, known: Collection[str]) -> tuple[str, list[tuple[int, dict[str, str]]]]:
@@ -58,17 +64,19 @@ def read_delimited(path: Path, known: Collection[str]) -> tuple[str, list[tuple[
     for name in known:
         if header.count(name) > 1:
             raise UserError(f"{path}, line {start + 1}: two columns are named {name!r}. Keep one.")
+    while header and not header[-1]:
+        header.pop()
+    blank = dict.fromkeys((name for name in header if name in known), "")  # a row may end early
     rows = []
     for line, cells in cells_by_line:
-        if not any(cells) or (cells[0] and [column_name(cell) for cell in cells] == header):
+        if not any(cells) or _repeats(header, cells):
             continue
         if cells[0].startswith("#") and not any(cells[1:]):
             continue
-        unnamed_tail = len(header) - next((n for n, name in enumerate(reversed(header)) if name), 0)
-        if any(cells[unnamed_tail:]):
+        if any(cells[len(header) :]):
             raise UserError(
                 f"{path}, line {line}: more cells than the header has columns. "
                 f"Put quotes around a cell that holds {delimiter!r}."
             )
-        rows.append((line, dict(zip(header, cells + [""] * len(header), strict=False))))
+        rows.append((line, blank | dict(zip(header, cells, strict=False))))
     return delimiter, rows

@@ -9,13 +9,14 @@ from typing import Any, TypeVar
 import msgspec
 
 from refeval.core import limits
-from refeval.core.errors import UserError
+from refeval.core.errors import UserError, excerpt
 from refeval.files.text import encoding_of, lines_of, well_formed
 
 T = TypeVar("T")
 
 _TOO_DEEP = f"nested deeper than the limit of {limits.NESTING_DEPTH} levels."
 _BETWEEN_VALUES = re.compile(r"[\s,\x1a]*")
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
@@ -24,7 +25,7 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(mapping) < len(pairs):
         for key, value in pairs:
             if mapping[key] != value:
-                raise UserError(f"the key {key!r} is given twice, with different values. Keep one.")
+                raise UserError(f"the key {excerpt(key)} is given twice, with different values. Keep one.")
     return mapping
 
 
@@ -82,10 +83,11 @@ def _values_in(text: str, path: Path, line: int) -> Iterator[tuple[int, Any]]:
             try:
                 value, position = decode_at(text, position)
             except json.JSONDecodeError as error:
-                line += text.count("\n", counted, min(error.pos, len(text.rstrip())))
+                noticed = line + text.count("\n", counted, min(error.pos, len(text.rstrip())))
                 raise UserError(
-                    f"{path}, line {line}: not valid JSON ({error.msg.removesuffix(' at')}). "
-                    "Mend the line, or fetch the file again if it is cut off."
+                    f"{path}, line {line}: not valid JSON ({error.msg.removesuffix(' at')}"
+                    f"{f' on line {noticed}' if noticed > line else ''}). "
+                    "Mend the record, or fetch the file again if it is cut off."
                 ) from None
             except UserError as error:
                 raise UserError(f"{path}, line {line}: {error}") from None
@@ -95,6 +97,16 @@ def _values_in(text: str, path: Path, line: int) -> Iterator[tuple[int, Any]]:
         raise UserError(f"{path}, line {line}: the JSON list never closes; the file is cut off.")
 
 
+def _is_whole_record(line: str) -> bool:
+    if not (line.startswith("{") and line.endswith(("}", "},"))):
+        return False
+    if line.count("{") == line.count("}"):
+        return True
+    # Either a text holds a brace, or an inner object ends here and the outer one goes on.
+    bare = _STRING.sub("", line)
+    return bare.count("{") <= bare.count("}")
+
+
 def json_values(path: Path) -> Iterator[tuple[int, Any]]:
     """The records of JSON Lines, a JSON list or indented JSON, each with its line number."""
     lines = lines_of(path)
@@ -102,7 +114,7 @@ def json_values(path: Path) -> Iterator[tuple[int, Any]]:
         text = line.strip()
         if not text or text.startswith(("#", "//")):
             continue
-        if text.startswith("{") and text.endswith(("}", "},")):
+        if _is_whole_record(text):
             yield from _values_in(text, path, number)  # JSON Lines can be large, so they stream
         else:
             yield from _values_in(line + "".join(lines), path, number)

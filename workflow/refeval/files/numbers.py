@@ -1,5 +1,6 @@
 """Numbers as people and spreadsheets write them."""
 
+import math
 import re
 from collections.abc import Iterable
 
@@ -7,6 +8,9 @@ from refeval.core.errors import UserError, excerpt
 
 _BLANK_GROUPING = re.compile(r"(?<=\d)[ \u00a0\u202f'\u2019](?=\d{3}(?!\d))")
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ",."}
+# The minus sign, and the full-width digits and marks of East Asian keyboards.
+_PLAIN_SIGNS = {0x2212: "-", **{ord(sign) + 0xFEE0: sign for sign in "+,-.0123456789"}}
+_WHOLE_WITH_MARK = re.compile(r"^(\d+)[.,]00?$")
 _OTHER = {",": ".", ".": ","}
 
 
@@ -39,7 +43,7 @@ def to_number(value: object, table_mark: str | None = None) -> float:
 
 
 def _spelled_number(value: str, table_mark: str | None) -> float:
-    text = _BLANK_GROUPING.sub("", value.strip().lstrip("'")).replace("\u2212", "-")
+    text = _BLANK_GROUPING.sub("", value.translate(_PLAIN_SIGNS).strip().lstrip("'"))
     mark = _decimal_mark(text) or table_mark
     if mark is None and "," in text:
         raise UserError(
@@ -55,11 +59,12 @@ def _spelled_number(value: str, table_mark: str | None) -> float:
 
 def to_id(value: object) -> str:
     """An id as text: 7, 7.0 and "7" are one id."""
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if isinstance(value, bool) or not isinstance(value, str | int | float) or not str(value).strip():
+    if isinstance(value, float) and math.isfinite(value):
+        return str(int(value) if value.is_integer() else value)
+    if isinstance(value, bool) or not isinstance(value, str | int) or not str(value).strip():
         raise UserError(f"{excerpt(value)} is not an id; write a number or a text.")
-    return str(value).strip()
+    # pandas and spreadsheets write 7.0 for 7. They write no more zeros, and 1.000 may be a thousand.
+    return _WHOLE_WITH_MARK.sub(r"\1", str(value).translate(_PLAIN_SIGNS).strip())
 
 
 def to_flag(value: object) -> bool:

@@ -1,5 +1,8 @@
 """The one reader for files of rows: JSON Lines, a JSON list, or a delimited table."""
 
+import functools
+import math
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,15 +26,17 @@ class Row:
     path: Path
     line: int
     fields: dict[str, Any]
-    from_table: bool = False
+    number_in_line: int = 1  # a JSON list may stand on one line
     decimal_mark: str | None = None
 
     @property
     def place(self) -> str:
-        return f"{self.path}, line {self.line}"
+        record = f", record {self.number_in_line}" if self.number_in_line > 1 else ""
+        return f"{self.path}, line {self.line}{record}"
 
     def has(self, name: str) -> bool:
-        return self.fields.get(name) not in (None, "")
+        value = self.fields.get(name)
+        return bool(value.strip()) if isinstance(value, str) else value is not None
 
     def required(self, name: str) -> Any:
         if not self.has(name):
@@ -45,7 +50,7 @@ class Row:
 
     def text(self, name: str) -> str:
         value = self.required(name)
-        if isinstance(value, dict | list):
+        if isinstance(value, dict | list) or (isinstance(value, float) and math.isnan(value)):
             raise UserError(f"`{name}` must be text, not {excerpt(value)}.")
         return str(value).strip()
 
@@ -68,22 +73,22 @@ def read_rows(path: Path, columns: Collection[str], numeric: Collection[str] = (
         # Where semicolons part the cells, the comma is taken: `1,234` is a decimal there.
         mark = "," if any("," in fields.get(name, "") for _, fields in rows for name in numeric) else None
     for line, fields in rows:
-        yield Row(path, line, fields, from_table=True, decimal_mark=mark)
+        yield Row(path, line, fields, decimal_mark=mark)
 
 
 def _json_rows(path: Path, columns: Collection[str]) -> Iterator[Row]:
-    names: dict[str, str] = {}
+    folded, per_line = functools.cache(column_name), Counter[int]()
     for line, value in json_values(path):
         for record in _unwrapped(value, columns):
+            per_line[line] += 1
+            row = Row(path, line, {}, per_line[line])
             if not isinstance(record, dict):
-                raise UserError(f"{path}, line {line}: a row must be a JSON object, not {excerpt(record)}.")
-            fields = {
-                names.get(key) or names.setdefault(key, column_name(key)): record[key] for key in record
-            }
-            if len(fields) < len(record):
-                raise UserError(f"{path}, line {line}: two keys differ only in case or spacing. Keep one.")
-            if fields:
-                yield Row(path, line, fields)
+                raise UserError(f"{row.place}: a row must be a JSON object, not {excerpt(record)}.")
+            row.fields = {folded(key): item for key, item in record.items()}
+            if len(row.fields) < len(record):
+                raise UserError(f"{row.place}: two keys differ only in case or spacing. Keep one.")
+            if row.fields:
+                yield row
 
 
 def _unwrapped(value: Any, columns: Collection[str]) -> list[Any]:

@@ -3,6 +3,7 @@
 import base64
 import binascii
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,15 @@ from refeval.core.records import Rle
 from refeval.core.types import Box, Point, Polygon, Size
 from refeval.files.json_values import decode_at
 from refeval.files.numbers import to_number
+from refeval.files.paths import find_file
 from refeval.files.rows import Row
 
 _PYTHON_TO_JSON = str.maketrans("()'", '[]"')
+# Python's `nan`, `inf` and the prefix of bytes. A run-length string has these letters, but no blank.
+_PYTHON_WORDS = re.compile(r"(?<=[\[( -])(?:nan|inf)(?=,|[\])]+(?:,|$))|(?<=: )b(?=')")
+_JSON_WORDS = {"nan": "NaN", "inf": "Infinity", "b": ""}
+_BASE64_STARTS = ("data:image/", "iVBORw0KGgo")
+_LARGEST_LABEL = 63  # a picture that is nowhere brighter holds labels, not shades
 _NULLS = ("", "null", "none", "nan", "na", "n/a")
 
 
@@ -30,7 +37,8 @@ def structured(value: Any) -> Any:
         return None
     if not text.startswith(("[", "{", "(")):
         return text
-    for spelling in (text, text.translate(_PYTHON_TO_JSON).replace("nan", "NaN")):
+    from_python = _PYTHON_WORDS.sub(lambda word: _JSON_WORDS[word[0]], text).translate(_PYTHON_TO_JSON)
+    for spelling in (text, from_python):
         try:
             decoded, end = decode_at(spelling)
         except json.JSONDecodeError:
@@ -71,13 +79,19 @@ def to_points(value: Any) -> tuple[Point, ...]:
     return tuple((x, y) for x, y in lists)
 
 
+def _is_pairs(value: Any) -> bool:
+    is_list = isinstance(value, list) and bool(value)
+    return is_list and all(isinstance(item, list) and len(item) == 2 for item in value)
+
+
 def to_polygons(value: list[Any]) -> tuple[Polygon, ...]:
     """Polygons as COCO has them, or as lists of [x, y] pairs."""
-    if value and isinstance(value[0], list) and value[0] and isinstance(value[0][0], list):
-        return tuple([number for point in to_points(polygon) for number in point] for polygon in value)
-    if value and all(isinstance(item, list) and len(item) == 2 for item in value):
-        return to_polygons([value])
-    return tuple(number_lists(value))
+    if _is_pairs(value):
+        value = [value]
+    flat = [[number for pair in item for number in pair] if _is_pairs(item) else item for item in value]
+    polygons = tuple(number_lists(flat))
+    limits.check_limit(sum(map(len, polygons)) // 2, limits.POLYGON_VERTICES, "vertices in a mask")
+    return polygons
 
 
 def to_rle(value: dict[str, Any]) -> Rle:
@@ -98,22 +112,29 @@ def _whole_numbers(values: Any) -> list[int]:
 
 
 def mask_from_image(image: Image.Image) -> Rle:
-    """Foreground is the opaque part if there is one, else what is brighter than half the maximum."""
+    """Foreground is the opaque part of a cut-out, else any label but 0, else the brighter half."""
     masks.check_size(image.size)
     pixels = np.asarray(image.getchannel("A")) if "A" in image.getbands() else None
-    if pixels is None or pixels.min() == 255:
+    if pixels is None or pixels.min() > 0:
         pixels = np.asarray(image if len(image.getbands()) == 1 else image.convert("RGB"))
         if image.mode == "P":
             grey = np.asarray(image.convert("L"))
             # A black-and-white palette may list white first; any other palette holds labels.
             pixels = grey if np.isin(grey, (0, 255)).all() else pixels > 0
         pixels = pixels.max(axis=2) if pixels.ndim == 3 else pixels
-    return masks.from_array(pixels > pixels.max() / 2)
+    holds_labels = pixels.dtype.kind != "f" and pixels.max() <= _LARGEST_LABEL
+    return masks.from_array(pixels > (0 if holds_labels else pixels.max() / 2))
 
 
 def read_mask_file(source: Path | bytes) -> Rle:
     with images.opened(source) as image:
-        return mask_from_image(image)
+        return mask_from_image(images.upright(image))
+
+
+def mask_file(value: Any, folder: Path) -> Path | None:
+    """The file that a `mask` value names, if it names one."""
+    is_name = isinstance(value, str) and not value.startswith(_BASE64_STARTS)
+    return find_file(value, [folder]) if is_name else None
 
 
 def to_mask(value: Any, folder: Path) -> Rle | tuple[Polygon, ...]:
@@ -124,8 +145,8 @@ def to_mask(value: Any, folder: Path) -> Rle | tuple[Polygon, ...]:
         return to_polygons(value)
     if not isinstance(value, str):
         raise UserError(f"{excerpt(value)} is not a mask; give COCO RLE, polygons or a PNG.")
-    if not value.startswith(("data:image/", "iVBORw0KGgo")):
-        return read_mask_file(folder / value.replace("\\", "/"))
+    if file := mask_file(value, folder):
+        return read_mask_file(file)
     try:
         return read_mask_file(base64.b64decode(value.rpartition(",")[2]))
     except (binascii.Error, ValueError):

@@ -13,7 +13,7 @@ from refeval.core.types import CAPTION_TASKS
 from refeval.files.answers import ANSWER_FIELDS, answer_from_fields, is_finite
 from refeval.files.numbers import to_id
 from refeval.files.rows import Row, read_rows
-from refeval.files.shapes import number_lists, structured
+from refeval.files.shapes import mask_file, number_lists, structured
 from refeval.parsing.peer_logs import is_peer_log, logged_answer
 
 _ID_FIELDS = ("id", "idx", "sent_id", "refexp_index", "question_id", "img_id", "ref_id")
@@ -26,7 +26,10 @@ _ALIASES = {
     "points": ("point",),
     "answer": ("caption",),
 }
-_COLUMNS = (*_ID_FIELDS, *ANSWER_FIELDS, "scores", "absent", "box", "predicted_box", *_NUMERIC)
+_OTHER_NAMES = (*(name for names in _ALIASES.values() for name in names), "extracted_predictions", "steps")
+_COLUMNS = (*_ID_FIELDS, *ANSWER_FIELDS, "scores", "absent", *_NUMERIC, *_OTHER_NAMES)
+# The fields that can answer a task, the best first.
+_FIELDS_OF_TASK = {"bbox_rec": ("boxes",), "point": ("points", "boxes"), "mask": ("mask", "boxes")}
 
 
 @dataclass
@@ -38,7 +41,8 @@ class Imported:
 
 
 def holds_a_peer_log(path: Path) -> bool:
-    return any(is_peer_log(row.fields) for row, _ in zip(read_rows(path, _COLUMNS), range(1), strict=False))
+    first = next(read_rows(path, _COLUMNS), None)
+    return first is not None and is_peer_log(first.fields)
 
 
 def _humanref_fields(value: Any) -> dict[str, Any]:
@@ -58,10 +62,7 @@ def _our_fields(row: Row, task: str) -> dict[str, Any]:
     if "extracted_predictions" in fields:
         return _humanref_fields(fields["extracted_predictions"])
     # An official row may repeat the benchmark's own columns, which are not this task's answer.
-    own = {"bbox_rec": ("boxes",), "point": ("points", "boxes"), "mask": ("mask", "boxes")}.get(
-        task, ("answer",)
-    )
-    for name in own:
+    for name in _FIELDS_OF_TASK.get(task, ("answer",)):
         aliases = [alias for alias in _ALIASES[name] if alias in fields]
         if name in fields or aliases:
             fields.setdefault(name, fields[aliases[0]] if aliases else None)
@@ -72,6 +73,12 @@ def _our_fields(row: Row, task: str) -> dict[str, Any]:
     return fields
 
 
+def _answer(fields: dict[str, Any], folder: Path, imported: Imported) -> Answer:
+    if isinstance(mask := fields.get("mask"), str) and (file := mask_file(structured(mask), folder)):
+        imported.mask_files.add(file)
+    return answer_from_fields(fields, folder)
+
+
 def _answers_in(row: Row, split: Split, imported: Imported) -> Iterator[tuple[str, Answer]]:
     name = next((name for name in _ID_FIELDS if name in row.fields), "id")
     sample_id, folder = to_id(row.required(name)), row.path.parent
@@ -79,12 +86,10 @@ def _answers_in(row: Row, split: Split, imported: Imported) -> Iterator[tuple[st
         if not isinstance(steps := structured(row.fields["steps"]), list):
             raise UserError("`steps` must be a list with a mask for each node of the program.")
         for position, mask in enumerate(steps):
-            yield f"{sample_id}:{position}", answer_from_fields({"mask": mask}, folder)
+            yield f"{sample_id}:{position}", _answer({"mask": mask}, folder, imported)
         return
     fields = _our_fields(row, split.task)
-    if isinstance(fields.get("mask"), str) and fields["mask"].lower().endswith(".png"):
-        imported.mask_files.add(folder / fields["mask"])
-    yield sample_id, answer_from_fields(fields, folder)
+    yield sample_id, _answer(fields, folder, imported)
 
 
 def _logged(row: Row, split: Split, samples: dict[str, Sample]) -> tuple[str, Answer]:
@@ -105,11 +110,10 @@ def _logged(row: Row, split: Split, samples: dict[str, Sample]) -> tuple[str, An
     return logged.position, logged.answer
 
 
-def _canonical(sample_id: str, samples: Collection[str]) -> str:
-    """A spreadsheet may have written the id 7 as 7.0 or 7,0."""
-    whole, mark, fraction = sample_id.replace(",", ".").partition(".")
-    is_whole = mark and whole.isdigit() and not fraction.strip("0")
-    return whole if is_whole and sample_id not in samples else sample_id
+def _other_split(row: Row, split: Split) -> str | None:
+    """The split that the row names, if it is not this one. A program's steps are those of val."""
+    named = str(row.fields["split"]).strip() if row.has("split") else split.name
+    return None if named.casefold() == split.name.casefold() or split.name == "steps" else named
 
 
 def read_predictions(
@@ -119,17 +123,16 @@ def read_predictions(
     by_id, imported = {sample.id: sample for sample in samples}, Imported()
     problems: dict[str, list[str]] = {"repeated": [], "unknown": [], "not finite": [], "other split": []}
     for row in read_rows(path, _COLUMNS, _NUMERIC):
+        if other := _other_split(row, split):
+            problems["other split"].append(other)
+            continue
         with within(row.place):
             pairs = (
                 [_logged(row, split, by_id)]
                 if is_peer_log(row.fields)
                 else list(_answers_in(row, split, imported))
             )
-        if row.fields.get("split") not in (None, "", split.name) and split.name != "steps":
-            problems["other split"].append(str(row.fields["split"]))
-            continue
-        for written_id, answer in pairs:
-            sample_id = _canonical(written_id, by_id)
+        for sample_id, answer in pairs:
             if sample_id not in by_id:
                 problems["unknown"] += [sample_id] * (sample_id not in left_out)
                 continue
@@ -138,14 +141,19 @@ def read_predictions(
                 problems["not finite"].append(f"line {row.line}")
                 answer = Answer()
             imported.answers[sample_id], imported.places[sample_id] = answer, row.place
-    if not imported.answers and (strays := problems["unknown"] or problems["other split"]):
+    if not imported.answers and (problems["unknown"] or problems["other split"]):
         raise UserError(
-            f"{path}: none of its rows belongs to {split} (it has {first_few(strays)}; the "
-            "split's ids are like "
-            f"{first_few(list(by_id))}). Check the benchmark, split, task and source."
+            f"{path}: none of its rows belongs to {split} ({_strays(problems, list(by_id))}). "
+            "Check the benchmark, split, task and source."
         )
     imported.warnings = _warnings(path, split, problems)
     return imported
+
+
+def _strays(problems: dict[str, list[str]], ids: list[str]) -> str:
+    if problems["unknown"]:
+        return f"its ids are like {first_few(problems['unknown'])}, and the split's like {first_few(ids)}"
+    return f"their `split` is {first_few(list(dict.fromkeys(problems['other split'])))}"
 
 
 def _warnings(path: Path, split: Split, problems: dict[str, list[str]]) -> list[str]:
