@@ -26,6 +26,7 @@ properties:
             The served name (openai), a hub name or folder (transformers, detector),
             module:function (python), or whole-image or absent (baseline).
           type: string
+          format: path
           minLength: 1
         family:
           description: >-
@@ -102,6 +103,8 @@ properties:
         extra_body:
           description: Further fields for the body of each request to a server.
           type: object
+          properties:
+            mm_processor_kwargs: {type: object}
         processor:
           description: Options for a local model's processor, such as do_image_splitting or max_pixels.
           type: object
@@ -109,6 +112,7 @@ properties:
           description: Where a local model runs. auto takes CUDA, else MPS, else the CPU.
           type: string
           pattern: "^(auto|cpu|mps|cuda(:[0-9]+)?)$"
+          examples: [auto, cpu, mps, cuda, "cuda:1"]
           default: auto
         dtype:
           description: A local chat model's precision. auto is the checkpoint's own, or float32 on a CPU.
@@ -128,6 +132,7 @@ properties:
         segmenter:
           description: Turns boxes or points into masks. A SAM hub name or folder, or `box` to fill boxes in.
           type: string
+          format: path
           minLength: 1
         files:
           description: The predictions backend's files.
@@ -141,7 +146,7 @@ properties:
               benchmark: {type: string, description: A benchmark's label or name.}
               split: {type: string, description: Needed where the benchmark lists several.}
               task: *task
-              path: {type: string}
+              path: {type: string, format: path}
         series:
           description: The line in the report's history chart that this model is a version of.
           type: string
@@ -151,7 +156,8 @@ properties:
         date:
           description: Its place in the series, as YYYY-MM-DD.
           type: string
-          pattern: "^[0-9]{4}-[0-9]{2}-[0-9]{2}$"
+          format: date
+          examples: ["2026-03-31"]
         published:
           description: The row of the published figures to set beside it. Matched by name where left out.
           type: string
@@ -192,9 +198,12 @@ properties:
         source:
           description: A local file or folder instead of the download. Its layout is recognised.
           type: string
+          format: path
+          minLength: 1
         images:
           description: The pictures' folder, or a mirror's URL, where the source has none.
           type: string
+          format: path
         box_format:
           description: How a custom benchmark writes its boxes.
           type: string
@@ -233,4 +242,5 @@ properties:
   cache:
     description: The folder for downloads and pictures. Projects can share one.
     type: string
+    format: path
     default: resources

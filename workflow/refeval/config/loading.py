@@ -20,6 +20,7 @@ def base_config() -> Path:
 
 def load_config(paths: Sequence[Path], overrides: Mapping[str, Any]) -> dict[str, Any]:
     """The checked values of these files, later ones and then `overrides` replacing whole keys."""
+    overrides = {key.lower(): value for key, value in overrides.items()}
     values: dict[str, Any] = {}
     origins: dict[str, ConfigFile] = {}
     for file in map(ConfigFile, paths):
@@ -30,9 +31,10 @@ def load_config(paths: Sequence[Path], overrides: Mapping[str, Any]) -> dict[str
         Plan(Config.from_mapping(checked))
     except ConfigError as error:
         key = str(error.keys[0]) if error.keys else ""
-        if key in origins and key not in overrides:
-            raise UserError(
-                f"{origins[key].path}, line {origins[key].line_of(error.keys)}: {error}"
-            ) from None
-        raise UserError(f"{'--config' if key else paths[-1]}: {error}") from None
+        place = (
+            f"{origins[key].path}, line {origins[key].line_of(error.keys)}" if key in origins else paths[-1]
+        )
+        raise UserError(f"{'--config' if key in overrides else place}: {error}") from None
+    except (UserError, OSError) as error:
+        raise UserError(f"{paths[-1]}: {error}") from None
     return checked

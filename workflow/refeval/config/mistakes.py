@@ -1,9 +1,18 @@
 """An error that knows which config key it is about."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from refeval.core.errors import UserError
+
+KEY_REMEDY = "Put the key in an environment variable, and that variable's name in `api_key_env`."
+
+
+def names_a_secret(key: str) -> bool:
+    return bool(
+        re.fullmatch(r"(?i).*api[-_ ]?key|(access_|auth_|hf_)?token|key|authorization|(extra_)?headers", key)
+    )
 
 
 class ConfigError(UserError):

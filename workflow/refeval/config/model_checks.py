@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 from refeval.config.entries import ASKED_BACKENDS, CHAT_BACKENDS, ModelEntry
-from refeval.config.mistakes import ConfigError, about
+from refeval.config.mistakes import KEY_REMEDY, ConfigError, about, names_a_secret
 from refeval.config.published import published_models
 from refeval.config.user_function import function_digest
 from refeval.core.errors import UserError, nearest_hint
@@ -57,7 +57,9 @@ def _check_options(entry: ModelEntry) -> None:
         for key in options:
             if key in _SET_BY_REFEVAL and options[key]:
                 raise ConfigError([section, key], "refeval sets this itself. Remove it.")
-            if key in ("timeout", "retries", "extra_body", "api_key"):
+            if names_a_secret(key):
+                raise ConfigError([section, key], f"this would be stored with the results. {KEY_REMEDY}")
+            if key in ("timeout", "retries", "extra_body"):
                 raise ConfigError(
                     [section, key], "this would be sent to the model. Remove it, or move it up."
                 )
@@ -92,7 +94,7 @@ def check_model(entry: ModelEntry) -> None:
     for task in GROUNDING_TASKS:
         if "{expression}" not in (entry.own_prompt(task) or "{expression}"):
             raise ConfigError(["prompt"], "must hold {expression}, where the expression goes.")
-    for task in set(entry.tasks).difference(entry.possible_tasks):
+    for task in sorted(set(entry.tasks).difference(entry.possible_tasks)):
         remedy = "Name a `segmenter`." if task == "mask" else "Remove it."
         raise ConfigError(["tasks"], f"backend {entry.backend} cannot do {task}. {remedy}")
     if entry.backend == "baseline" and entry.model not in ("", *BASELINES):

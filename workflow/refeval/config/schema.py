@@ -1,20 +1,28 @@
 """Checking config values against the schema, with a hint for each mistake."""
 
-import contextlib
 import functools
-import math
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import jsonschema
 import yaml
 
 from refeval.config.locations import SCHEMA
-from refeval.config.mistakes import ConfigError
-from refeval.core.errors import UserError, excerpt, nearest_hint
-from refeval.files.numbers import to_flag, to_number
+from refeval.config.mistakes import KEY_REMEDY, ConfigError, names_a_secret
+from refeval.config.spelling import Schema, as_meant, types_of
+from refeval.core.errors import excerpt, nearest_hint
 
-_TYPE_WORDS = {"array": "a list", "object": "a mapping", "string": "text", "integer": "a whole number"}
+_TYPE_WORDS = {
+    "array": "a list",
+    "object": "a mapping",
+    "string": "text",
+    "integer": "a whole number",
+    "number": "a number",
+    "boolean": "true or false",
+}
+_CONTAINER_WORDS: dict[type, str] = {list: "a list", dict: "a mapping"}
+_BOUND_WORDS = {"minimum": "{} or more", "maximum": "{} or less", "exclusiveMinimum": "more than {}"}
 
 
 @functools.cache
@@ -22,70 +30,69 @@ def config_schema() -> dict[str, Any]:
     return dict(yaml.load(SCHEMA.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
 
 
-def _types(schema: Mapping[str, Any]) -> list[str]:
-    stated = schema.get("type", [])
-    return [stated] if isinstance(stated, str) else list(stated)
+def _homes(key: str, schema: Schema, place: str = "at the top level") -> Iterator[str]:
+    """Where this key is valid."""
+    properties = schema.get("properties", {})
+    if key in properties:
+        yield place
+    for name, inner in properties.items():
+        if name in ("files", "prompt"):
+            continue  # a stray `path` or `bbox` is hardly ever meant for these
+        within = f"in an entry of `{name}`" if "items" in inner else f"under `{name}`"
+        yield from _homes(key, inner.get("items", inner), within)
 
 
-def _coerced_scalar(value: Any, types: list[str]) -> Any:
-    if "null" in types and str(value).lower() in ("null", "none", "~", ""):
-        return None
-    if "string" in types:
-        return value.strip("\ufeff") if isinstance(value, str) else value if value is None else str(value)
-    with contextlib.suppress(UserError):
-        if "boolean" in types:
-            return to_flag(value)
-        if "number" in types or "integer" in types:
-            number = to_number(value)
-            if not math.isfinite(number):
-                return str(value)
-            return value if isinstance(value, int) else int(number) if number.is_integer() else number
-    return value
-
-
-def _coerced(value: Any, schema: Mapping[str, Any]) -> Any:
-    """Take what has one plain meaning: "32" for 32, `Name` for `name`, one word for a list of it."""
-    types = _types(schema)
-    if "array" in types and isinstance(value, str | Mapping):
-        value = [value]
-    if isinstance(value, list | tuple):
-        return [_coerced(item, schema.get("items", {})) for item in value]
-    if not isinstance(value, Mapping):
-        return _coerced_scalar(value, types)
-    known, closed = schema.get("properties", {}), schema.get("additionalProperties") is False
-    result = {}
-    for key, item in value.items():
-        folded = str(key).lower()
-        name = folded if folded in known and folded not in value else str(key)
-        if item is not None or not closed or name not in known:  # an empty key is a key left out
-            result[name] = _coerced(item, known.get(name, {}))
-    return result
-
-
-def _explained(error: jsonschema.ValidationError) -> ConfigError:
-    keys = list(error.absolute_path)
+def _unknown_key(error: jsonschema.ValidationError) -> ConfigError:
     schema: Any = error.schema
     value: Any = error.instance
-    if error.validator == "additionalProperties":
-        unknown = next(key for key in value if key not in schema["properties"])
-        if unknown.lower() in ("api_key", "key", "token"):
-            remedy = "Put the key in an environment variable, and that variable's name in `api_key_env`."
-        else:
-            remedy = nearest_hint(unknown, schema["properties"])
-        return ConfigError([*keys, unknown], f"unknown key. {remedy}")
-    if error.validator == "enum":
-        return ConfigError(keys, f"{excerpt(value)} is not known. {nearest_hint(str(value), schema['enum'])}")
-    if error.validator == "type":
-        wanted = " or ".join(_TYPE_WORDS.get(name, f"a {name}") for name in _types(schema) if name != "null")
-        return ConfigError(keys, f"must be {wanted}, not {excerpt(value)}.")
-    return ConfigError(keys, error.message[:200] + ".")
+    known = schema["properties"]
+    written = next(key for key in value if key not in known)
+    # Without a blank after the colon, YAML takes `api_key:sk-...` for one key.
+    key, colon, _ = re.split(r"([:=]|$)", written, maxsplit=1)
+    if names_a_secret(key):
+        remedy = KEY_REMEDY
+    elif colon:
+        remedy = "Write a colon and a blank between a key and its value."
+    elif key.lower() in known:
+        remedy = f"'{key.lower()}' is there already. Keep one."
+    elif f"{key.lower()}s" not in known and (home := next(_homes(key.lower(), config_schema()), None)):
+        remedy = f"It belongs {home}."
+    else:
+        remedy = nearest_hint(key, known)
+    return ConfigError([*error.absolute_path, key[:60]], f"unknown key. {remedy}")
+
+
+def _problem(error: jsonschema.ValidationError) -> str:
+    schema: Any = error.schema
+    value: Any = error.instance
+    match error.validator:
+        case "type":
+            wanted = " or ".join(_TYPE_WORDS[name] for name in types_of(schema) if name != "null")
+            # A list or a mapping is never quoted, since it may hold a key.
+            found = _CONTAINER_WORDS.get(type(value)) or excerpt(value)
+            return f"must be {wanted}, not {found}."
+        case "enum":
+            return f"{excerpt(value)} is not known. {nearest_hint(str(value), schema['enum'])}"
+        case "required":
+            return f"needs `{next(key for key in schema['required'] if key not in value)}`."
+        case "pattern" | "format":
+            return f"{excerpt(value)} is not valid. Write it like {' or '.join(schema['examples'])}."
+        case "uniqueItems":
+            return "lists one thing twice."
+        case bound if bound in _BOUND_WORDS:
+            return f"must be {_BOUND_WORDS[str(bound)].format(error.validator_value)}, not {excerpt(value)}."
+    return "must not be empty."
 
 
 def validated(values: Mapping[str, Any]) -> dict[str, Any]:
     schema = config_schema()
-    coerced: dict[str, Any] = _coerced(values, schema)
-    errors = list(jsonschema.Draft202012Validator(schema).iter_errors(coerced))
+    meant: dict[str, Any] = as_meant(values, schema)
+    validator = jsonschema.Draft202012Validator(schema, format_checker=jsonschema.FormatChecker(["date"]))
+    errors = list(validator.iter_errors(meant))
+    # A mistyped key also leaves a required one missing; the typo is the news.
+    for error in errors:
+        if error.validator == "additionalProperties":
+            raise _unknown_key(error)
     if errors:
-        # A mistyped key also leaves a required one missing; the typo is the news.
-        raise _explained(min(errors, key=lambda error: error.validator != "additionalProperties"))
-    return coerced
+        raise ConfigError(list(errors[0].absolute_path), _problem(errors[0]))
+    return meant

@@ -9,17 +9,35 @@ import yaml
 
 from refeval.core import limits
 from refeval.core.errors import UserError
-from refeval.files.text import lines_of
+from refeval.files.text import lines_of, well_formed
 
 KeyPath = Sequence[str | int]
 
 # YAML would turn `version: 1.10` into 1.1 and `revision: 0123` into 83.
-_KEPT_AS_WRITTEN = ("name", "label", "model", "revision", "series", "version", "date", "published")
+_KEPT_AS_WRITTEN = (
+    *("name", "label", "model", "revision", "series", "version", "date", "published"),
+    *("benchmark", "split", "splits", "source", "images", "path"),
+)
+_JSON_TAGS = {
+    f"tag:yaml.org,2002:{kind}" for kind in ("map", "seq", "str", "int", "float", "bool", "null", "merge")
+}
+_TEXT_TAG = "tag:yaml.org,2002:str"
+_ENTRY_DEPTHS = (3, 5)  # of a model or a benchmark, and of one of a model's `files`
+# What stands before a line's value. Pasted from a web page, its blanks may be no-break spaces.
+_LEAD = re.compile(r"^[-\s]*(?:[\w-]+:[ \t\xa0]+)?")
+_NOT_A_CONFIG = "a config has keys at its top level, such as `models` and `benchmarks`."
 
 
 def _text_of(path: Path) -> str:
-    lines = (re.sub(r"^[ \t]+", lambda indent: indent[0].expandtabs(2), line) for line in lines_of(path))
-    return "".join(line.rstrip("\r\n\t\x1a") + "\n" for line in lines)
+    """The file as plain YAML, line for line."""
+    lines = (line.rstrip("\r\n\t\x1a") for line in lines_of(path))
+    return "".join(
+        _LEAD.sub(lambda lead: lead[0].replace("\xa0", " ").expandtabs(2), n) + "\n" for n in lines
+    )
+
+
+def _mistake(problem: str, node: yaml.Node) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
 
 
 def _check_nesting(text: str) -> None:
@@ -33,14 +51,32 @@ def _check_nesting(text: str) -> None:
 def _check_keys(node: yaml.MappingNode, depth: int) -> None:
     seen = set()
     for key, value in node.value:
-        if not isinstance(key, yaml.ScalarNode) or key.value in seen:
-            raise yaml.MarkedYAMLError(
-                problem="this key is given twice, or is no word", problem_mark=key.start_mark
-            )
-        seen.add(key.value)
-        is_word = isinstance(value, yaml.ScalarNode) and not value.tag.endswith(":null")
-        if is_word and (value.tag.endswith(":timestamp") or (depth == 3 and key.value in _KEPT_AS_WRITTEN)):
-            value.tag = "tag:yaml.org,2002:str"
+        if not isinstance(key, yaml.ScalarNode):
+            raise _mistake("a key must be a word; put quotes around a text that starts with a brace", key)
+        name = key.value.lower() if depth == 1 else key.value
+        if name in seen:
+            raise _mistake("this key is given twice", key)
+        _check_value(key)
+        seen.add(name)
+        if depth in _ENTRY_DEPTHS and name.lower() in _KEPT_AS_WRITTEN:
+            for word in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                if isinstance(word, yaml.ScalarNode) and not word.tag.endswith(":null"):
+                    word.tag = _TEXT_TAG
+
+
+def _check_value(node: yaml.Node) -> None:
+    """Settings are sent and stored as JSON, so they hold only what JSON can."""
+    if node.tag.endswith(":timestamp"):
+        node.tag = _TEXT_TAG
+    if node.tag not in _JSON_TAGS:
+        raise _mistake("only texts, numbers, lists and mappings are read; put this value in quotes", node)
+    if isinstance(node, yaml.ScalarNode):
+        # JSON spells an emoji as two halves, which PyYAML does not join.
+        node.value = node.value.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+        if "\0" in node.value or well_formed(node.value) != node.value:
+            raise _mistake("a backslash here spells no character; use single quotes", node)
+        if node.tag.endswith(":float") and node.value.lower().endswith((".nan", ".inf")):
+            raise _mistake("a number must be finite", node)
 
 
 def _check_tree(root: yaml.Node) -> None:
@@ -50,7 +86,10 @@ def _check_tree(root: yaml.Node) -> None:
         node, depth = pending.pop()
         count += 1
         limits.check_limit(count, limits.CONFIG_VALUES, "values in a config")
-        limits.check_limit(depth, limits.NESTING_DEPTH + 1, "levels of nesting")
+        limits.check_limit(
+            depth - isinstance(node, yaml.ScalarNode), limits.NESTING_DEPTH, "levels of nesting"
+        )
+        _check_value(node)
         if isinstance(node, yaml.MappingNode):
             _check_keys(node, depth)
             pending += [(value, depth + 1) for _, value in node.value]
@@ -61,23 +100,30 @@ def _check_tree(root: yaml.Node) -> None:
 class ConfigFile:
     def __init__(self, path: Path) -> None:
         self.path = path
-        text = _text_of(path)
+        self.text = _text_of(path)
         try:
-            _check_nesting(text)
-            loader = yaml.SafeLoader(text)
+            _check_nesting(self.text)
+            loader = yaml.SafeLoader(self.text)
             self._root = loader.get_single_node()
             if not isinstance(self._root, yaml.MappingNode):
-                raise UserError("a config has keys at its top level, such as `models` and `benchmarks`.")
+                raise UserError(_NOT_A_CONFIG)
             _check_tree(self._root)
             self.values: dict[str, Any] = loader.construct_document(self._root)
             if not isinstance(self.values, dict):
-                raise UserError("a config has keys at its top level, such as `models` and `benchmarks`.")
+                raise UserError(_NOT_A_CONFIG)
         except yaml.MarkedYAMLError as error:
             # The parser's own text quotes the line, which may hold a key.
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             raise UserError(f"{path}, line {line}: not valid YAML: {error.problem}.") from None
-        except (UserError, yaml.YAMLError, ValueError, LookupError, AttributeError, TypeError) as error:
+        except yaml.reader.ReaderError as error:
+            line = self.text.count("\n", 0, error.position) + 1
+            raise UserError(f"{path}, line {line}: it holds a control character. Remove it.") from None
+        except UserError as error:
             raise UserError(f"{path}: {error}") from None
+        except (ValueError, LookupError, AttributeError, TypeError, OverflowError):
+            raise UserError(
+                f"{path}: a value is not what its tag or its escape says. Check each ! and \\."
+            ) from None
 
     def line_of(self, keys: KeyPath) -> int:
         """The line of the deepest of these keys that the file has."""
@@ -85,7 +131,8 @@ class ConfigFile:
         line = 0
         for key in keys:
             if isinstance(node, yaml.MappingNode):
-                named = [pair for pair in node.value if pair[0].value.lower() == str(key).lower()]
+                named = [pair for pair in node.value if pair[0].value == key]
+                named += [pair for pair in node.value if pair[0].value.lower() == str(key).lower()]
                 if not named:
                     break
                 line, node = named[0][0].start_mark.line, named[0][1]

@@ -1,0 +1,97 @@
+"""The schema, the typed entries, config/README.md and the shipped configs agree."""
+
+import dataclasses
+import re
+from pathlib import Path
+
+import pytest
+import yaml
+
+from refeval.config.catalog import BENCHMARKS
+from refeval.config.entries import BenchmarkEntry, Config, ModelEntry
+from refeval.config.loading import load_config
+from refeval.config.plan import Plan
+from refeval.config.schema import config_schema
+from refeval.core.types import PROTOCOLS, TASKS
+from support.needs import CHECKOUT
+from support.own_files import saved
+
+FOLDER = CHECKOUT / "config"
+README = (FOLDER / "README.md").read_text("utf-8")
+SHIPPED = sorted(path.relative_to(FOLDER).as_posix() for path in FOLDER.rglob("*.yaml"))
+TOP = config_schema()
+MODEL, BENCHMARK = (TOP["properties"][key]["items"] for key in ("models", "benchmarks"))
+
+
+@pytest.mark.parametrize(
+    ("schema", "typed"), [(TOP, Config), (MODEL, ModelEntry), (BENCHMARK, BenchmarkEntry)]
+)
+def test_the_schema_has_the_dataclasses_keys_and_defaults(schema, typed):
+    fields = {field.name: field for field in dataclasses.fields(typed)}
+    assert schema["properties"].keys() == fields.keys()
+    for name, field in fields.items():
+        default = field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
+        assert (default is dataclasses.MISSING) == (name in schema["required"]), name
+        if "default" in schema["properties"][name]:
+            assert schema["properties"][name]["default"] == default, name
+        else:
+            assert default in (dataclasses.MISSING, None, "", (), {}), name
+
+
+@pytest.mark.parametrize(
+    ("schema", "heading"), [(TOP, "Top level"), (MODEL, "Models"), (BENCHMARK, "Benchmarks")]
+)
+def test_the_readme_has_every_key_default_and_choice(schema, heading):
+    section = README.partition(f"## {heading}\n")[2].partition("\n## ")[0]
+    rows = {
+        key: (default.strip(), rest)
+        for key, default, rest in re.findall(r"^\| `(\w+)` \|(.*?)\|(.*)", section, re.M)
+    }
+    assert rows.keys() == schema["properties"].keys()
+    for key, stated in schema["properties"].items():
+        default, meaning = rows[key]
+        assert (default == "required") == (key in schema["required"]), key
+        assert default.startswith("`") == ("default" in stated), key
+        if "default" in stated:
+            assert yaml.safe_load(default.strip("`")) == stated["default"], key
+        assert [word for word in stated.get("enum", ()) if f"`{word}`" not in default + meaning] == []
+
+
+def test_the_schemas_choices_are_the_librarys():
+    keys = BENCHMARK["properties"]
+    assert set(keys["name"]["enum"]) == set(BENCHMARKS)
+    assert (
+        set(keys["tasks"]["items"]["enum"]) == set(MODEL["properties"]["prompt"]["properties"]) == set(TASKS)
+    )
+    assert {*keys["partition"]["enum"], "default"} == {
+        name for b in BENCHMARKS.values() for name in b.partitions
+    }
+    assert set(TOP["properties"]["protocol"]["enum"]) == set(PROTOCOLS)
+
+
+def test_the_readme_lists_the_shipped_configs():
+    assert (
+        sorted(re.findall(r"`((?:papers/)?[\w.+-]+\.yaml)`", README.partition("## Ready configs")[2]))
+        == SHIPPED
+    )
+
+
+def test_the_readmes_example_loads():
+    example = saved("my.yaml", re.search(r"```yaml\n(.*?)```", README, re.S)[1])
+    plan = Plan(Config.from_mapping(load_config([example], {})))
+    assert list(map(str, plan.runs)) == [
+        f"qwen on refcoco {name} bbox_rec" for name in ("val", "testA", "testB")
+    ]
+
+
+@pytest.mark.parametrize("name", SHIPPED)
+def test_a_shipped_config_runs_every_model_and_benchmark(name):
+    written = yaml.safe_load((FOLDER / name).read_bytes())
+    named = [file["path"] for model in written["models"] for file in model.get("files", ())]
+    for path in map(Path, [*named, "data/gseval/GroundingSuite-Eval.jsonl"]):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    plan = Plan(Config.from_mapping(load_config([FOLDER / name], {})))
+    assert plan.notes == []
+    assert {run.model.name for run in plan.runs} == {model["name"] for model in written["models"]}
+    assert {run.split.benchmark for run in plan.runs} == {entry["name"] for entry in written["benchmarks"]}
