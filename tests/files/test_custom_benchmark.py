@@ -51,6 +51,13 @@ def test_points():
     assert scored([CUP] * 3, given, task="point").metrics["Point_ACC"] == pytest.approx(2 / 3)
 
 
+def test_points_on_many_targets_and_none():
+    rows = [NO_BOX | {"boxes": boxes} for boxes in ([BOX, OTHER], [], [])]
+    given = [{"id": n, "points": points} for n, points in enumerate(([[30, 30], [150, 50]], [], [[9, 9]]))]
+    metrics = scored(rows, given, task="point").metrics
+    assert (metrics["N_acc"], metrics["T_acc"]) == (0.5, 1)
+
+
 def test_masks_with_and_without_a_target():
     rows = [NO_BOX | {"mask": [OUTLINE]}, NO_BOX | {"boxes": []}, NO_BOX | {"mask": EMPTY}]
     half = [[20, 10, 40, 10, 40, 50, 20, 50]]

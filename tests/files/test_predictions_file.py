@@ -23,6 +23,8 @@ RIGHT = [{"id": n, "boxes": [[n, 10, 60, 50]]} for n in range(40)]
         ([{"id": 39, "boxes": [[math.nan, 10, 60, 50]]}], 39, "NaN or infinity ('line 40')"),
         ([{"id": 39, "boxes": [[None, 10, 60, 50]]}], 39, "NaN or infinity ('line 40')"),
         ([{"id": 39, "boxes": "[(20, 10, inf, nan)]"}], 39, "NaN or infinity ('line 40')"),
+        ([{"id": 39, "boxes": "NaN"}], 39, "NaN or infinity ('line 40')"),
+        ([{"id": 39, "boxes": math.nan}], 39, "NaN or infinity ('line 40')"),
         ([{"id": 39, "boxes": [BOX], "scores": [math.inf]}], 39, "NaN or infinity ('line 40')"),
         ([{"id": 39, "boxes": [[60, 10, 20, 50]]}], 39, "an inverted box (ids '39')"),
         ([RIGHT[39], {"id": "39", "boxes": [MISS]}], 39, "a repeated id ('39'); the last row"),
@@ -63,6 +65,7 @@ def test_a_file_named_for_another_split_is_warned_of():
     [
         ({"boxes": [BOX], "split": "Test"}, "ok"),
         ({"box": BOX}, "ok"),
+        ({"boxes": "[[ 20.  10.  60.  50. ]\n [1.e+02 2.0e+01 180.5 80 ]]"}, "ok"),
         ({"boxes": [MISS, BOX], "scores": [0.2, 0.9]}, "ok"),
         ({"answer": "[0.1, 0.1, 0.3, 0.5]"}, "ok"),
         ({"answer": [0.1, 0.1, 0.3, 0.5]}, "ok"),

@@ -1,16 +1,19 @@
 """A user's own benchmark, from JSON Lines, a JSON list or a table."""
 
+import functools
 import math
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from refeval.benchmarks.conventions import Convention, WrittenBox, check_boxes
 from refeval.benchmarks.source import Source
 from refeval.core import images, masks
 from refeval.core.errors import UserError, excerpt, first_few, within
 from refeval.core.records import Sample
-from refeval.core.types import CAPTION_TASKS, Box
+from refeval.core.types import CAPTION_TASKS, Box, Size
 from refeval.files.numbers import to_id
 from refeval.files.paths import find_file
 from refeval.files.rows import Row, read_rows
@@ -61,24 +64,24 @@ def _written_boxes(row: Row) -> tuple[Box, ...] | None:
     return corners or boxes
 
 
-def _sample_without_truth(row: Row, sample_id: str, source: Source) -> Sample:
-    name, stated = row.text("image"), source.split.entry.images
+def _picture(source: Source, name: str, size: Size | None) -> Sample:
+    """What the rows of one picture share. The picture need not be there, unless its size is needed."""
+    stated = source.split.entry.images
     path = find_file(name, [Path(stated)] if stated else [source.folder, source.folder / "images", Path()])
-    group = _words(row, "group") if row.has("group") else None
-    sample = Sample(
-        id=sample_id,
-        image=unicodedata.normalize("NFC", name.replace("\\", "/")),
-        path=str(path),
-        size=stated_size(row),
-        upright=True,
-        expression=_words(row, "expression"),
-        # `all` is the whole split's name in the results.
-        groups=() if group is None else ("group:all",) if group == "all" else (group,),
-    )
-    if sample.size and path.is_file():
+    shown = unicodedata.normalize("NFC", name.replace("\\", "/"))
+    sample = Sample(id="", image=shown, path=str(path), size=size, upright=True)
+    if path.is_file():
         with images.opened(path) as image:
             images.check_frame(image, sample)
+            sample.size = images.frame_size(image, sample)
     return sample
+
+
+def _groups(row: Row) -> tuple[str, ...]:
+    if not row.has("group"):
+        return ()
+    group = _words(row, "group")
+    return ("group:all" if group == "all" else group,)  # `all` is the whole split's name in the results
 
 
 def _add_mask(sample: Sample, row: Row, source: Source, convention: Convention) -> None:
@@ -91,7 +94,7 @@ def _add_mask(sample: Sample, row: Row, source: Source, convention: Convention) 
     if isinstance(shape, tuple):
         shape = tuple(convention.polygon_to_pixels(polygon, images.size_of(sample)) for polygon in shape)
         sample.outline = shape if source.task == "seg" else ()
-    elif images.known_size(sample) is None:
+    elif sample.size is None:
         sample.size = masks.size_of(shape)
     sample.mask = mask_at(shape, images.size_of(sample))
     if isinstance(shape, tuple) and shape and not masks.area(sample.mask):
@@ -129,16 +132,18 @@ def read_custom(source: Source) -> Iterator[Sample]:
         )
     convention = Convention(entry.box_format, entry.normalized)
     rows = list(read_rows(path, _COLUMNS, _NUMERIC))
+    picture = functools.cache(functools.partial(_picture, source))
     samples: list[Sample] = []
     written: list[WrittenBox] = []
     first_ids: dict[object, str] = {}
     for row, sample_id in zip(rows, _ids(rows), strict=True):
         with within(row.place):
             boxes = _written_boxes(row)
-            sample = _sample_without_truth(row, sample_id, source)
+            shared = picture(row.text("image"), stated_size(row))
+            sample = replace(shared, id=sample_id, expression=_words(row, "expression"), groups=_groups(row))
             _add_mask(sample, row, source, convention)
             if boxes:
-                size = images.size_of(sample) if entry.normalized else images.known_size(sample)
+                size = images.size_of(sample) if entry.normalized else sample.size
                 written += [WrittenBox(row.place, box, size) for box in boxes]
                 boxes = tuple(convention.to_pixels(box, size) for box in boxes)
             _set_truth(sample, boxes, source.task)

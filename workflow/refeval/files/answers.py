@@ -14,15 +14,21 @@ from refeval.files.shapes import structured, to_boxes, to_mask, to_numbers, to_p
 ANSWER_FIELDS = ("answer", "boxes", "points", "mask")
 
 
+def _shapes(value: Any, length: int) -> Any:
+    """A bare NaN stays one, so that it is warned of as any other is."""
+    is_nan = isinstance(value, str | float) and str(value).strip().lower() == "nan"
+    return [math.nan] * length if is_nan else structured(value)
+
+
 def answer_from_fields(fields: Mapping[str, Any], folder: Path) -> Answer:
     """Null stays None, which is unreadable; an empty list stays empty, which is "nothing there"."""
     if not any(name in fields for name in (*ANSWER_FIELDS, "absent")):
         raise UserError(f"needs one of {', '.join(ANSWER_FIELDS)} (found: {excerpt(list(fields), 120)}).")
     text = fields.get("answer")
     answer = Answer(text=text if text is None or isinstance(text, str) else json.dumps(text))
-    if (boxes := structured(fields.get("boxes"))) is not None:
+    if (boxes := _shapes(fields.get("boxes"), 4)) is not None:
         answer.boxes = to_boxes(boxes)
-    if (points := structured(fields.get("points"))) is not None:
+    if (points := _shapes(fields.get("points"), 2)) is not None:
         answer.points = to_points(points)
     if (scores := structured(fields.get("scores"))) is not None and (shapes := answer.boxes or answer.points):
         answer.scores = tuple(to_numbers(scores if isinstance(scores, list) else [scores]))

@@ -4,6 +4,7 @@ import base64
 import binascii
 import json
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -22,10 +23,19 @@ from refeval.files.rows import Row
 _PYTHON_TO_JSON = str.maketrans("()'", '[]"')
 # Python's `nan`, `inf` and the prefix of bytes. A run-length string has these letters, but no blank.
 _PYTHON_WORDS = re.compile(r"(?<=[\[( -])(?:nan|inf)(?=,|[\])]+(?:,|$))|(?<=: )b(?=')")
+_NUMPY_ARRAY = re.compile(r"[\[\]\s\d.e+-]+")
 _JSON_WORDS = {"nan": "NaN", "inf": "Infinity", "b": ""}
 _BASE64_STARTS = ("data:image/", "iVBORw0KGgo")
 _LARGEST_LABEL = 63  # a picture that is nowhere brighter holds labels, not shades
 _NULLS = ("", "null", "none", "nan", "na", "n/a")
+
+
+def _as_json(text: str) -> Iterator[str]:
+    """The text itself, then as JSON would spell it if it is numpy's or Python's."""
+    yield text
+    if _NUMPY_ARRAY.fullmatch(text):
+        text = re.sub(r"(?<=[^\[\s])\s++(?!\])", ", ", re.sub(r"(?<=\d)\.(?!\d)", "", text))
+    yield _PYTHON_WORDS.sub(lambda word: _JSON_WORDS[word[0]], text).translate(_PYTHON_TO_JSON)
 
 
 def structured(value: Any) -> Any:
@@ -37,8 +47,7 @@ def structured(value: Any) -> Any:
         return None
     if not text.startswith(("[", "{", "(")):
         return text
-    from_python = _PYTHON_WORDS.sub(lambda word: _JSON_WORDS[word[0]], text).translate(_PYTHON_TO_JSON)
-    for spelling in (text, from_python):
+    for spelling in _as_json(text):
         try:
             decoded, end = decode_at(spelling)
         except json.JSONDecodeError:
@@ -58,7 +67,7 @@ def to_numbers(value: Any) -> list[float]:
 def number_lists(value: Any) -> list[list[float]]:
     """A list of lists of numbers. One bare list counts as one, and `[[]]` as none."""
     if not isinstance(value, list | tuple):
-        raise UserError(f"{excerpt(value)} is not a list.")
+        raise UserError(f"{excerpt(value)} is not a list. Write it in square brackets.")
     if value and not isinstance(value[0], list | tuple):
         return [to_numbers(value)]
     limits.check_limit(len(value), limits.SHAPES_PER_ANSWER, "shapes in a row")
