@@ -32,6 +32,14 @@ def truth_box(xywh: Sequence[float]) -> Box:
     return geometry.from_xywh(*xywh)
 
 
+def finite_boxes(boxes: Sequence[Box]) -> tuple[Box, ...]:
+    """For sources that write corners. JSON as Python writes it may hold NaN."""
+    for box in boxes:
+        if not all(map(math.isfinite, box)):
+            raise UserError(f"the box {list(box)} is not four finite numbers.")
+    return tuple(boxes)
+
+
 def truth_mask(segmentation: Any, size: Size) -> Rle:
     if not segmentation:
         raise UserError("the object has no segmentation.")

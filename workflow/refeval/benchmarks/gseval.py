@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from refeval.benchmarks.coco import finite_boxes
 from refeval.benchmarks.source import Source
 from refeval.core import masks
 from refeval.core.errors import within
@@ -31,13 +32,14 @@ def read_gseval(source: Source) -> Iterator[Sample]:
     for line in read_rows(source.files[0], _Row.__struct_fields__):
         with within(line.place):
             row = convert(line.fields, _Row)
+            boxes = finite_boxes([row.box])
             mask = to_rle(row.segmentation)
         yield Sample(
             id=str(row.idx),
             image=row.image_path.rpartition("/")[2],
             size=masks.size_of(mask),
             expression=row.caption,
-            boxes=(row.box,),
+            boxes=boxes,
             mask=mask if source.task == "mask" else None,
             groups=(_CLASSES[row.class_id],),
         )

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from refeval.benchmarks.coco import finite_boxes
 from refeval.benchmarks.source import Source
 from refeval.core import masks
 from refeval.core.errors import UserError, within
@@ -35,7 +36,7 @@ def _sample(row: _Row, task: str) -> Sample:
         id=str(row.id),
         image=row.image_name,
         expression=row.referring,
-        candidates=row.candidate_boxes,
+        candidates=finite_boxes(row.candidate_boxes),
         absent=row.domain == "rejection",
         groups=(row.domain, row.sub_domain),
     )
@@ -46,7 +47,7 @@ def _sample(row: _Row, task: str) -> Sample:
         raise UserError("only a row of the domain `rejection` may have no `answer_boxes`.")
     if task == "point" and len(shapes) != len(row.answer_boxes):
         raise UserError(f"{len(row.answer_boxes)} answer boxes but {len(shapes)} `answer_segmentations`.")
-    sample.boxes = row.answer_boxes
+    sample.boxes = finite_boxes(row.answer_boxes)
     sample.groups += (_people_group(len(row.answer_boxes)),)
     if shapes:
         sample.size = masks.size_of(to_rle(shapes[0]))

@@ -53,8 +53,17 @@ def _locate(split: Split, download: Download | None) -> Located:
     return locate(Path(split.entry.source or ""), split.benchmark, split.name, split.entry.partition)
 
 
+def _origin(source: Source) -> object:
+    """What to name in a message about the rows as a whole."""
+    if not source.files:
+        return source.split.benchmark
+    first = source.files[0]
+    has_shards = first.suffix == ".parquet" or source.split.benchmark.startswith("screenspot")
+    return first.parent if has_shards and source.files[1:] else first
+
+
 def _check_ids(samples: list[Sample], source: Source) -> None:
-    origin = source.files[0] if source.files else source.split.benchmark
+    origin = _origin(source)
     if not samples:
         raise UserError(f"{origin}: it holds no sample of {source.split}. Check `source` and `splits`.")
     if repeated := [key for key, count in Counter(sample.id for sample in samples).items() if count > 1]:
@@ -70,8 +79,8 @@ def _is_short(expressions: list[Sample], source: Source, *, must_match: bool) ->
     for unit, expected, actual in zip(Known._fields, known, found, strict=True):
         if expected is None or actual is None or actual == expected:
             continue
-        problem = f"{source.files[0]} holds {actual:,} {unit}, but the split {split.name} has {expected:,}"
-        if must_match:
+        problem = f"{_origin(source)} holds {actual:,} {unit}, but the split {split.name} has {expected:,}"
+        if must_match and not split.entry.facts.counts_are_estimates:
             raise UserError(f"{problem}. Delete the download and run again, or name a copy in `source`.")
         verdict = "so the scores are partial" if actual < expected else "so it is not that split"
         source.warnings.append(f"{problem}, {verdict}.")
@@ -98,7 +107,7 @@ def prepare_split(split: Split, download: Download | None = None, *, keep_pictur
     whole = one_per_object(expressions) if split.task in CAPTION_TASKS else expressions
     samples = limited(whole, split)
     if located.layout not in _OWN_PICTURES:
-        add_picture_paths(samples, source, download.images_url if download else None)
+        add_picture_paths(samples, source)
 
     known_size = split.entry.facts.known_size(split.partition, split.name, split.task)
     if source.expressions_seen not in (None, len(whole)):

@@ -50,6 +50,7 @@ def read_refcocom(source: Source) -> Iterator[Sample]:
             raise UserError(f"{path}: the mask is missing. Unpack the whole of RefCOCOm's zip.")
         source.also_read.add(path)
         mask = read_mask_file(path)
+        groups = ("object and part", *(["part only"] if str(segment.segment_id) in parts else []))
         for sentence in segment.texts:
             yield Sample(
                 id=str(next(ids)),
@@ -58,7 +59,5 @@ def read_refcocom(source: Source) -> Iterator[Sample]:
                 expression=sentence.sent,
                 object_id=str(segment.segment_id),
                 mask=mask,
-                groups=("object and part", "part only")
-                if str(segment.segment_id) in parts
-                else ("object and part",),
+                groups=groups,
             )

@@ -3,7 +3,7 @@
 import pickle
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple, NoReturn
+from typing import Annotated, NamedTuple, NoReturn
 
 import msgspec
 from msgspec import Struct
@@ -15,6 +15,8 @@ from refeval.core.errors import UserError, within
 from refeval.core.records import Sample
 from refeval.core.types import Size
 from refeval.files.json_values import convert, read_document
+
+_Side = Annotated[int, msgspec.Meta(gt=0)]
 
 
 class _Ref(Struct):
@@ -28,8 +30,8 @@ class _Ref(Struct):
 class _Image(Struct):
     id: int
     file_name: str
-    width: int
-    height: int
+    width: _Side
+    height: _Side
 
 
 class _Annotation(Struct):

@@ -22,6 +22,7 @@ class Benchmark:
     citation: str
     many: tuple[str, ...] = ()  # the tasks on which any number of targets may be right
     extra_splits: tuple[str, ...] = ()  # run only when named, and only as `mask`
+    counts_are_estimates: bool = False  # nobody counted the real files, so a download may differ
 
     @property
     def papers_partition(self) -> str:
@@ -95,6 +96,7 @@ BENCHMARKS = {
         "Liu et al. 2019, CLEVR-Ref+, arXiv 1901.00850.",
         many=("mask",),
         extra_splits=("false-premise", "steps"),
+        counts_are_estimates=True,
     ),
     "screenspot": Benchmark(
         "ScreenSpot",

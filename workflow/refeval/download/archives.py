@@ -1,7 +1,9 @@
 """Unpacking zip archives inside their own folder."""
 
+import contextlib
 import shutil
 import stat
+import unicodedata
 import zipfile
 import zlib
 from fnmatch import fnmatch
@@ -11,31 +13,54 @@ from refeval.core.errors import UserError
 from refeval.core.progress import tracked
 from refeval.files.atomic import replacing
 
+_NAME_IS_UTF8 = 0x800
+
 
 def check_zip(archive: Path) -> None:
     if not zipfile.is_zipfile(archive):
         raise UserError("it is not a whole zip archive")
 
 
-def unpack(archive: Path, folder: Path, pattern: str = "*") -> None:
-    """Unpack the members whose names match. Each appears whole, so a second call goes on from the first."""
+def _name_of(member: zipfile.ZipInfo) -> str:
+    """HumanRef's archive has UTF-8 names without the flag that says so, which zipfile reads as CP437."""
+    name = member.filename
+    if not member.flag_bits & _NAME_IS_UTF8:
+        with contextlib.suppress(UnicodeError):
+            name = name.encode("cp437").decode("utf-8")
+    return unicodedata.normalize("NFC", name)
+
+
+def _targets(
+    archive: Path, zipped: zipfile.ZipFile, folder: Path, *, flat: bool
+) -> dict[zipfile.ZipInfo, Path]:
+    """Where each file goes. All are checked before any is written."""
+    root, targets = folder.resolve(), {}
+    for member in zipped.infolist():
+        if member.is_dir():
+            continue
+        name = _name_of(member)
+        target = (root / (Path(name).name if flat else name)).resolve()
+        if stat.S_ISLNK(member.external_attr >> 16) or root not in target.parents:
+            raise UserError(f"{archive}: its member {name!r} points outside the archive's folder.")
+        targets[member] = target
+    return targets
+
+
+def unpack(archive: Path, folder: Path, pattern: str = "*", *, flat: bool = False) -> None:
+    """Unpack the members whose names match; if `flat`, without their folders.
+
+    Each appears whole, so a second call goes on from the first.
+    """
     try:
         with zipfile.ZipFile(archive) as zipped:
-            members = [member for member in zipped.infolist() if not member.is_dir()]
-            _check_members(archive, members, folder)
-            for member in tracked([m for m in members if fnmatch(m.filename, pattern)], archive.name):
-                target = folder / member.filename
-                if not target.exists():
-                    with replacing(target) as part, zipped.open(member) as source, part.open("wb") as file:
-                        shutil.copyfileobj(source, file)
-    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+            targets = _targets(archive, zipped, folder, flat=flat)
+            for member in tracked([m for m in targets if fnmatch(m.filename, pattern)], archive.name):
+                if not targets[member].exists():
+                    with (
+                        replacing(targets[member]) as part,
+                        zipped.open(member) as content,
+                        part.open("wb") as file,
+                    ):
+                        shutil.copyfileobj(content, file)
+    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
         raise UserError(f"{archive}: the archive is damaged ({error}). Delete it and run again.") from None
-
-
-def _check_members(archive: Path, members: list[zipfile.ZipInfo], folder: Path) -> None:
-    root = folder.resolve()
-    for member in members:
-        if stat.S_ISLNK(member.external_attr >> 16) or not (root / member.filename).resolve().is_relative_to(
-            root
-        ):
-            raise UserError(f"{archive}: its member {member.filename!r} points outside the archive's folder.")

@@ -1,5 +1,6 @@
 """Downloads that resume, are checked, and never leave a part that passes for the whole."""
 
+import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,7 +14,8 @@ from refeval.core.digests import file_digest
 from refeval.core.errors import UserError
 from refeval.core.progress import progress
 
-_ATTEMPTS = 5
+_ATTEMPTS = 5  # in a row that bring nothing new
+_FIRST_WAIT = 0.25  # seconds; it doubles with each
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,7 @@ class RemoteFile:
     url: str
     size: int | None = None
     sha256: str | None = None
+    git_blob: str | None = None  # the only digest that the hub states for a small file
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
 
 
@@ -28,18 +31,24 @@ class _TransientError(Exception):
     pass
 
 
+def _size_of(part: Path) -> int:
+    return part.stat().st_size if part.exists() else 0
+
+
 def _continue_download(remote: RemoteFile, part: Path) -> None:
-    offset = part.stat().st_size if part.exists() else 0
+    offset = _size_of(part)
     headers = {**remote.headers, "Accept-Encoding": "identity"}
     if offset:
         headers["Range"] = f"bytes={offset}-"
     with requests.get(remote.url, headers=headers, stream=True, timeout=(10, 60)) as response:
         status = response.status_code
-        if status == 416 and response.headers.get("Content-Range") == f"bytes */{offset}":
+        sent_range = response.headers.get("Content-Range", "")
+        if status == 416 and sent_range == f"bytes */{offset}":
             return
-        if status == 416:
-            part.unlink()
-        if status in (408, 416, 429) or status >= 500:
+        if status == 416 or (status == 206 and not sent_range.startswith(f"bytes {offset}-")):
+            part.unlink(missing_ok=True)
+            raise _TransientError("the server cannot go on from where the download stopped")
+        if status in (408, 429) or status >= 500:
             raise _TransientError(f"HTTP {status}")
         if status not in (200, 206):
             raise UserError(
@@ -53,12 +62,42 @@ def _continue_download(remote: RemoteFile, part: Path) -> None:
                 bar.update(file.write(chunk))
 
 
+def _download(remote: RemoteFile, part: Path) -> None:
+    """Try for as long as the part grows: a download of many gigabytes may break often."""
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type((_TransientError, requests.RequestException)),
+        stop=tenacity.stop_after_attempt(_ATTEMPTS),
+        wait=tenacity.wait_exponential(_FIRST_WAIT),
+        reraise=True,
+    )
+
+    def get_further(reached: int) -> bool:
+        """Whether the download has ended."""
+        try:
+            _continue_download(remote, part)
+        except requests.RequestException:
+            if _size_of(part) <= reached:
+                raise
+            return False
+        return True
+
+    while not retrying(get_further, _size_of(part)):
+        pass
+
+
+def _git_blob(path: Path) -> str:
+    content = path.read_bytes()
+    return hashlib.sha1(b"blob %d\0" % len(content) + content, usedforsecurity=False).hexdigest()
+
+
 def _verify(remote: RemoteFile, part: Path, check: Callable[[Path], object] | None) -> None:
     size = part.stat().st_size
     if remote.size is not None and size != remote.size:
         raise UserError(f"it has {size:,} bytes where {remote.size:,} are expected")
     if remote.sha256 and file_digest(part) != remote.sha256:
         raise UserError("its SHA-256 is not the expected one")
+    if remote.git_blob and _git_blob(part) != remote.git_blob:
+        raise UserError("its git digest is not the expected one")
     if check:
         check(part)
 
@@ -69,16 +108,10 @@ def fetch(remote: RemoteFile, target: Path, check: Callable[[Path], object] | No
         return target
     target.parent.mkdir(parents=True, exist_ok=True)
     part, lock = (target.with_name(target.name + ending) for ending in (".part", ".lock"))
-    retrying = tenacity.Retrying(
-        retry=tenacity.retry_if_exception_type((_TransientError, requests.RequestException)),
-        stop=tenacity.stop_after_attempt(_ATTEMPTS),
-        wait=tenacity.wait_exponential(0.25),
-        reraise=True,
-    )
     with FileLock(lock):  # projects may share the cache
         if not target.exists():
             try:
-                retrying(_continue_download, remote, part)
+                _download(remote, part)
             except (_TransientError, requests.RequestException) as error:
                 cause = error if isinstance(error, _TransientError) else type(error).__name__
                 raise UserError(
@@ -89,7 +122,8 @@ def fetch(remote: RemoteFile, target: Path, check: Callable[[Path], object] | No
                 _verify(remote, part, check)
             except UserError as error:
                 part.unlink()
-                raise UserError(f"{remote.url} arrived damaged: {error}. Run again to start over.") from None
+                cause = str(error).removeprefix(f"{part}: ").partition(". ")[0].rstrip(".")
+                raise UserError(f"{remote.url} arrived damaged: {cause}. Run again to start over.") from None
             part.replace(target)
         lock.unlink(missing_ok=True)  # whoever still waits for it will find the target
     return target

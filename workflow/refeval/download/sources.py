@@ -1,8 +1,7 @@
-"""Where each benchmark comes from. docs/benchmarks.md says which of these were tried live."""
+"""Where each benchmark comes from. Each commit is one that other people's loaders state."""
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from refeval.config.layouts import jxu124_split
 from refeval.config.splits import Split
@@ -10,9 +9,7 @@ from refeval.core.errors import UserError
 from refeval.core.summaries import Download
 from refeval.download.archives import check_zip, unpack
 from refeval.download.http import RemoteFile, fetch
-
-if TYPE_CHECKING:
-    from refeval.download.hub import HubDataset
+from refeval.download.hub import HubDataset
 
 JXU124 = ("jxu124/refcoco-benchmark", "2f2f892835bbf44b4db81f1c4ad6d46a3e9e4359")
 LMMS_LAB = {
@@ -21,7 +18,7 @@ LMMS_LAB = {
     "refcocog": ("lmms-lab-encoder/RefCOCOg", "93af55545967808285637a67431e4971a6f9fd49"),
 }
 GREFCOCO = ("FudanCVL/gRefCOCO", "81eede59b3ac070049f597d023c0ff08d1fb80e9")
-HUMANREF = ("IDEA-Research/HumanRef", "main")  # no commit is published; the first fetch pins one
+HUMANREF = ("IDEA-Research/HumanRef", "9a7b1c1e80ecfa777e2e5af1082120b2f34f31e6")
 SCREENSPOT_V2 = ("OS-Copilot/ScreenSpot-v2", "5efbb1f1b5463a575f2eb7bc30fe29e49c15f93c")
 REFCOCOG_ZIP = RemoteFile(
     "https://web.archive.org/web/20220413012904/"
@@ -29,7 +26,8 @@ REFCOCOG_ZIP = RemoteFile(
     size=56_712_951,
 )
 GSEVAL = RemoteFile(
-    "https://raw.githubusercontent.com/hustvl/GroundingSuite/ff3ea305/GroundingSuite-Eval.jsonl",
+    "https://raw.githubusercontent.com/hustvl/GroundingSuite/"
+    "6bb6cde14087e79c740722e82821a0c832fb47b7/GroundingSuite-Eval.jsonl",
     size=4_155_144,
     sha256="e14630a6272cbf6bfdef6704cec43150ba8af979fc00284ff1ce7ab4e55847ea",
 )
@@ -48,17 +46,20 @@ _BY_HAND = {
 }
 
 
-def _hub(source: tuple[str, str], split: Split, *patterns: str) -> "HubDataset":
-    from refeval.download.hub import HubDataset  # `datasets` takes a second to import
-
+def _from_hub(source: tuple[str, str], split: Split, *patterns: str) -> Download:
     dataset = HubDataset(*source, split.cache)
     for pattern in patterns:
         dataset.fetch(pattern)
-    return dataset
+    return dataset.download
 
 
-def _from_hub(dataset: "HubDataset", images_url: str | None = None) -> Download:
-    return Download(str(dataset.folder), f"{dataset.repository}@{dataset.commit}", images_url)
+def _with_zipped_pictures(source: tuple[str, str], split: Split, rows: str, pictures: str) -> Download:
+    """The pictures go into one folder, named as the archive is, whatever folders it has."""
+    dataset = HubDataset(*source, split.cache)
+    dataset.fetch(rows)
+    archive = dataset.fetch(pictures)[0]
+    unpack(archive, archive.with_suffix(""), flat=True)
+    return dataset.download
 
 
 def _from_zip(remote: RemoteFile, split: Split, pattern: str) -> Download:
@@ -71,27 +72,13 @@ def _refcoco(split: Split) -> Download:
     if split.partition == "google":
         return _from_zip(REFCOCOG_ZIP, split, "*")
     if split.partition == "lmms-lab":
-        return _from_hub(_hub(LMMS_LAB[split.benchmark], split, f"data/{split.name}-*.parquet"))
+        return _from_hub(LMMS_LAB[split.benchmark], split, f"data/{split.name}-*.parquet")
     name = jxu124_split(split.benchmark, split.partition, split.name)
-    return _from_hub(_hub(JXU124, split, f"data/{name}-*.parquet"))
+    return _from_hub(JXU124, split, f"data/{name}-*.parquet")
 
 
 def _gseval(split: Split) -> Download:
     return Download(str(fetch(GSEVAL, split.cache / "datasets/gseval/GroundingSuite-Eval.jsonl")), GSEVAL.url)
-
-
-def _humanref(split: Split) -> Download:
-    dataset = _hub(HUMANREF, split, "annotations.jsonl")
-    archives = dataset.fetch("images*.zip", optional=True)
-    for archive in archives:
-        unpack(archive, dataset.folder)
-    return _from_hub(dataset, None if archives else dataset.url_of("images"))
-
-
-def _screenspot_v2(split: Split) -> Download:
-    dataset = _hub(SCREENSPOT_V2, split, "screenspot_*_v2.json")
-    unpack(dataset.fetch("screenspotv2_image.zip")[0], dataset.folder)
-    return _from_hub(dataset)
 
 
 def _by_hand(split: Split) -> Download:
@@ -107,11 +94,13 @@ def _by_hand(split: Split) -> Download:
 _SOURCES: dict[str, Callable[[Split], Download]] = {
     **dict.fromkeys(LMMS_LAB, _refcoco),
     **dict.fromkeys(_BY_HAND, _by_hand),
-    "grefcoco": lambda split: _from_hub(_hub(GREFCOCO, split, "grefs(unc).json", "instances.json")),
+    "grefcoco": lambda split: _from_hub(GREFCOCO, split, "grefs(unc).json", "instances.json"),
     "gseval": _gseval,
-    "humanref": _humanref,
+    "humanref": lambda split: _with_zipped_pictures(HUMANREF, split, "annotations.jsonl", "images.zip"),
     "clevr-ref+": lambda split: _from_zip(CLEVR_ZIP, split, "*_val_*"),
-    "screenspot-v2": _screenspot_v2,
+    "screenspot-v2": lambda split: _with_zipped_pictures(
+        SCREENSPOT_V2, split, "screenspot_*_v2.json", "screenspotv2_image.zip"
+    ),
 }
 
 

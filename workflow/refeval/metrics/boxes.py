@@ -1,5 +1,6 @@
 """One box, or one point, against one true box."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -21,6 +22,7 @@ from refeval.metrics.measurement import (
 )
 
 _THRESHOLDS = (0.1, 0.3, 0.5, 0.7, 0.9)
+_NOWHERE = (math.nan, math.nan)
 
 
 def chosen_box(prediction: Prediction) -> Box | None:
@@ -31,13 +33,20 @@ def chosen_box(prediction: Prediction) -> Box | None:
     return None if geometry.is_inverted(box) else box
 
 
+def scored_points(prediction: Prediction) -> Sequence[Point]:
+    """The points as they count. The centre of an inverted box is still a guess, but lies nowhere."""
+    if len(prediction.boxes) != len(prediction.points):
+        return prediction.points
+    pairs = zip(prediction.boxes, prediction.points, strict=True)
+    return [_NOWHERE if geometry.is_inverted(box) else point for box, point in pairs]
+
+
 def chosen_point(prediction: Prediction) -> Point | None:
     if prediction.status != "ok" or not prediction.points:
         return None
     scores = prediction.scores if len(prediction.scores) == len(prediction.points) else ()
-    place = scores.index(max(scores)) if scores else 0
-    is_centre = len(prediction.boxes) == len(prediction.points)
-    return None if is_centre and geometry.is_inverted(prediction.boxes[place]) else prediction.points[place]
+    point = scored_points(prediction)[scores.index(max(scores)) if scores else 0]
+    return None if point is _NOWHERE else point
 
 
 def _picks_target(sample: Sample, box: Box | None) -> bool:
@@ -98,7 +107,7 @@ def _points_hit(sample: Sample, prediction: Prediction, *, many: bool) -> bool:
     if point is None or not many:
         return point is not None and geometry.contains(sample.boxes[0], point)
     inside = np.array(
-        [[geometry.contains(box, point) for box in sample.boxes] for point in prediction.points]
+        [[geometry.contains(box, point) for box in sample.boxes] for point in scored_points(prediction)]
     )
     return len(prediction.points) == len(sample.boxes) and bool(
         inside.any(axis=0).all() and inside.any(axis=1).all()

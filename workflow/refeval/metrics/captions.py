@@ -68,10 +68,8 @@ def measure_captions(
     captions = list(islice(tokenized, len(samples)))
     references = [list(islice(tokenized, len(sample.references))) for sample in samples]
 
-    everyone, bleu_terms = (
-        np.ones(len(samples), bool),
-        np.array(list(map(_bleu_terms, captions, references)), float),
-    )
+    everyone = np.ones(len(samples), bool)
+    bleu_terms = np.array(list(map(_bleu_terms, captions, references)), float)
     rouge = [
         Rouge().calc_score([caption], texts) if caption else 0.0
         for caption, texts in zip(captions, references, strict=True)
@@ -83,13 +81,15 @@ def measure_captions(
         ),
         Metric("METEOR", _meteor_terms(captions, references), everyone, _meteor),
         mean("ROUGE_L", rouge),
-        mean("CIDEr", _cider(captions, references)),
+        mean("CIDEr", _cider(captions, references), is_share=False),
     ]
     notes = ["CIDEr's groups and intervals keep the whole split's document frequencies."]
     if rules.protocol == "evalscope":
         alone = {metric.name: metric.combine(metric.terms) for metric in metrics}
         alone["CIDEr"] = np.concatenate([_cider([c], [r]) for c, r in zip(captions, references, strict=True)])
-        metrics += [mean(f"{name}_sample_mean", values) for name, values in alone.items()]
+        metrics += [
+            mean(f"{name}_sample_mean", values, is_share=name != "CIDEr") for name, values in alone.items()
+        ]
         notes.append("EvalScope scores each caption alone (_sample_mean), where CIDEr is 0 by construction.")
     outcomes = ["captioned" if prediction.status == "ok" else prediction.status for prediction in predictions]
     return Measurement(metrics, "CIDEr", outcomes, notes=notes)

@@ -23,7 +23,7 @@ _SECONDS_A_LINE = 0.2
 
 def _through_java(name: str, arguments: Sequence[str], lines: Sequence[str]) -> list[str]:
     command = ["java", "-Dfile.encoding=UTF-8", "-Duser.language=en", "-Duser.country=US", *arguments]
-    given = "".join(line + "\n" for line in lines).encode()
+    given = "".join(line + "\n" for line in lines).encode(errors="replace")
     limit = _SECONDS_TO_START + _SECONDS_A_LINE * len(lines)
     try:
         done = subprocess.run(command, input=given, capture_output=True, timeout=limit, check=False)

@@ -42,7 +42,8 @@ def _overlaps(samples: Sequence[Sample], predictions: Sequence[Prediction]) -> t
 
 def measure_masks(samples: Sequence[Sample], predictions: Sequence[Prediction], rules: Rules) -> Measurement:
     shared, union, overlaps = _overlaps(samples, predictions)
-    has_target, counted = ~absent(samples), np.ones(len(samples), bool)
+    has_target = ~absent(samples)
+    counted = np.ones(len(samples), bool)
     if rules.benchmark == "gseval" and rules.official:
         counted = has_status(predictions, "ok", "abstained")  # the authors drop what they cannot decode
     metrics = [ratio("cIoU", shared, union, counted), mean("gIoU", overlaps, counted)]
@@ -59,7 +60,7 @@ def measure_false_premise(
 ) -> Measurement:
     _, foreground, _ = _overlaps(samples, predictions)
     is_blank = has_status(predictions, "ok", "abstained") & (foreground == 0)
-    metrics = [mean("N_acc", is_blank), mean("Foreground_pixels", foreground, foreground > 0)]
+    metrics = [mean("N_acc", is_blank), mean("Foreground_pixels", foreground, foreground > 0, is_share=False)]
     outcomes = np.where(is_blank, "hit", outcomes_of(samples, predictions, is_blank)).tolist()
     return Measurement(metrics, "N_acc", outcomes)
 
@@ -75,7 +76,7 @@ def measure_steps(samples: Sequence[Sample], predictions: Sequence[Prediction], 
     metrics = [
         mean("IoU_before", before, has_inputs),
         mean("IoU_after", after),
-        mean("IoU_change", after - before, has_inputs),
+        mean("IoU_change", after - before, has_inputs, is_share=False),
         ratio("cIoU", shared, union),
     ]
     return Measurement(metrics, "IoU_after", outcomes_of(samples, predictions, after >= 0.5, after))

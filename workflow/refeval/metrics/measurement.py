@@ -4,7 +4,7 @@ Groups, intervals and paired tests all follow from that, so no family computes t
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -46,6 +46,7 @@ class Metric:
     counted: Flags  # the samples that it speaks of
     combine: Callable[[Floats], Floats] = quotient  # from sums of terms, along the last axis
     whole_split_only: bool = False
+    is_share: bool = True  # it lies between 0 and 1
 
     @property
     def value(self) -> float:
@@ -57,8 +58,8 @@ def ratio(name: str, numerators: ArrayLike, denominators: ArrayLike, where: Arra
     return Metric(name, np.stack([above * counted, below * counted], axis=1).astype(float), counted)
 
 
-def mean(name: str, values: ArrayLike, where: ArrayLike = True) -> Metric:
-    return ratio(name, values, 1, where)
+def mean(name: str, values: ArrayLike, where: ArrayLike = True, *, is_share: bool = True) -> Metric:
+    return replace(ratio(name, values, 1, where), is_share=is_share)
 
 
 @dataclass(frozen=True)

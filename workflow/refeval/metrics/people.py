@@ -7,6 +7,7 @@ import numpy as np
 from refeval.core import geometry, masks
 from refeval.core.records import Prediction, Sample
 from refeval.metrics.box_sets import worst_overlap
+from refeval.metrics.boxes import scored_points
 from refeval.metrics.measurement import Floats, Measurement, Rules, absent, has_status, mean, outcomes_of
 
 # As the authors make them: from 0.6 up, each lies a hair above its nominal value.
@@ -40,10 +41,8 @@ def _per_threshold(sample: Sample, prediction: Prediction, rules: Rules) -> Floa
         # The authors' script gives no points at all a precision of 1.
         return np.array([[is_point and rules.official, 0, 0]], float)
     if is_point:
-        fits = [
-            [float(inside) for inside in masks.covers(mask, prediction.points)]
-            for mask in sample.target_masks
-        ]
+        points = scored_points(prediction)
+        fits = [[float(inside) for inside in masks.covers(mask, points)] for mask in sample.target_masks]
     else:
         fits = [[geometry.iou(truth, box) for box in prediction.boxes] for truth in sample.boxes]
     thresholds = [1.0] if is_point else _THRESHOLDS
@@ -53,10 +52,8 @@ def _per_threshold(sample: Sample, prediction: Prediction, rules: Rules) -> Floa
 def measure_people(samples: Sequence[Sample], predictions: Sequence[Prediction], rules: Rules) -> Measurement:
     nobody = absent(samples)
     figures = [_per_threshold(s, p, rules) for s, p in zip(samples, predictions, strict=True)]
-    averaged, loosest = (
-        np.array([rows.mean(axis=0) for rows in figures]),
-        np.array([rows[0] for rows in figures]),
-    )
+    averaged = np.array([rows.mean(axis=0) for rows in figures])
+    loosest = np.array([rows[0] for rows in figures])
     metrics = [mean(name, averaged[:, column], ~nobody) for column, name in enumerate(_NAMES)]
     if rules.task != "point":
         metrics += [mean(f"{name}@0.5", loosest[:, column], ~nobody) for column, name in enumerate(_NAMES)]

@@ -50,7 +50,7 @@ class Scored:
 def _scores(samples: Sequence[Sample], measured: Measurement, seed: int) -> Iterator[Score]:
     members = defaultdict(list)
     for row, sample in enumerate(samples):
-        for group in sample.groups:
+        for group in set(sample.groups):
             members[group].append(row)
     _, pictures = np.unique([sample.image for sample in samples], return_inverse=True)
     in_groups = [
@@ -60,10 +60,8 @@ def _scores(samples: Sequence[Sample], measured: Measurement, seed: int) -> Iter
         rows = np.arange(len(samples)) if group == "all" else np.array(members[group])
         metrics = measured.metrics if group == "all" else in_groups
         for metric, interval in zip(metrics, intervals(metrics, rows, pictures[rows], seed), strict=True):
-            value, count = (
-                float(metric.combine(metric.terms[rows].sum(axis=0))),
-                int(metric.counted[rows].sum()),
-            )
+            value = float(metric.combine(metric.terms[rows].sum(axis=0)))
+            count = int(metric.counted[rows].sum())
             if count and not math.isnan(value):  # a metric with nothing to count has no value, not a 0
                 low, high = (min(interval[0], value), max(interval[1], value)) if interval else (None, None)
                 yield Score(group=group, metric=metric.name, value=value, ci_low=low, ci_high=high, n=count)
@@ -130,6 +128,13 @@ def _usage(predictions: Sequence[Prediction]) -> Usage:
     return Usage(sum(pair[0] for pair in tokens), sum(pair[1] for pair in tokens), mean_seconds)
 
 
+def _curve(measured: Measurement) -> list[tuple[float, float]]:
+    overlaps = measured.overlaps
+    if overlaps is None or not overlaps.size:
+        return []
+    return [(threshold, float(np.mean(overlaps >= threshold))) for threshold in _CURVE_THRESHOLDS]
+
+
 def _diagnose(
     samples: Sequence[Sample],
     predictions: Sequence[Prediction],
@@ -154,8 +159,10 @@ def score_run(
     predictions: Sequence[Prediction],
 ) -> Scored:
     rules = Rules(data.benchmark, data.split, data.task, data.many, run.split.protocol)
-    reading, measured = Reading.of(run, many=data.many), measure(samples, predictions, rules)
-    scores, family = list(_scores(samples, measured, run.split.seed)), _family(reading, predictions)
+    reading = Reading.of(run, many=data.many)
+    measured = measure(samples, predictions, rules)
+    scores = list(_scores(samples, measured, run.split.seed))
+    family = _family(reading, predictions)
     notes = list(measured.notes)
     if any(score.ci_low is None for score in scores):
         notes.append("A figure that rests on a single picture has no interval: there is nothing to resample.")
@@ -163,8 +170,7 @@ def score_run(
         notes.append(
             f"With fewer than {FEW_PICTURES} pictures, intervals are rough and tend to be too narrow."
         )
-    overlaps, statuses = measured.overlaps, Counter(prediction.status for prediction in predictions)
-    has_curve = overlaps is not None and overlaps.size
+    statuses = Counter(prediction.status for prediction in predictions)
     result = RunResult(
         model=run.model.name,
         data=data,
@@ -178,9 +184,7 @@ def score_run(
         scores=scores,
         counts={"samples": len(samples), **{status: statuses[status] for status in STATUSES}},
         outcomes=dict(Counter(measured.outcomes).most_common()),
-        curve=[(t, float(np.mean(np.asarray(overlaps) >= t))) for t in _CURVE_THRESHOLDS]
-        if has_curve
-        else [],
+        curve=_curve(measured),
         usage=_usage(predictions),
         warnings=[*_diagnose(samples, predictions, reading, rules, measured), *read.warnings, *data.warnings],
         notes=notes,

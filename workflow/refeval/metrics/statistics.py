@@ -30,7 +30,9 @@ def _batches(count: int) -> Iterator[int]:
 
 
 def _resampled_sums(rows: Floats, seed: int) -> Floats:
-    generator, count, sums = np.random.default_rng(seed), len(rows), []
+    generator = np.random.default_rng(seed)
+    count = len(rows)
+    sums = []
     for batch in _batches(count):
         drawn = generator.integers(count, size=(batch, count)) + count * np.arange(batch)[:, None]
         weights = np.bincount(drawn.ravel(), minlength=batch * count).reshape(batch, count)
@@ -55,6 +57,16 @@ def _percentiles(values: Floats, count: int) -> Interval | None:
     return (round(float(low), 8), round(float(high), 8))
 
 
+def _metric_interval(metric: Metric, sums: Floats, count: int) -> Interval | None:
+    """Where every picture scores 0, or every one 1, resampling finds no spread and would claim
+    certainty. Clopper and Pearson's exact bound on the share of other pictures stands in."""
+    interval = _percentiles(metric.combine(sums), count)
+    if not metric.is_share or interval not in ((0, 0), (1, 1)):
+        return interval
+    unseen = 1 - 0.025 ** (1 / count)
+    return (0.0, round(unseen, 8)) if interval == (0, 0) else (round(1 - unseen, 8), 1.0)
+
+
 def intervals(
     metrics: Sequence[Metric], rows: ArrayLike, pictures: ArrayLike, seed: int
 ) -> list[Interval | None]:
@@ -64,7 +76,7 @@ def intervals(
     sums = _resampled_sums(np.hstack(blocks), seed)
     parts = np.split(sums, np.cumsum([block.shape[1] for block in blocks])[:-1], axis=1)
     return [
-        _percentiles(metric.combine(part[:, :-1]), int(np.count_nonzero(block[:, -1])))
+        _metric_interval(metric, part[:, :-1], int(np.count_nonzero(block[:, -1])))
         for metric, part, block in zip(metrics, parts, blocks, strict=True)
     ]
 
@@ -120,8 +132,10 @@ def compare(first: Sequence[Terms], second: Sequence[Terms], seed: int) -> Compa
         return _mean_ratio(sums[..., :width]) - _mean_ratio(sums[..., width:])
 
     rows = _side_by_side([*first, *second])
-    observed, on_swap = float(difference(rows.sum(axis=0))), np.roll(rows, width, axis=1) - rows
-    generator, as_large = np.random.default_rng(seed), 0
+    observed = float(difference(rows.sum(axis=0)))
+    on_swap = np.roll(rows, width, axis=1) - rows
+    generator = np.random.default_rng(seed)
+    as_large = 0
     for batch in _batches(len(rows)):
         swapped = rows.sum(axis=0) + (generator.random((batch, len(rows))) < 0.5) @ on_swap
         as_large += int(np.count_nonzero(~(np.abs(difference(swapped)) < abs(observed) - 1e-12)))

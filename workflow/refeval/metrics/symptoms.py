@@ -18,7 +18,8 @@ _FEWEST_TO_JUDGE = 5
 
 
 def _unreadable(predictions: Sequence[Prediction], task: str) -> Iterator[str]:
-    total, unparsed = len(predictions), [p for p in predictions if p.status == "unparsed"]
+    total = len(predictions)
+    unparsed = [p for p in predictions if p.status == "unparsed"]
     if len(unparsed) >= _NOTABLE_SHARE * total:
         message = f"{len(unparsed):,} of {total:,} answers are unparsed."
         if example := next((p.text for p in unparsed if p.text), None):
@@ -52,8 +53,8 @@ def _unanswered(predictions: Sequence[Prediction]) -> Iterator[str]:
         )
     if inverted := [p.id for p in predictions if any(map(geometry.is_inverted, p.boxes))]:
         yield (
-            f"{len(inverted):,} answers hold an inverted box (ids {first_few(inverted)}), which scores 0. "
-            "Boxes are x1, y1, x2, y2; are these x, y, width, height?"
+            f"{len(inverted):,} of {total:,} answers hold an inverted box (ids {first_few(inverted)}), "
+            "which scores 0. Boxes are x1, y1, x2, y2; are these x, y, width, height?"
         )
 
 
@@ -95,7 +96,8 @@ def symptoms(
     measured: Measurement,
     floor: float | None,
 ) -> Iterator[str]:
-    task, headline = reading.run.split.task, measured.headline_metric
+    task = reading.run.split.task
+    headline = measured.headline_metric
     yield from _unanswered(predictions)
     yield from _unreadable(predictions, task)
     if task in CAPTION_TASKS:

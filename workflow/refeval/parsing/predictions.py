@@ -67,8 +67,10 @@ class Reading:
     @property
     def min_score(self) -> float | None:
         model = self.run.model
-        if not self.many or model.min_score is not None:
-            return model.min_score if self.many else None
+        if not self.many:
+            return None
+        if model.min_score is not None:
+            return model.min_score
         if self.run.split.benchmark == "grefcoco":
             return _GREC_MIN_SCORE
         return _DETECTOR_MIN_SCORE if model.backend == "detector" else None
@@ -115,7 +117,8 @@ class Reading:
         cut = self.min_score
         if cut is None or not prediction.scores or prediction.status != "ok":
             return
-        kept = [place for place, score in enumerate(prediction.scores) if _as_float32(score) >= cut]
+        as_held = _as_float32 if self.run.split.benchmark == "grefcoco" else float
+        kept = [place for place, score in enumerate(prediction.scores) if as_held(score) >= cut]
         if len(prediction.points) == len(prediction.scores):
             prediction.points = tuple(prediction.points[place] for place in kept)
         if prediction.boxes:

@@ -1,0 +1,133 @@
+"""Downloads resume, are checked, and never leave a part that passes for the whole."""
+
+import hashlib
+import random
+import stat
+import unicodedata
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from refeval import UserError
+from refeval.download.archives import check_zip, unpack
+from refeval.download.http import RemoteFile, fetch
+from support.file_server import files_in, zipped
+from support.sources import write
+
+CHUNK = 1 << 16
+CONTENT = random.Random(0).randbytes(10 * CHUNK)
+
+
+@pytest.fixture
+def remote(host):
+    return RemoteFile(host.add("big.bin", CONTENT), len(CONTENT), hashlib.sha256(CONTENT).hexdigest())
+
+
+@pytest.fixture
+def target(tmp_path):
+    return tmp_path / "big.bin"
+
+
+def starts(host):
+    return [start for _, start in host.fetched]
+
+
+def test_a_file_is_fetched_once_however_many_ask(host, remote, target):
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(lambda _: fetch(remote, target).read_bytes(), range(8))) == {CONTENT}
+    assert starts(host) == [0]
+
+
+def test_a_download_goes_on_after_every_break(host, remote, target):
+    host.cut_at = CHUNK
+    fetch(remote, target)
+    assert files_in(target.parent) == {"big.bin": CONTENT}
+    assert starts(host) == list(range(0, len(CONTENT), CHUNK))
+
+
+def test_a_failed_download_leaves_no_file_and_the_next_run_resumes(host, remote, target):
+    host.cut_at, host.start_for = 3 * CHUNK, lambda start: None
+    with pytest.raises(UserError, match=r"big.bin could not be fetched from 127.0.0.1.*Run again to resume"):
+        fetch(remote, target)
+    assert not target.exists()
+    host.cut_at, host.start_for, host.fetched = None, lambda start: start, []
+    assert fetch(remote, target).read_bytes() == CONTENT
+    assert starts(host) == [3 * CHUNK]
+
+
+@pytest.mark.parametrize(
+    ("part", "start_for"),
+    [
+        pytest.param(CONTENT[:999], lambda start: None, id="the range is ignored"),
+        pytest.param(CONTENT[:999], lambda start: start // 2 or None, id="another range is sent"),
+        pytest.param(CONTENT, lambda start: start, id="the part is whole"),
+        pytest.param(CONTENT + b"more", lambda start: start, id="the part is too long"),
+    ],
+)
+def test_resuming_ends_with_the_right_bytes(host, remote, target, part, start_for):
+    write(target.with_name("big.bin.part"), part)
+    host.start_for = start_for
+    assert fetch(RemoteFile(remote.url), target).read_bytes() == CONTENT
+
+
+def test_a_busy_server_is_asked_again(host, remote, target):
+    host.statuses = [503, 429, 408]
+    assert fetch(remote, target).read_bytes() == CONTENT
+
+
+@pytest.mark.parametrize(("status", "requests"), [(404, 1), (403, 1), (500, 5)])
+def test_a_refusal_is_reported_with_the_way_round_it(host, remote, target, status, requests):
+    host.statuses = [status] * 9
+    with pytest.raises(UserError, match=f"HTTP {status}.*`source`"):
+        fetch(remote, target)
+    assert len(host.fetched) == requests
+    assert not target.exists()
+
+
+@pytest.mark.parametrize(
+    ("expected", "check", "cause"),
+    [
+        ({"size": 5}, None, "655,360 bytes where 5 are expected"),
+        ({"sha256": "0" * 64}, None, "SHA-256"),
+        ({"git_blob": "0" * 40}, None, "git digest"),
+        ({}, check_zip, "not a whole zip"),
+    ],
+)
+def test_a_damaged_file_is_not_kept(remote, target, expected, check, cause):
+    with pytest.raises(UserError, match=f"big.bin arrived damaged: .*{cause}"):
+        fetch(RemoteFile(remote.url, **expected), target, check)
+    assert not any(files_in(target.parent).values())
+
+
+def link(name):
+    member = zipfile.ZipInfo(name)
+    member.external_attr = (stat.S_IFLNK | 0o777) << 16
+    return member
+
+
+@pytest.mark.parametrize("member", ["../outside", "a/../../outside", "{tmp}/outside", ".", "link"])
+def test_an_archive_cannot_write_outside_its_folder(tmp_path, member):
+    member = link(member) if member == "link" else member.format(tmp=tmp_path)
+    archive = write(tmp_path / "a.zip", zipped({"fine.txt": "1", member: "../outside"}))
+    with pytest.raises(UserError, match=r"a.zip: its member .* points outside"):
+        unpack(archive, tmp_path / "folder")
+    assert list(files_in(tmp_path)) == ["a.zip"]
+
+
+def test_a_damaged_member_leaves_no_file_and_unpacking_goes_on_later(tmp_path):
+    whole = zipped({"a_val_1": "first", "a_train_1": "unwanted", "a_val_2": "second"})
+    with pytest.raises(UserError, match=r"a.zip: the archive is damaged"):
+        unpack(write(tmp_path / "a.zip", whole.replace(b"second", b"SECOND")), tmp_path / "out", "*_val_*")
+    assert files_in(tmp_path / "out") == {"a_val_1": b"first"}
+    unpack(write(tmp_path / "a.zip", whole), tmp_path / "out", "*_val_*")
+    assert files_in(tmp_path / "out") == {"a_val_1": b"first", "a_val_2": b"second"}
+
+
+@pytest.mark.parametrize("form", ["NFC", "NFD"])
+def test_utf8_names_are_recognised_without_their_flag(tmp_path, form):
+    name = unicodedata.normalize(form, "Brühl.jpg").encode()
+    stand_in = "x" * len(name)
+    archive = write(tmp_path / "a.zip", zipped({f"deep/{stand_in}": "1"}).replace(stand_in.encode(), name))
+    unpack(archive, tmp_path / "out", flat=True)
+    assert list(files_in(tmp_path / "out")) == ["Br\u00fchl.jpg"]
