@@ -8,8 +8,8 @@ dependencies:
   - filelock=4.2.0
   - huggingface_hub=1.32.0
   - jinja2=3.1.6
-  - msgspec=0.22.0
-  - numpy=2.5.5
+  - msgspec=0.21.1
+  - numpy=2.5.4
   - pillow=12.3.0
   - pyarrow=25.0.0
   - pycocotools=2.0.11

@@ -3,8 +3,8 @@ channels:
   - conda-forge
 dependencies:
   - python=3.12
-  - msgspec=0.22.0
-  - numpy=2.5.5
+  - msgspec=0.21.1
+  - numpy=2.5.4
   - openjdk=25.0.2
   - pillow=12.3.0
   - pycocoevalcap=1.2

@@ -4,9 +4,9 @@ channels:
   - conda-forge
 dependencies:
   - python=3.12
-  - msgspec=0.22.0
+  - msgspec=0.21.1
   - num2words=0.5.14
-  - numpy=2.5.5
+  - numpy=2.5.4
   - pillow=12.3.0
   - pycocotools=2.0.11
   - pytorch=2.13.0

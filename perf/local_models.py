@@ -63,10 +63,8 @@ def segmenter(setting: Setting) -> Iterator[str]:
 
     samples, _ = _inputs(setting, ModelEntry("owlvit", "detector"), "val", "bbox_rec")
     boxes = list({sample.boxes[0]: None for sample in samples if sample.image == samples[0].image})
-    sam, picture = (
-        Sam(_weights("facebook/sam-vit-base", setting), "auto"),
-        images.load_rgb(Path(samples[0].path or "")),
-    )
+    sam = Sam(_weights("facebook/sam-vit-base", setting), "auto")
+    picture = images.load_rgb(Path(samples[0].path or ""))
     encoding, _ = _timed(lambda: sam.look_at(picture))
     decoding, _ = _timed(lambda: [sam.segment([box]) for box in boxes])
     yield (

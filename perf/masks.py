@@ -28,7 +28,8 @@ _MODULES = (
 
 
 def gseval(setting: Setting) -> Iterator[str]:
-    data, folder = setting.reference / "data" / "gseval", setting.fresh("gseval")
+    data = setting.reference / "data" / "gseval"
+    folder = setting.fresh("gseval")
     files = (data / "GroundingSuite-Eval.jsonl", data / "derived_claude_boxes_as_masks.jsonl")
     score = [
         *REFEVAL,
@@ -55,9 +56,12 @@ def gseval(setting: Setting) -> Iterator[str]:
 
 def _scene(index: int, draw: random.Random) -> dict[str, Any]:
     """Three to ten discs that may hide each other, as CLEVR's objects do."""
-    picture, boxes = Image.new("L", (480, 320)), {}
+    picture = Image.new("L", (480, 320))
+    boxes = {}
     for number in range(1, draw.randint(3, 10) + 1):
-        x, y, side = draw.randrange(400), draw.randrange(240), draw.randint(25, 80)
+        x = draw.randrange(400)
+        y = draw.randrange(240)
+        side = draw.randint(25, 80)
         ImageDraw.Draw(picture).ellipse((x, y, x + side, y + side), fill=number)
         boxes[number] = [x, y, side, side]
     labels = np.asarray(picture).ravel()
@@ -99,7 +103,9 @@ def _generate_clevr(folder: Path) -> None:
         (folder / kind / f"clevr_ref+_val_{kind}.json").write_text(json.dumps({kind: rows}))
     with (folder / "predictions.part").open("w") as file:
         for index in range(count):
-            x, y, side = draw.randrange(200), draw.randrange(200), draw.randint(30, 120)
+            x = draw.randrange(200)
+            y = draw.randrange(200)
+            side = draw.randint(30, 120)
             mask = masks.from_polygons(
                 [[x, y, x + side, y + 9, x + side - 9, y + side, x + 5, y + side]], (320, 320)
             )

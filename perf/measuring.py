@@ -63,7 +63,9 @@ def _children_cpu() -> float:
 def measure(
     command: Sequence[object], folder: Path, environment: Mapping[str, str] | None = None, stdin: str = ""
 ) -> Cost:
-    log, cpu_before, peak = folder / "output.log", _children_cpu(), 0
+    log = folder / "output.log"
+    cpu_before = _children_cpu()
+    peak = 0
     # Users' Python caches compiled modules, so both sides may.
     variables = {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
     with log.open("w") as output:

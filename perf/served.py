@@ -109,7 +109,8 @@ def _evalscope(
         "subset_list": ["testA"],
         "extra_params": {"eval_mode": task},
     }
-    program, folder = _evalscope_program(setting), setting.fresh("evalscope-run")
+    program = _evalscope_program(setting)
+    folder = setting.fresh("evalscope-run")
     # The data set cache stays warm between runs and outside the measured folder, in EvalScope's favour.
     caches = {
         name: str(setting.work / "evalscope-cache")
@@ -190,10 +191,8 @@ def captions(setting: Setting) -> Iterator[str]:
     theirs = _evalscope(setting, reply, task="bbox", in_flight=1, limit=_EVALSCOPE_CAPTIONS)
     ours = _refeval(setting, reply, task="bbox")
     # EvalScope's start-up is left out, since a full run would spread it thin. Ours is counted.
-    their_each, our_each = (
-        (theirs.cost.wall - theirs.first_request) / theirs.requests,
-        ours.cost.wall / ours.requests,
-    )
+    their_each = (theirs.cost.wall - theirs.first_request) / theirs.requests
+    our_each = ours.cost.wall / ours.requests
     yield f"EvalScope, on {theirs.requests} samples only: {their_each:.2f} s a sample; {theirs}"
     yield f"refeval: {1000 * our_each:.1f} ms a sample; {ours}"
     yield f"{their_each / our_each:.0f}x faster a sample"
@@ -212,7 +211,8 @@ def growth(setting: Setting) -> Iterator[str]:
 
 def start_up(setting: Setting) -> Iterator[str]:
     _refeval(setting)
-    done, trivial = setting.work / "refeval", setting.fresh("trivial")
+    done = setting.work / "refeval"
+    trivial = setting.fresh("trivial")
     (trivial / "Snakefile").write_text('rule all:\n    output: touch("done")\n')
     snakemake = [sys.executable, "-m", "snakemake", "--cores", "8"]
     measure(snakemake, trivial)

@@ -1,6 +1,8 @@
 """OWL-ViT, SmolVLM and SAM on real photos."""
 
 import json
+import os
+import signal
 import socket
 import subprocess
 import sys
@@ -81,19 +83,19 @@ def test_a_batch_gives_the_answers_of_single_requests(tmp_path, shared):
 
 
 @pytest.fixture
-def served_smolvlm(tmp_path):
+def served_smolvlm(project, tmp_path):
     checkpoint = smolvlm_without_splitting(tmp_path / "smolvlm")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     program = [sys.executable, "-m", "transformers.cli.transformers", "serve", checkpoint]
     options = ["--host", "127.0.0.1", "--port", str(port), "--device", "cpu", "--dtype", "float32"]
-    with subprocess.Popen([*program, *options]) as process:
+    with subprocess.Popen([*program, *options], env=project.environment, start_new_session=True) as process:
         try:
             while process.poll() is None and not is_up(f"http://127.0.0.1:{port}/health"):
                 time.sleep(0.5)
             yield str(checkpoint), f"http://127.0.0.1:{port}/v1"
         finally:
-            process.kill()
+            os.killpg(process.pid, signal.SIGKILL)  # it runs the model in a child
 
 
 def is_up(url):

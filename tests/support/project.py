@@ -18,6 +18,7 @@ class Project:
         self.folder = folder
         self.environment = {**os.environ, "PYTHONPATH": str(CHECKOUT / "workflow")}
         self.environment.pop("PYTHONDONTWRITEBYTECODE", None)  # every job would compile the library anew
+        self.environment["OMP_WAIT_POLICY"] = "PASSIVE"  # tests share cores, where spinning threads crawl
 
     def __truediv__(self, name):
         return self.folder / name

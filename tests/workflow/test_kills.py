@@ -21,14 +21,19 @@ def configured(folder, server):
     return project.configure([server.entry(concurrency=CONCURRENCY)], [toy_benchmark(project, 12, 5)])
 
 
-def start(project):
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+def start(project, *arguments):
     return subprocess.Popen(
-        [*REFEVAL, "run"], cwd=project.folder, env=project.environment, start_new_session=True, **quiet
+        [*REFEVAL, *arguments],
+        cwd=project.folder,
+        env=project.environment,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(
+            signal.SIGINT, signal.SIG_DFL
+        ),  # a shell's background job ignores it
     )
 
 
-def signal_at_request(project, server, number, kill):
+def signal_at_request(project, server, number, kill, arguments=("run",)):
     """Run until the server gets that request, and call `kill` with the process before it is answered."""
     reached, killed = threading.Event(), threading.Event()
 
@@ -39,7 +44,7 @@ def signal_at_request(project, server, number, kill):
         return sloppy_reply(asked)
 
     server.reply, server.asked = reply, []
-    with start(project) as process:
+    with start(project, *arguments) as process:
         assert reached.wait(120)
         kill(process)
         process.wait(120)
@@ -48,6 +53,10 @@ def signal_at_request(project, server, number, kill):
 
 def kill_group(process):
     os.killpg(process.pid, signal.SIGKILL)
+
+
+def press_ctrl_c(process):
+    os.killpg(process.pid, signal.SIGINT)
 
 
 def assert_resumes(project, server, expected):
@@ -69,7 +78,7 @@ def test_ctrl_c_and_kills_lose_only_the_requests_in_flight(server, tmp_path):
     expected, _ = undisturbed(tmp_path / "undisturbed", server)
 
     project = configured(tmp_path / "interrupted", server)
-    signal_at_request(project, server, 25, lambda process: os.killpg(process.pid, signal.SIGINT))
+    signal_at_request(project, server, 25, press_ctrl_c)
     assert_resumes(project, server, expected)
 
     project = configured(tmp_path / "killed", server)
@@ -83,6 +92,12 @@ def test_ctrl_c_and_kills_lose_only_the_requests_in_flight(server, tmp_path):
     assert_resumes(project, server, expected)
 
 
+def test_ctrl_c_in_eval_leaves_no_lock(project, server, toy):
+    arguments = ["eval", "--model", "m", "--api-url", server.url, "--datasets", "custom"]
+    signal_at_request(project, server, 5, press_ctrl_c, [*arguments, "--source", toy["source"]])
+    assert list((project / ".snakemake/locks").iterdir()) == []
+
+
 @pytest.mark.slow
 def test_runs_killed_at_20_random_moments_resume_to_the_same_scores(server, tmp_path):
     expected, seconds = undisturbed(tmp_path / "undisturbed", server)
@@ -93,7 +108,7 @@ def test_runs_killed_at_20_random_moments_resume_to_the_same_scores(server, tmp_
             signal_at_request(project, server, draw.randrange(REQUESTS), kill_group)
         else:
             server.reply, server.asked = sloppy_reply, []
-            with start(project) as process:
+            with start(project, "run") as process:
                 time.sleep(draw.uniform(0.15, 0.9) * seconds)
                 kill_group(process)
         assert_resumes(project, server, expected)

@@ -44,7 +44,7 @@ def test_the_installed_wheel_runs_the_demo_in_an_empty_folder(project, tmp_path,
 def test_the_snakefile_needs_only_what_snakemake_installs(project):
     """As in the workflow catalog's bare clone, and on a host whose jobs run in conda environments."""
     absent = dict.fromkeys(["numpy", "PIL", "msgspec", "aiohttp", "pyarrow", "tqdm"])
-    code = f"import sys; sys.modules.update({absent}); from snakemake.cli import main; main()"
+    code = f"import sys, snakemake.cli; sys.modules.update({absent}); snakemake.cli.main()"
     command = [sys.executable, "-c", code, "--snakefile", CHECKOUT / "Snakefile", "--dry-run"]
     done = subprocess.run(command, cwd=project.folder, capture_output=True, text=True, check=False)
     assert "write_report" in done.stdout, done.stderr

@@ -41,10 +41,14 @@ def _launch(arguments: Sequence[str], folder: Path, environment: Mapping[str, st
     if "--unlock" not in arguments and (advice := lock_advice(folder)):
         raise UserError(advice)
     started = time.time()
-    status = subprocess.run(
-        snakemake_command(arguments), cwd=folder, env={**os.environ, **environment}, check=False
-    )
-    if status.returncode:
+    process = subprocess.Popen(snakemake_command(arguments), cwd=folder, env={**os.environ, **environment})
+    try:
+        process.wait()
+    except KeyboardInterrupt:
+        # Snakemake got the Ctrl-C too. Killing it now, as subprocess.run would, leaves the folder locked.
+        process.wait()
+        raise
+    if process.returncode:
         raise RunFailedError(
             " ".join(errors_since(started, folder / LOGS)) or "The workflow failed; its output says why."
         )

@@ -28,16 +28,8 @@ from refeval.prompts.requests import render_requests
 # Far from square and from 1000 pixels, and far from multiples of 28. The largest pass the pixel
 # limits that servers commonly resize to. So each scale, order and frame gives its own boxes.
 _SIZES = [
-    (640, 405),
-    (405, 640),
-    (320, 180),
-    (236, 375),
-    (500, 265),
-    (1920, 1080),
-    (2200, 900),
-    (760, 1500),
-    (575, 290),
-    (345, 600),
+    *((640, 405), (405, 640), (320, 180), (236, 375), (500, 265)),
+    *((1920, 1080), (2200, 900), (760, 1500), (575, 290), (345, 600)),
 ]
 _PICTURES = 20
 _FITTING_SHARE = 0.7
@@ -60,13 +52,12 @@ def _samples(folder: Path) -> list[Sample]:
     for number in range(_PICTURES):
         width, height = size = _SIZES[number % len(_SIZES)]
         # Off the diagonal, where swapped axes would give the same box, and by turns in each quarter.
-        left, top = (
-            draw.uniform(0.04, 0.2) + 0.46 * (number % 2),
-            draw.uniform(0.04, 0.2) + 0.46 * (number % 4 < 2),
-        )
+        left = draw.uniform(0.04, 0.2) + 0.46 * (number % 2)
+        top = draw.uniform(0.04, 0.2) + 0.46 * (number % 4 < 2)
         fractions = (left, top, left + draw.uniform(0.18, 0.3), top + draw.uniform(0.18, 0.3))
         x1, y1, x2, y2 = map(round, geometry.scale_box(fractions, width, height))
-        picture, path = Image.new("RGB", size, "white"), folder / f"{number}.png"
+        picture = Image.new("RGB", size, "white")
+        path = folder / f"{number}.png"
         ImageDraw.Draw(picture).rectangle((x1, y1, x2 - 1, y2 - 1), fill="red")
         path.write_bytes(images.encode(picture, "PNG"))
         expression, truth = "the red rectangle", ((x1, y1, x2, y2),)
@@ -80,12 +71,12 @@ def _samples(folder: Path) -> list[Sample]:
 
 def _ask(run: Run, samples: list[Sample]) -> list[Answer]:
     """Not journalled: a probe is about what the endpoint does now."""
-    requests, answers = list(render_requests(run, samples, many=False)), dict[str, Answer]()
+    requests = list(render_requests(run, samples, many=False))
+    answers = dict[str, Answer]()
     job = Job(run.model, run.model.answer_settings("standard"), run.model.concurrency)
     backend_named("openai")(job, requests, lambda answer: answers.update({answer.key: answer}))
-    if len(errors := [answer.error for answer in answers.values() if answer.error]) > (
-        1 - _FITTING_SHARE
-    ) * len(samples):
+    errors = [answer.error for answer in answers.values() if answer.error]
+    if len(errors) > (1 - _FITTING_SHARE) * len(samples):
         raise UserError(f"{len(errors)} of {len(samples)} requests failed ({errors[0]}).")
     return [answers[request.key] for request in requests]
 
@@ -116,19 +107,11 @@ def probe(model: str, api_url: str, **model_keys: Any) -> Probe:
         samples = _samples(Path(folder))
         answers = _ask(run, samples)
     specs: list[Spec] = [asked, *alternatives(entry.asking_family)]
-    fits = []
-    for spec in specs:
-        reading = Reading(run, many=False, family=get_family(spec), is_chosen=True)
-        fits.append(
-            [
-                _fit(sample, reading.read(answer, sample))
-                for answer, sample in zip(answers, samples, strict=True)
-            ]
-        )
+    readings = [Reading(run, many=False, family=get_family(spec), is_chosen=True) for spec in specs]
+    fits = [list(map(_fit, samples, map(reading.read, answers, samples))) for reading in readings]
     means = list(map(fmean, fits))
-    best = next(
-        place for place, mean in enumerate(means) if mean >= max(means) - 0.01
-    )  # the best known of equals
+    # Of readings that are all but equal, the best known is named.
+    best = next(place for place, mean in enumerate(means) if mean >= max(means) - 0.01)
     hits = sum(fit >= 0.5 for fit in fits[best])
     found = specs[best] if hits >= _FITTING_SHARE * len(samples) else None
     lines = [f"family: {as_yaml(asked)}", *([f"read_as: {as_yaml(found)}"] if found and best else [])]

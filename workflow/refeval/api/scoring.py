@@ -84,7 +84,8 @@ def score(
         expand(entry, Config([model], [entry], protocol, seed=seed, cache=str(cache))), path
     )
 
-    run, prepared = Run(model, chosen, path), prepare_split(chosen, _download(chosen), keep_pictures=False)
+    run = Run(model, chosen, path)
+    prepared = prepare_split(chosen, _download(chosen), keep_pictures=False)
     parsed = parse_imported(run, path, prepared.samples, (), many=prepared.summary.many)
     parsed.summary.warnings += warnings
     pairs = zip(prepared.samples, parsed.predictions, strict=True)

@@ -51,10 +51,8 @@ def segment(
 ) -> None:
     from refeval.models.segmenting import add_masks  # asking needs no numpy
 
-    many, read = (
-        read_record(Path(summary), SplitSummary).many,
-        list(read_lines(Path(predictions), Prediction)),
-    )
+    many = read_record(Path(summary), SplitSummary).many
+    read = list(read_lines(Path(predictions), Prediction))
     add_masks(
         run,
         list(read_lines(Path(samples), Sample)),

@@ -20,10 +20,8 @@ def job(resolved: Mapping[str, Any], log_file: str) -> Iterator[Plan]:
     logger = logging.getLogger("refeval")
     terminal = logging.StreamHandler()
     terminal.setLevel(logging.INFO)
-    logger.handlers, logger.propagate = (
-        [terminal, logging.FileHandler(log_file, "w", "utf-8", errors="replace")],
-        False,
-    )
+    logger.handlers = [terminal, logging.FileHandler(log_file, "w", "utf-8", errors="replace")]
+    logger.propagate = False
     logger.setLevel(logging.DEBUG)
     logging.raiseExceptions = False  # a full disk must not bury the message that says so
     try:

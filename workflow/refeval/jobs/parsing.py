@@ -28,7 +28,8 @@ def parse(
     requests: str | None = None,
     answers: str | None = None,
 ) -> None:
-    each, many = list(read_lines(Path(samples), Sample)), read_record(Path(summary), SplitSummary).many
+    each = list(read_lines(Path(samples), Sample))
+    many = read_record(Path(summary), SplitSummary).many
     if requests and answers:
         parsed = parse_asked(run, each, _answers_by_id(Path(requests), Path(answers)), many=many)
     elif run.predictions_file:

@@ -28,7 +28,8 @@ def report(plan: Plan, inputs: Inputs, outputs: Mapping[str, str]) -> None:
     from refeval.report.page import render_page
     from refeval.report.provenance import provenance
 
-    runs, paths = _run_files(plan, inputs), {name: Path(path) for name, path in outputs.items()}
+    runs = _run_files(plan, inputs)
+    paths = {name: Path(path) for name, path in outputs.items()}
     results = [run.result for run in runs]
     weights = {
         model: read_record(Path(path), Weights)

@@ -39,10 +39,9 @@ def check_failures(name: str, answers: Collection[Answer], allowed: int) -> None
     if causes.total() > allowed:
         commonest = "; ".join(f"{count:,} x {cause}" for cause, count in causes.most_common(3))
         raise UserError(
-            f"{name}: {causes.total():,} of {len(answers):,} requests failed ({commonest}). The "
-            "other answers "
-            f"are kept: run again to ask only for the rest, or set `allow_failed: {causes.total()}` "
-            "to score the failures as wrong."
+            f"{name}: {causes.total():,} of {len(answers):,} requests failed ({commonest}). "
+            "The other answers are kept: run again to ask only for the rest, or set "
+            f"`allow_failed: {causes.total()}` to score the failures as wrong."
         )
 
 

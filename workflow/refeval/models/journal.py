@@ -65,7 +65,8 @@ class Journal:
     def appending(self) -> Iterator[Callable[[Answer], None]]:
         """Give a function that has stored an answer when it returns."""
         path = self.folder / f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{os.urandom(4).hex()}.jsonl"
-        encoder, synced = msgspec.json.Encoder(), time.monotonic()
+        encoder = msgspec.json.Encoder()
+        synced = time.monotonic()
 
         def write(record: object) -> None:
             nonlocal synced

@@ -75,7 +75,8 @@ def _fields(result: Any, request: Request) -> dict[str, Any]:
 
 
 def _call(function: Callable[..., Any], request: Request, options: Mapping[str, str]) -> Answer:
-    image, started = images.load_rgb(Path(request.picture)), time.monotonic()
+    image = images.load_rgb(Path(request.picture))
+    started = time.monotonic()
     try:
         result = function(image, request.prompt, **options)
     except Exception as error:

@@ -40,7 +40,8 @@ def _inspect(sample: Sample) -> _Stored:
     path = images.picture_path(sample)
     with images.opened(path) as image:
         images.check_frame(image, sample)
-        content, file_format = path.read_bytes(), str(image.format)
+        content = path.read_bytes()
+        file_format = str(image.format)
         if not content.endswith(_ENDS.get(file_format, b"")):
             image.load()  # raises if the file is cut off
         is_plain = (
@@ -49,7 +50,8 @@ def _inspect(sample: Sample) -> _Stored:
             and not image.has_transparency_data
             and images.orientation(image) == 1
         )
-        size, turn = images.frame_size(image, sample), images.needs_turning(image, sample)
+        size = images.frame_size(image, sample)
+        turn = images.needs_turning(image, sample)
         return _Stored(bytes_digest(content)[:32], file_format, size, turn, is_plain)
 
 
@@ -102,11 +104,13 @@ class PictureMaker:
         return "jpeg95" if stored.file_format in ("JPEG", "MPO") else "png"
 
     def make(self, sample: Sample) -> Picture:
-        split, path = self._run.split, images.picture_path(sample)
+        split = self._run.split
+        path = images.picture_path(sample)
         if (stored := self._stored.get((sample.path, sample.size))) is None:
             stored = self._stored[sample.path, sample.size] = _inspect(sample)
         size = self._run.sent_size(sample.size or stored.size)
-        encoding, is_drawn = self._encoding(stored), split.task in CAPTION_TASKS
+        encoding = self._encoding(stored)
+        is_drawn = split.task in CAPTION_TASKS
         if stored.is_plain and size == stored.size and not is_drawn and encoding in ("jpeg95", "png"):
             return Picture(str(path), stored.digest, size)
 

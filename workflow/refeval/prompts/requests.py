@@ -10,7 +10,8 @@ from refeval.prompts.texts import Prompter
 
 
 def render_requests(run: Run, samples: Iterable[Sample], *, many: bool) -> Iterator[Request]:
-    prompter, pictures = Prompter(run, many=many), PictureMaker(run)
+    prompter = Prompter(run, many=many)
+    pictures = PictureMaker(run)
     as_evalscope = run.split.protocol == "evalscope"
     image_first = run.model.asking_family.image_first if run.uses_family_prompts else not as_evalscope
     # Beyond text and picture, the key holds just what this backend is told. So a chat model's boxes

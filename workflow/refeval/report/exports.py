@@ -1,6 +1,7 @@
 """Per-sample results for pandas, predictions in the benchmarks' own formats, and the pictures' ids."""
 
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -35,21 +36,12 @@ def _sample_rows(runs: Sequence[RunFiles], metrics: Sequence[str]) -> Iterator[t
         data = run.result.data
         place = (run.result.model, data.label, data.partition, data.split, data.task)
         for sample, request, prediction, result in run.cases():
+            expression = sample.expression or "; ".join(sample.references)
             yield (
                 *place,
-                *(
-                    sample.id,
-                    sample.image,
-                    "; ".join(sample.groups),
-                    sample.expression or "; ".join(sample.references),
-                ),
+                *(sample.id, sample.image, "; ".join(sample.groups), expression),
                 *(prediction.status, result.outcome, request and request.prompt, request and request.picture),
-                *(
-                    prediction.text,
-                    _as_json(prediction.boxes),
-                    _as_json(prediction.points),
-                    _as_json(sample.boxes),
-                ),
+                *(prediction.text, *map(_as_json, (prediction.boxes, prediction.points, sample.boxes))),
                 *(*(prediction.tokens or (None, None)), prediction.seconds),
                 *map(result.values.get, metrics),
             )
@@ -74,14 +66,8 @@ def write_samples(runs: Sequence[RunFiles], parquet: Path, spreadsheet: Path) ->
 
 
 def _prediction_row(benchmark: str, task: str, prediction: Prediction) -> dict[str, Any]:
-    sample_id: str | int = prediction.id
-    if (
-        prediction.id.isascii()
-        and prediction.id.isdigit()
-        and len(prediction.id) < 16
-        and str(int(prediction.id)) == prediction.id
-    ):
-        sample_id = int(prediction.id)  # the authors' scripts join on the type too
+    # The authors' scripts join on the type too.
+    sample_id = int(prediction.id) if re.fullmatch("0|[1-9][0-9]{0,14}", prediction.id) else prediction.id
     is_read = prediction.status in ("ok", "abstained")
     if benchmark == "gseval" and task == "bbox_rec":
         return {

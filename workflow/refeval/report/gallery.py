@@ -92,7 +92,8 @@ def _mask_path(mask: Rle | None, side: int = _MASK_SIDE) -> MaskPath | None:
     strokes = []
     for start, end in zip(runs.cumsum()[::2].tolist(), runs.cumsum()[1::2].tolist(), strict=False):
         for column in range(start // side, (end - 1) // side + 1):
-            top, bottom = max(start - column * side, 0), min(end - column * side, side)
+            top = max(start - column * side, 0)
+            bottom = min(end - column * side, side)
             strokes.append(f"M{column} {top}h1V{bottom}h-1z")
     path = "".join(strokes)
     return (

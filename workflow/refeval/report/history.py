@@ -1,6 +1,7 @@
 """A series' scores over its versions. They are kept beside the journal, so they outlive the config."""
 
 import logging
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,6 +43,19 @@ class Chart:
     title: str
     labels: list[str]
     series: dict[str, list[Version]]
+
+    @property
+    def axis(self) -> tuple[float, float]:
+        """The ends of an axis of four round steps that holds every score and interval."""
+        scores = [version.score for versions in self.series.values() for version in versions]
+        values = [v for score in scores for v in (score.value, score.ci_low, score.ci_high) if v is not None]
+        for step in (0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.25, 0.5, 1, 5):  # CIDEr can reach 10
+            low = math.floor(min(values) / step) * step
+            if max(values) <= 1:
+                low = min(low, 1 - 4 * step)
+            if max(values) <= low + 4 * step + 1e-9:
+                break
+        return low, low + 4 * step
 
 
 def remember(runs: Sequence[RunFiles], folder: Path) -> None:

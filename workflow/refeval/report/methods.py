@@ -28,10 +28,8 @@ def _split_phrase(result: RunResult) -> str:
 def _model_sentence(runs: Sequence[RunFiles]) -> str:
     model, protocol = runs[0].run.model, runs[0].run.split.protocol
     if model.backend == "baseline":
-        return (
-            f"{model.name} always answers "
-            f"{'that nothing is there' if model.model == 'absent' else 'with the whole image'}."
-        )
+        answer = "that nothing is there" if model.model == "absent" else "with the whole image"
+        return f"{model.name} always answers {answer}."
     if model.backend == "predictions":
         sentence = f"The predictions of {model.name} were imported"
     else:
@@ -49,7 +47,8 @@ def _model_sentence(runs: Sequence[RunFiles]) -> str:
 
 
 def methods_paragraph(runs: Sequence[RunFiles]) -> str:
-    split, by_model = runs[0].run.split, dict[str, list[RunFiles]]()
+    split = runs[0].run.split
+    by_model = dict[str, list[RunFiles]]()
     for run in runs:
         by_model.setdefault(run.result.model, []).append(run)
     splits = "; ".join(dict.fromkeys(_split_phrase(run.result) for run in runs))

@@ -1,10 +1,12 @@
 """report.html: one file that opens offline."""
 
 import itertools
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
 import jinja2
+from markupsafe import Markup, escape
 
 from refeval.config.catalog import BENCHMARKS
 from refeval.core.ordering import natural_order
@@ -40,6 +42,11 @@ def _group_rows(board: Board) -> list[tuple[str, str, str]]:
     return rows
 
 
+def _with_code(message: str) -> Markup:
+    """Messages mark config keys with backticks, as in the terminal."""
+    return Markup(re.sub(r"`(\w[^`\\]*)`", r"<code>\1</code>", str(escape(message))))
+
+
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
@@ -53,6 +60,7 @@ def _environment() -> jinja2.Environment:
         interval=formatting.interval,
         split_title=formatting.split_title,
         coverage=formatting.coverage,
+        with_code=_with_code,
         count=lambda number: f"{number:,}",
         naturally=lambda names: sorted(set(names), key=natural_order),
     )
@@ -67,7 +75,8 @@ def _environment() -> jinja2.Environment:
 
 
 def render_page(runs: Sequence[RunFiles], history: Sequence[Chart], notes: Sequence[str]) -> str:
-    results, boards = [run.result for run in runs], leaderboard(runs)
+    results = [run.result for run in runs]
+    boards = leaderboard(runs)
     benchmarks = [BENCHMARKS[name] for name in dict.fromkeys(result.data.benchmark for result in results)]
     template = _environment().get_template("page.html")
     return template.render(

@@ -63,7 +63,9 @@ class RunFiles:
 
     @cached_property
     def headlines(self) -> Headlines:
-        pictures, outcomes, terms = [], [], list[float]()
+        pictures = []
+        outcomes = []
+        terms = list[float]()
         for result in read_lines(self.sample_results, SampleResult):
             pictures.append(sys.intern(result.image))
             outcomes.append(sys.intern(result.outcome))

@@ -67,20 +67,10 @@ def headline_table(results: Sequence[RunResult], notes: Sequence[str] = ()) -> s
         score = result.score()
         shown = (figure(score.value), interval(score)) if score else ("", "")
         unread = sum(result.counts[status] for status in ("unparsed", "failed", "missing"))
-        rows.append(
-            (
-                result.model,
-                split_title(result),
-                result.data.task,
-                result.headline,
-                *shown,
-                coverage(result),
-                str(unread),
-            )
-        )
-    lines = [
-        _plain_table(("model", "split", "task", "metric", "%", "95% interval", "samples", "unread"), rows)
-    ]
+        place = (result.model, split_title(result), result.data.task)
+        rows.append((*place, result.headline, *shown, coverage(result), str(unread)))
+    header = ("model", "split", "task", "metric", "%", "95% interval", "samples", "unread")
+    lines = [_plain_table(header, rows)]
     lines += [f"Warning: {one_line(subject)}: {one_line(text)}" for subject, text in warnings_of(results)]
     lines += [f"Warning: {one_line(note)}" for note in notes]
     if any(result.data.benchmark == "demo" for result in results):
@@ -105,9 +95,8 @@ def _main_table(results: Sequence[RunResult], escape: Callable[[str], str]) -> l
     """A row a model and a column a split, the header first."""
     cells: dict[str, dict[str, str]] = {}
     for result in results:
-        column = f"{split_title(result)} {result.data.task} {result.headline}" + (
-            ", partial" * result.partial
-        )
+        mark = ", partial" if result.partial else ""
+        column = f"{split_title(result)} {result.data.task} {result.headline}{mark}"
         score = result.score()
         cells.setdefault(result.model, {})[column] = (
             f"{figure(score.value)} {interval(score)}".strip() if score else "-"

@@ -90,12 +90,16 @@ class ChatModel:
         answers = [self._answer(tokens) for tokens in output[:, first_new:].tolist()]
         seconds = round((time.monotonic() - started) / len(batch), 4)
         for reply, request, prompt_mask in zip(answers, batch, inputs["attention_mask"], strict=True):
-            reply.key, reply.seconds, reply.prompt_tokens = request.key, seconds, int(prompt_mask.sum())
+            reply.key = request.key
+            reply.seconds = seconds
+            reply.prompt_tokens = int(prompt_mask.sum())
         return answers
 
 
 def answer(job: Job, requests: Sequence[Request], deliver: Deliver) -> None:
-    model, batch_size, done = ChatModel(job), job.model.batch_size, 0
+    model = ChatModel(job)
+    batch_size = job.model.batch_size
+    done = 0
     while batch := requests[done : done + batch_size]:
         try:
             answers = model.answer(batch)

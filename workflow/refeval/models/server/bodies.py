@@ -70,7 +70,8 @@ class Bodies:
             if name not in complaint:
                 continue
             if name in _OTHER_TOKEN_LIMIT and not self._renamed:
-                self._renamed, options[_OTHER_TOKEN_LIMIT[name]] = True, options.pop(name)
+                self._renamed = True
+                options[_OTHER_TOKEN_LIMIT[name]] = options.pop(name)
                 log.info("%s: the server refuses %s; sending %s.", self._name, name, _OTHER_TOKEN_LIMIT[name])
             elif name in self._droppable:
                 del options[name]

@@ -125,11 +125,14 @@ class _Client:
         while True:
             if self._spacing:
                 await self._wait_for_slot()
-            options, dropped, started = self._bodies.options, self._bodies.dropped, time.monotonic()
+            options = self._bodies.options
+            dropped = self._bodies.dropped
+            started = time.monotonic()
             status, headers, body = await self._post(self._bodies.encode(request))
             if status == 200 and (reply := replies.answer_in(replies.decoded(body))):
                 self._answered = True
-                reply.seconds, reply.refused_options = round(time.monotonic() - started, 4), dropped
+                reply.seconds = round(time.monotonic() - started, 4)
+                reply.refused_options = dropped
                 return reply
             # Another request in flight may have adapted the options already.
             adapted = status in (400, 422) and (
@@ -165,7 +168,8 @@ async def _answer_all(job: Job, requests: Sequence[Request], deliver: Deliver) -
         timeout=aiohttp.ClientTimeout(total=job.model.timeout, sock_connect=_CONNECT_SECONDS),
         proxy=_proxy_for(job.model.api_url),
     ) as session:
-        client, queue = _Client(job, session, key), iter(requests)
+        client = _Client(job, session, key)
+        queue = iter(requests)
         async with asyncio.TaskGroup() as workers:
             for _ in range(min(job.concurrency, len(requests))):
                 workers.create_task(client.work(queue, deliver))

@@ -49,7 +49,8 @@ def answer_in(reply: Any) -> Answer | None:
     choices = reply.get("choices")
     if reply.get("error") or not isinstance(choices, list) or not choices or not _mapping(choices[0]):
         return None
-    choice, usage = choices[0], _mapping(reply.get("usage"))
+    choice = choices[0]
+    usage = _mapping(reply.get("usage"))
     message = _mapping(choice.get("message"))
     if choice.get("error") or choice.get("finish_reason") in _BROKEN_OFF:
         return None
