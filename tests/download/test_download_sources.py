@@ -6,7 +6,6 @@ import shutil
 
 import pytest
 
-import refeval
 from refeval import UserError
 from refeval.benchmarks.prepare import prepare_split
 from refeval.config.catalog import BENCHMARKS, Known
@@ -32,8 +31,8 @@ def test_gseval_is_the_file_that_the_pin_describes(host, shared, monkeypatch):
     data = shared / "data/gseval"
     url = host.add("gseval.jsonl", (data / "GroundingSuite-Eval.jsonl").read_bytes())
     monkeypatch.setattr(addresses, "GSEVAL", dataclasses.replace(addresses.GSEVAL, url=url))
-    result = refeval.score("gseval", data / "claude_predictions.jsonl")
-    assert result.metrics["ACC@0.5"] == pytest.approx(883 / 3715)
+    summary = downloaded("gseval").summary
+    assert (summary.samples, summary.revision, summary.warnings) == (3715, url, [])
     assert host.requests == ["/gseval.jsonl"]
 
 

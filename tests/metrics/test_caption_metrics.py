@@ -44,7 +44,10 @@ def phrase(draw):
     return " ".join(draw.choices(WORDS, k=draw.randint(1, 7)))
 
 
-def test_figures_equal_pycocoevalcaps(java):
+@pytest.mark.parametrize("with_meteor", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_figures_equal_pycocoevalcaps(java, monkeypatch, with_meteor):
+    if not with_meteor:  # it takes ten seconds to start, and the real captions' test runs it anyway
+        monkeypatch.setattr("refeval.metrics.captions.meteor_statistics", lambda *_: [[0] * 23] * 60)
     draw = random.Random(0)
     references = [[phrase(draw) for _ in range(draw.randint(1, 3))] for _ in range(60)]
     captions = [texts[0] if draw.random() < 0.2 else phrase(draw) for texts in references]
@@ -55,11 +58,15 @@ def test_figures_equal_pycocoevalcaps(java):
 
     corpus = dict(enumerate(references)), {n: [text] for n, text in enumerate(tokenize(captions))}
     theirs = {f"Bleu_{n}": pair for n, pair in enumerate(zip(*Bleu().compute_score(*corpus), strict=True), 1)}
-    theirs |= {"METEOR": Meteor().compute_score(*corpus), "ROUGE_L": Rouge().compute_score(*corpus)}
+    theirs["ROUGE_L"] = Rouge().compute_score(*corpus)
+    if with_meteor:
+        theirs["METEOR"] = Meteor().compute_score(*corpus)
     expected = {name: whole for name, (whole, _) in theirs.items()}
     expected |= {f"{name}_sample_mean": sum(each) / 60 for name, (_, each) in theirs.items()}
     expected |= {"CIDEr": Cider().compute_score(*corpus)[0], "CIDEr_sample_mean": 0}
-    assert {metric.name: metric.value for metric in measured.metrics} == pytest.approx(expected)
+    assert {
+        metric.name: metric.value for metric in measured.metrics if metric.name in expected
+    } == pytest.approx(expected)
 
 
 def test_no_text_shifts_the_captions_after_it(java):
