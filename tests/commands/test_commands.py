@@ -105,3 +105,14 @@ def test_every_rule_that_works_has_a_log_an_environment_and_resources():
     scripts = [rule for rule in rules if "script:" in rule]
     assert len(scripts) == len(list((CHECKOUT / "workflow/scripts").glob("*.py")))
     assert all(word in rule for rule in scripts for word in ("log:", "conda:", "mem_mb=", "runtime="))
+
+
+@pytest.mark.parametrize("flag", [["--configfile", "mine.yaml"], ["--configfile=mine.yaml"]])
+def test_run_reads_a_utf_16_config_and_names_its_own_line_for_a_mistake(project, toy, flag):
+    config = f"# café\nbenchmarks: [{json.dumps(toy)}]\nmodels:\n\t- name: floor\n\t  backend: baseline\n"
+    (project / "mine.yaml").write_text(config + "\t  api_key: sk-pasted-0123456789\n", "utf-16")
+    assert "Error: mine.yaml, line 6" in project.refeval("run", *flag, fails=True).stderr
+    assert not (project / ".snakemake").exists()
+
+    (project / "mine.yaml").write_text(config, "utf-16")
+    assert "runs/floor/custom" in project.refeval("run", *flag, "--dry-run").stdout

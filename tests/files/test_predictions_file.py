@@ -29,7 +29,7 @@ RIGHT = [{"id": n, "boxes": [[n, 10, 60, 50]]} for n in range(40)]
         ([{"id": 39, "boxes": [[60, 10, 20, 50]]}], 39, "an inverted box (ids '39')"),
         ([RIGHT[39], {"id": "39", "boxes": [MISS]}], 39, "a repeated id ('39'); the last row"),
         ([RIGHT[39], {"id": 40, "boxes": [BOX]}], 40, "an unknown id ('40')"),
-        ([RIGHT[39], {"id": 0, "split": "val", "boxes": [MISS]}], 40, "name another split ('val')"),
+        ([RIGHT[39], {"id": 0, "split": "val", "boxes": [MISS]}], 40, "of another split ('val')"),
         ([], 39, "1 of 40 samples are missing"),
     ],
 )

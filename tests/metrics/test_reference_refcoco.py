@@ -82,7 +82,7 @@ def test_captions(data, java):
     result = score(data, "captions", "testA", task="bbox")
     bleu = {"Bleu_1": 0.4799, "Bleu_2": 0.2926, "Bleu_3": 0.1823, "Bleu_4": 0.0801}
     assert result.metrics == four_places({**bleu, "METEOR": 0.1725, "ROUGE_L": 0.4144, "CIDEr": 0.6691})
-    assert warnings_with(result, "9 rows have a repeated id")
+    assert warnings_with(result, "9 rows with a repeated id")
     assert all(low < result.metrics[name] < high for name, (low, high) in result.intervals.items())
     assert result.intervals.keys() == result.metrics.keys()
 

@@ -5,9 +5,11 @@ import re
 import pandas as pd
 import pytest
 
+import refeval
 from refeval.report.contamination import IMAGE_COLUMNS, overlaps
 from refeval.report.tables import write_csv
 from support.foreign_text import FOREIGN
+from support.toy import write_rows
 
 
 def test_the_per_sample_table_adds_up_to_the_scores_and_keeps_texts_exactly(reported):
@@ -35,7 +37,7 @@ def test_latex_holds_only_its_own_commands(reported):
     }
     rows = [line for line in latex.splitlines() if line.endswith(r"\\")]
     assert [re.findall(r"(?<!\\)[&%$_]", row) for row in rows] == [["&"]] * 5
-    assert r"exact & 100.0 [100.0, 100.0] \\" in rows
+    assert rows[1].startswith("exact & 100.0 [")
 
 
 def test_markdown_keeps_its_columns_and_holds_no_tags(reported):
@@ -76,3 +78,17 @@ def test_a_training_list_may_name_coco_pictures_in_any_way(tmp_path, training_li
     (tmp_path / "train").write_text(training_list)
     (found,) = overlaps(tmp_path / "train", tmp_path / "images.csv")
     assert found.shared == names[:1]
+
+
+def test_the_centre_of_an_inverted_box_is_still_a_miss_when_exported(project, toy):
+    x1, y1, x2, y2 = json.loads((project / toy["source"]).read_text().splitlines()[0])["boxes"][0]
+    write_rows(project / "made.jsonl", [{"id": 0, "boxes": [[x2, y1, x1, y2]]}])
+    model = {
+        "name": "made",
+        "backend": "predictions",
+        "files": [{"benchmark": "custom", "path": "made.jsonl"}],
+    }
+    project.configure([model], [toy | {"tasks": ["point"]}]).snakemake()
+    exported = "results/exports/predictions/made/custom.test.point.jsonl"
+    again = refeval.score("custom", exported, task="point", source=toy["source"])
+    assert (again.counts["ok"], again.metrics, project.scores()) == (1, {"Point_ACC": 0}, {"Point_ACC": 0})

@@ -101,7 +101,14 @@ def test_eight_splits_get_their_average_and_a_part_is_set_apart_from_the_paper(p
     assert "50.0" in first
     assert "144, partial" in first
     published = page.locator("#published article").first.inner_text()
-    for words in ("90.0", "11.1", "no\n", "second-hand", "18 of 10,834", "Protocol: standard; official follows"):
+    for words in (
+        "90.0",
+        "11.1",
+        "no\n",
+        "second-hand",
+        "18 of 10,834",
+        "Protocol: standard; official follows",
+    ):
         assert words in published
 
 

@@ -95,7 +95,8 @@ def test_ctrl_c_and_kills_lose_only_the_requests_in_flight(server, tmp_path):
 def test_ctrl_c_in_eval_leaves_no_lock(project, server, toy):
     arguments = ["eval", "--model", "m", "--api-url", server.url, "--datasets", "custom"]
     signal_at_request(project, server, 5, press_ctrl_c, [*arguments, "--source", toy["source"]])
-    assert list((project / ".snakemake/locks").iterdir()) == []
+    assert list(project.folder.glob(".snakemake/locks/*")) == []
+    assert list(project.folder.glob("answers/*/*.jsonl"))
 
 
 @pytest.mark.slow

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import yaml
 
+from refeval.config.loading import base_config, load_config
 from refeval.config.locations import REPOSITORY
 from refeval.config.yaml_file import ConfigFile
 from refeval.core.digests import digest_of
@@ -14,30 +15,33 @@ from refeval.files.atomic import write_file
 _CONFIG_FLAGS = ("--configfile", "--configfiles")
 
 
-def _readable_copy(name: str) -> str:
+def _readable(path: Path, earlier: Sequence[Path]) -> Path:
     """Snakemake reads a config before the workflow does, and only as UTF-8 without tabs."""
-    path = Path(name)
-    values = ConfigFile(path).values
+    text = ConfigFile(path).text
     try:
         yaml.safe_load(path.read_text("utf-8"))
     except (UnicodeError, yaml.YAMLError):
-        copy = Path(".snakemake/configs") / digest_of(name, 8) / path.name
-        write_file(copy, yaml.safe_dump(values, sort_keys=False))
-        return str(copy.resolve())
-    return name
+        # Checked first, so that a mistake names the user's file and a pasted key is never copied.
+        load_config([base_config(), *earlier, path], {})
+        copy = Path(".snakemake/configs") / digest_of(str(path), 8) / path.name
+        write_file(copy, text)
+        return copy.resolve()
+    return path
 
 
 def snakemake_command(arguments: Sequence[str]) -> list[str]:
-    passed, is_config = [], False
+    passed: list[str] = []
+    configs: list[Path] = []
+    flag = ""
     for argument in arguments:
-        flag, equals, value = argument.partition("=")
-        if equals and flag in _CONFIG_FLAGS:
-            passed.append(f"{flag}={_readable_copy(value)}")
-        else:
-            passed.append(
-                _readable_copy(argument) if is_config and not argument.startswith("-") else argument
-            )
-        is_config = argument in _CONFIG_FLAGS or (is_config and not argument.startswith("-"))
+        prefix, value = "", argument
+        if argument.startswith("-"):
+            flag, equals, value = argument.partition("=")
+            prefix = flag + equals
+        if value and flag in _CONFIG_FLAGS:
+            configs.append(_readable(Path(value), configs))
+            value = str(configs[-1])
+        passed.append(prefix + value)
     return [sys.executable, "-m", "snakemake", "--snakefile", str(REPOSITORY / "Snakefile"), *passed]
 
 

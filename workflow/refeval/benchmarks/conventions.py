@@ -74,7 +74,8 @@ def check_boxes(boxes: Sequence[WrittenBox], stated: Convention) -> list[str]:
     if not misfits:
         return []
     inverted = [box for box in misfits if geometry.is_inverted(stated.to_pixels(box.numbers, None))]
-    first, share = (inverted or misfits)[0], len(misfits) / len(boxes)
+    first = (inverted or misfits)[0]
+    share = len(misfits) / len(boxes)
     if inverted:
         fault = "is inverted"
     elif geometry.area(stated.to_pixels(first.numbers, None)) == 0:

@@ -44,7 +44,8 @@ def _photo_folder() -> Path:
 
 
 def read_demo(source: Source) -> Iterator[Sample]:
-    labels, folder = read_record(Path(__file__).with_name("demo.json"), _Labels), _photo_folder()
+    labels = read_record(Path(__file__).with_name("demo.json"), _Labels)
+    folder = _photo_folder()
     positions = itertools.count()
     for item in labels.objects:
         if source.split.name == "mini" and item.photo not in _MINI_PHOTOS:

@@ -98,5 +98,6 @@ def read_jxu124(source: Source) -> Iterator[Sample]:
             for entry in row.ref_list:
                 base.object_id = str(entry.ref_info.ref_id)
                 expressions = [(sentence.sent_id, sentence.sent) for sentence in entry.ref_info.sentences]
-                box, segmentation = truth_box(entry.ann_info.bbox), entry.ann_info.segmentation
+                box = truth_box(entry.ann_info.bbox)
+                segmentation = entry.ann_info.segmentation
                 yield from object_samples(base, source.task, box, segmentation, expressions)

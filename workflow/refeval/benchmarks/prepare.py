@@ -90,7 +90,8 @@ def _is_short(expressions: list[Sample], source: Source, *, must_match: bool) ->
 
 def _digest(samples: list[Sample]) -> str:
     """Of what is asked and what is true. Where the files lie does not count."""
-    digest, encoder = hashlib.sha256(), msgspec.json.Encoder()
+    digest = hashlib.sha256()
+    encoder = msgspec.json.Encoder()
     for s in samples:
         truth = (s.boxes, s.mask, s.target_masks, s.outline, s.absent, s.candidates, s.references)
         digest.update(encoder.encode((s.id, s.image, s.expression, truth, s.groups)))

@@ -31,7 +31,8 @@ class Source:
         """Store a picture once under its digest, however many rows and benchmarks hold it."""
         if self._last_picture is None or self._last_picture[0] != content:
             with images.opened(content, name) as image:
-                size, ending = image.size, "jpg" if image.format == "JPEG" else str(image.format).lower()
+                size = image.size
+                ending = "jpg" if image.format == "JPEG" else str(image.format).lower()
             path = None
             if self.keeps_pictures:
                 path = self.split.cache / "images" / "embedded" / f"{bytes_digest(content)[:32]}.{ending}"

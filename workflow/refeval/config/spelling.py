@@ -65,7 +65,8 @@ def as_meant(value: Any, schema: Schema) -> Any:
         return [as_meant(item, schema.get("items", {})) for item in value]
     if not isinstance(value, Mapping):
         return _scalar(value, schema)
-    known, closed = schema.get("properties", {}), schema.get("additionalProperties") is False
+    known = schema.get("properties", {})
+    closed = schema.get("additionalProperties") is False
     result = {}
     for key, item in value.items():
         folded = str(key).lower()

@@ -11,7 +11,6 @@ RESULTS_FORMAT = 1
 class Download(Struct):
     source: str
     revision: str | None  # None for files fetched by hand, whose counts are not enforced
-    images_url: str | None = None
 
 
 class Weights(Struct):

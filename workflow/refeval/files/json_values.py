@@ -76,7 +76,8 @@ def _values_in(text: str, path: Path, line: int) -> Iterator[tuple[int, Any]]:
     in_list = text.startswith("[", position)
     position = _skip(text, position + in_list)
     while position < len(text):
-        line, counted = line + text.count("\n", counted, position), position
+        line = line + text.count("\n", counted, position)
+        counted = position
         if in_list and text[position] == "]":
             in_list, position = False, position + 1
         else:

@@ -77,7 +77,8 @@ def read_rows(path: Path, columns: Collection[str], numeric: Collection[str] = (
 
 
 def _json_rows(path: Path, columns: Collection[str]) -> Iterator[Row]:
-    folded, per_line = functools.cache(column_name), Counter[int]()
+    folded = functools.cache(column_name)
+    per_line = Counter[int]()
     for line, value in json_values(path):
         for record in _unwrapped(value, columns):
             per_line[line] += 1

@@ -31,7 +31,8 @@ _FENCE = re.compile(r"```\w*\s*")
 
 def _is_utf8(file: BinaryIO) -> bool:
     """A file that starts as UTF-8 and then breaks counts too: it is damaged, and reading says where."""
-    decoder, seen_multibyte = codecs.getincrementaldecoder("utf-8")(), False
+    decoder = codecs.getincrementaldecoder("utf-8")()
+    seen_multibyte = False
     try:
         while chunk := file.read(1 << 20):
             seen_multibyte |= not decoder.decode(chunk).isascii()

@@ -43,7 +43,8 @@ def _resampled_sums(rows: Floats, seed: int) -> Floats:
 def _tail(count: int) -> float:
     """The share cut from each end. Plain 2.5% covers too little with few pictures, so it is
     widened by Student's t, as in Hesterberg's expanded percentile interval."""
-    z, freedom = NormalDist().inv_cdf(0.975), count - 1
+    z = NormalDist().inv_cdf(0.975)
+    freedom = count - 1
     t = z + (z**3 + z) / (4 * freedom) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * freedom**2)
     return NormalDist().cdf(-t * math.sqrt(count / freedom))
 

@@ -32,7 +32,8 @@ def _has_shapes(written: Written) -> bool:
 
 
 def _read(text: str, family: Family, cut_off: bool) -> Written:
-    written, attempted = read_tokens(text, family, cut_off), True
+    written = read_tokens(text, family, cut_off)
+    attempted = True
     if written is None:
         written, attempted = read_shapes(text, family, cut_off)
     if not attempted and not cut_off and states_absence(text):

@@ -52,7 +52,10 @@ def _grey(png: Image.Image) -> Image.Image:
 def _paint(canvas: NDArray[np.bool_], grey: Image.Image, box: Box) -> int:
     """Stretch the PNG over the box, as far as that lies on the canvas. Returns the pixels drawn."""
     x1, y1, x2, y2 = map(round, box)
-    left, top, right, bottom = max(x1, 0), max(y1, 0), min(x2, canvas.shape[1]), min(y2, canvas.shape[0])
+    left = max(x1, 0)
+    top = max(y1, 0)
+    right = min(x2, canvas.shape[1])
+    bottom = min(y2, canvas.shape[0])
     if left >= right or top >= bottom:
         raise UserError("a mask's box covers no pixel of the picture.")
     width, height = grey.size

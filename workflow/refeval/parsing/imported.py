@@ -81,7 +81,8 @@ def _answer(fields: dict[str, Any], folder: Path, imported: Imported) -> Answer:
 
 def _answers_in(row: Row, split: Split, imported: Imported) -> Iterator[tuple[str, Answer]]:
     name = next((name for name in _ID_FIELDS if name in row.fields), "id")
-    sample_id, folder = to_id(row.required(name)), row.path.parent
+    sample_id = to_id(row.required(name))
+    folder = row.path.parent
     if split.name == "steps" and "steps" in row.fields:
         if not isinstance(steps := structured(row.fields["steps"]), list):
             raise UserError("`steps` must be a list with a mask for each node of the program.")
@@ -92,15 +93,21 @@ def _answers_in(row: Row, split: Split, imported: Imported) -> Iterator[tuple[st
     yield sample_id, _answer(fields, folder, imported)
 
 
-def _logged(row: Row, split: Split, samples: dict[str, Sample]) -> tuple[str, Answer]:
+def _logged(
+    row: Row, split: Split, samples: dict[str, Sample], repeats: dict[str, str]
+) -> tuple[str, Answer]:
     """A log has only positions, so each line is checked against the sample that it falls on."""
-    logged, is_caption = logged_answer(row.fields), split.task in CAPTION_TASKS
+    logged = logged_answer(row.fields)
+    is_caption = split.task in CAPTION_TASKS
     if (logged.expression is None) != is_caption:
         raise UserError(
             f"this log is of a {'grounding' if is_caption else 'caption'} run, not of {split.task}."
         )
     if is_caption:
-        return logged.object_id or logged.position, logged.answer
+        # lmms-lab's val holds some objects twice. Only `repeats`, by position, tells `10` from `10#2`.
+        there = repeats.get(logged.position, "")
+        is_repeat = there.startswith(f"{logged.object_id}#")
+        return there if is_repeat else logged.object_id or logged.position, logged.answer
     sample = samples.get(logged.position)
     if sample and sample.expression.split() != (logged.expression or "").split():
         raise UserError(
@@ -120,7 +127,9 @@ def read_predictions(
     path: Path, split: Split, samples: Sequence[Sample], left_out: Collection[str]
 ) -> Imported:
     """The answers by sample id. `left_out` holds the split's other ids, which are no mistake."""
-    by_id, imported = {sample.id: sample for sample in samples}, Imported()
+    by_id = {sample.id: sample for sample in samples}
+    imported = Imported()
+    repeats = {str(position): key for position, key in enumerate(by_id) if "#" in key}
     problems: dict[str, list[str]] = {"repeated": [], "unknown": [], "not finite": [], "other split": []}
     for row in read_rows(path, _COLUMNS, _NUMERIC):
         if other := _other_split(row, split):
@@ -128,7 +137,7 @@ def read_predictions(
             continue
         with within(row.place):
             pairs = (
-                [_logged(row, split, by_id)]
+                [_logged(row, split, by_id, repeats)]
                 if is_peer_log(row.fields)
                 else list(_answers_in(row, split, imported))
             )
@@ -158,13 +167,14 @@ def _strays(problems: dict[str, list[str]], ids: list[str]) -> str:
 
 def _warnings(path: Path, split: Split, problems: dict[str, list[str]]) -> list[str]:
     wording = {
-        "repeated": "rows have a repeated id ({}); the last row of an id counts.",
-        "unknown": "rows have an unknown id ({}) and are ignored. Are they of another split?",
-        "not finite": "rows hold NaN or infinity ({}) and count as unparsed.",
-        "other split": "rows name another split ({}) and are ignored.",
+        "repeated": "with a repeated id ({}); the last row of an id counts.",
+        "unknown": "with an unknown id ({}), ignored. Is the file of another split?",
+        "not finite": "with NaN or infinity ({}), counted as unparsed.",
+        "other split": "of another split ({}), ignored.",
     }
     warnings = [
-        f"{path}: {len(found):,} {wording[kind].format(first_few(list(dict.fromkeys(found))))}"
+        f"{path}: {len(found):,} {'rows' if found[1:] else 'row'} "
+        f"{wording[kind].format(first_few(list(dict.fromkeys(found))))}"
         for kind, found in problems.items()
         if found
     ]

@@ -43,7 +43,8 @@ def _evalscope(fields: Mapping[str, Any]) -> LoggedAnswer:
         _text(message["content"]) for message in fields.get("messages") or () if message["role"] == "user"
     ]
     if output := fields.get("model_output"):
-        choice, metadata = (output.get("choices") or [{}])[0], fields.get("metadata")
+        choice = (output.get("choices") or [{}])[0]
+        metadata = fields.get("metadata")
         answer = Answer(
             text=_text(choice.get("message", {}).get("content")),
             finish_reason=_text(choice.get("stop_reason")),
@@ -52,7 +53,8 @@ def _evalscope(fields: Mapping[str, Any]) -> LoggedAnswer:
         )
     else:
         review = fields["sample_score"]
-        answer, metadata = Answer(text=_text(review["score"]["prediction"])), review.get("sample_metadata")
+        answer = Answer(text=_text(review["score"]["prediction"]))
+        metadata = review.get("sample_metadata")
     object_id = (metadata or {}).get("question_id")
     expression = _expression_in(asked[-1] if asked else None)
     return LoggedAnswer(to_id(fields["index"]), object_id and to_id(object_id), expression, answer)

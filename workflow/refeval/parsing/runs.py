@@ -28,7 +28,8 @@ def _served_models(answers: Iterable[Answer]) -> list[str]:
 
 def parse_asked(run: Run, samples: Sequence[Sample], answers: Mapping[str, Answer], *, many: bool) -> Parsed:
     """`answers` are by sample id."""
-    reading, served = Reading.of(run, many=many), _served_models(answers.values())
+    reading = Reading.of(run, many=many)
+    served = _served_models(answers.values())
     refused = Counter(option for answer in answers.values() for option in answer.refused_options)
     warnings = [
         f"The server refused `{option}`, so {count:,} answers were made with its own default."
@@ -51,7 +52,8 @@ def parse_baseline(run: Run, samples: Sequence[Sample], *, many: bool) -> Parsed
 def parse_imported(
     run: Run, path: Path, samples: Sequence[Sample], left_out: Collection[str], *, many: bool
 ) -> Parsed:
-    reading, imported = Reading.of(run, many=many), read_predictions(path, run.split, samples, left_out)
+    reading = Reading.of(run, many=many)
+    imported = read_predictions(path, run.split, samples, left_out)
     predictions = []
     for sample in samples:
         with within(imported.places.get(sample.id, path)):

@@ -34,11 +34,16 @@ def split_answer(text: str) -> tuple[str, str] | None:
             first_open = mark.start() if first_open is None else first_open
             thinking, answer_start, answer = True, None, (0, 0)
         elif mark.lastgroup == "close":
-            thinking, start, answer_start, answer = False, mark.end(), None, (0, 0)
+            thinking = False
+            start = mark.end()
+            answer_start = None
+            answer = (0, 0)
         elif mark.lastgroup == "answer":
             # Models forget the closing tag and go straight to the answer.
             start = mark.start() if thinking else start
-            thinking, answer_start, answer = False, mark.end(), (mark.end(), len(text))
+            thinking = False
+            answer_start = mark.end()
+            answer = (mark.end(), len(text))
         elif mark.lastgroup == "answer_end" and answer_start is not None:
             answer = (answer_start, mark.start())
             answer_start = None

@@ -1,6 +1,7 @@
 """Per-sample results for pandas, predictions in the benchmarks' own formats, and the pictures' ids."""
 
 import itertools
+import math
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -11,10 +12,10 @@ import pyarrow.parquet as pq
 
 from refeval.core import masks
 from refeval.core.records import Prediction, Sample
-from refeval.core.types import CAPTION_TASKS
+from refeval.core.types import CAPTION_TASKS, Point
 from refeval.files.atomic import replacing
 from refeval.files.records import read_lines, write_lines
-from refeval.metrics.boxes import chosen_box
+from refeval.metrics.boxes import chosen_box, scored_points
 from refeval.report.contamination import IMAGE_COLUMNS, coco_id
 from refeval.report.run_files import RunFiles
 from refeval.report.tables import write_csv
@@ -65,6 +66,11 @@ def write_samples(runs: Sequence[RunFiles], parquet: Path, spreadsheet: Path) ->
         write_csv(spreadsheet, schema.names, rows_through(writer))
 
 
+def _points(prediction: Prediction) -> list[Point]:
+    """The centre of an inverted box counts as a miss, and JSON has no NaN: it goes off the picture."""
+    return [(-1e6, -1e6) if math.isnan(x) else (x, y) for x, y in scored_points(prediction)]
+
+
 def _prediction_row(benchmark: str, task: str, prediction: Prediction) -> dict[str, Any]:
     # The authors' scripts join on the type too.
     sample_id = int(prediction.id) if re.fullmatch("0|[1-9][0-9]{0,14}", prediction.id) else prediction.id
@@ -76,7 +82,7 @@ def _prediction_row(benchmark: str, task: str, prediction: Prediction) -> dict[s
         }
     if benchmark == "gseval":
         return {"idx": sample_id, "predicted_segmentation": prediction.mask if is_read else None}
-    shapes = (prediction.points if task == "point" else prediction.boxes) if is_read else None
+    shapes = (_points(prediction) if task == "point" else prediction.boxes) if is_read else None
     if benchmark == "humanref":
         return {"id": sample_id, "extracted_predictions": shapes or (), "status": prediction.status}
     if task in CAPTION_TASKS:

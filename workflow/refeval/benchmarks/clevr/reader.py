@@ -97,7 +97,8 @@ def _steps(expression: _Expression, scene: Scene, scene_masks: SceneMasks) -> It
         sample = _mask_sample(scene, f"{program_id}:{position}", expression.refexp)
         sample.object_id, sample.groups = program_id, (node.type,)
         sample.inputs = tuple(f"{program_id}:{earlier}" for earlier in node.inputs)
-        sample.mask, sample.absent = scene_masks.of(node.objects), not node.objects
+        sample.mask = scene_masks.of(node.objects)
+        sample.absent = not node.objects
         yield sample
 
 
@@ -105,7 +106,9 @@ def _false_premises(scenes: list[Scene], seed: int) -> Iterator[Sample]:
     for scene in scenes:
         expression, group = false_premise(scene, seed)
         sample = _mask_sample(scene, scene.image_index, expression)
-        sample.mask, sample.absent, sample.groups = masks.empty(MASK_SIZE), True, (group,)
+        sample.mask = masks.empty(MASK_SIZE)
+        sample.absent = True
+        sample.groups = (group,)
         yield sample
 
 

@@ -58,7 +58,8 @@ class SceneMasks:
             runs = _runs(scene, index)
             bits |= np.repeat((np.arange(runs.size) % 2).astype(bits.dtype) << index, runs)
         columns = bits.reshape(height, width).T
-        left, right = columns[_LEFT_COLUMNS].ravel(), columns[_LEFT_COLUMNS + 1].ravel()
+        left = columns[_LEFT_COLUMNS].ravel()
+        right = columns[_LEFT_COLUMNS + 1].ravel()
         changes = np.flatnonzero((left[1:] != left[:-1]) | (right[1:] != right[:-1])) + 1
         self._starts = np.concatenate(([0], changes))
         self._left, self._right = left[self._starts], right[self._starts]
