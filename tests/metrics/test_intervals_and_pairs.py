@@ -93,3 +93,12 @@ def test_real_models_are_told_apart_and_a_copy_is_not(shared):
     assert apart.p_value < 0.002
     assert 0.38 < apart.interval[0] < apart.difference < apart.interval[1] < 0.46
     assert (same.is_tie, same.p_value, same.interval) == (True, 1, (0, 0))
+
+
+@pytest.mark.parametrize(("count", "is_significant"), [(2, False), (5, False), (7, True)])
+def test_too_few_pictures_to_tell_models_apart_is_no_tie(count, is_significant):
+    pictures = list(map(str, range(count)))
+    right, wrong = (Terms(np.array([[hit, 1.0]] * count), pictures) for hit in (1, 0))
+    test = compare([right], [wrong], 0)
+    assert (test.p_value < 0.05, test.is_tie) == (is_significant, False)
+    assert compare([right], [right], 0).is_tie

@@ -13,6 +13,7 @@ from refeval.metrics.measurement import Floats, Metric, quotient
 
 RESAMPLES = 1000
 FEW_PICTURES = 20
+_FEWEST_TO_TELL_APART = 6  # five pictures can be swapped in 32 ways, so p is at least 2/32
 _CELLS_AT_ONCE = 1_000_000  # bounds the memory of the resampling weights
 
 Interval = tuple[float, float]
@@ -88,10 +89,12 @@ class Comparison:
     interval: Interval | None
     p_value: float
     samples: int
+    pictures: int
 
     @property
     def is_tie(self) -> bool:
-        return self.p_value >= 0.05
+        """With too few pictures no difference is significant, and that does not make the models alike."""
+        return self.p_value >= 0.05 and (self.pictures >= _FEWEST_TO_TELL_APART or self.difference == 0)
 
 
 class Terms(NamedTuple):
@@ -141,6 +144,5 @@ def compare(first: Sequence[Terms], second: Sequence[Terms], seed: int) -> Compa
         swapped = rows.sum(axis=0) + (generator.random((batch, len(rows))) < 0.5) @ on_swap
         as_large += int(np.count_nonzero(~(np.abs(difference(swapped)) < abs(observed) - 1e-12)))
     interval = _percentiles(difference(_resampled_sums(rows, seed)), len(rows))
-    return Comparison(
-        observed, interval, (as_large + 1) / (RESAMPLES + 1), sum(len(s.pictures) for s in first)
-    )
+    samples = sum(len(split.pictures) for split in first)
+    return Comparison(observed, interval, (as_large + 1) / (RESAMPLES + 1), samples, len(rows))
