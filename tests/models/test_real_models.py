@@ -15,6 +15,7 @@ import requests
 from support.checkpoints import OWL_VIT, SAM, SMOL_VLM, folder_of, smolvlm_without_splitting
 from support.project import Project
 from support.sources import refer_from_sample
+from support.toy import toy_rows, write_rows
 
 pytestmark = pytest.mark.slow
 
@@ -46,6 +47,27 @@ def test_sam_beats_the_same_boxes_filled_in(project, shared):
     project.snakemake()
     assert project.scores(model="sam")["gIoU"] > project.scores(model="filled")["gIoU"] + 0.03
     assert "sam's segmenter: 0 requests to make" in project.snakemake("--forceall").output
+
+
+def test_the_detectors_min_score_and_a_point_given_to_sam(project):
+    folder_of(OWL_VIT), folder_of(SAM)
+    there, missing = toy_rows(project / "toy", 1)
+    write_rows(project / "toy/test.jsonl", [there, missing | {"expression": "a giraffe", "boxes": []}])
+    x1, y1, x2, y2 = there["boxes"][0]
+    write_rows(project / "toy/masks.jsonl", [there | {"mask": [[x1, y1, x2, y1, x2, y2, x1, y2]]}])
+    write_rows(project / "click.jsonl", [{"id": 0, "points": [[(x1 + x2) / 2, (y1 + y2) / 2]]}])
+    files = [{"benchmark": "masks", "path": "click.jsonl"}]
+    models = [DETECTOR | {"name": f"cut at {cut}", "min_score": cut} for cut in (0, 1)]
+    models.append({"name": "click", "backend": "predictions", "files": files, "segmenter": SAM})
+    masks = {"name": "custom", "label": "masks", "source": "toy/masks.jsonl", "tasks": ["mask"]}
+    output = (
+        project.configure(models, [{"name": "custom", "source": "toy/test.jsonl"}, masks]).snakemake().output
+    )
+
+    assert "cut at 0: 2 requests to make" in output  # for both entries
+    for name, presence in (("cut at 0", (0, 1)), ("cut at 1", (1, 0))):
+        assert (project.scores(model=name)["N_acc"], project.scores(model=name)["T_acc"]) == presence
+    assert project.scores(model="click")["gIoU"] > 0.8
 
 
 def test_smolvlm_runs_the_three_modes_and_is_asked_again_only_for_new_weights(project, shared, java):
