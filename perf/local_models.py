@@ -9,7 +9,7 @@ from typing import TypeVar
 from perf.measuring import Setting
 from refeval.benchmarks.prepare import prepare_split
 from refeval.config.entries import BenchmarkEntry, ModelEntry
-from refeval.config.plan import Run
+from refeval.config.runs import Run
 from refeval.config.splits import Split
 from refeval.core import images
 from refeval.core.records import Request, Sample

@@ -11,7 +11,7 @@ from PIL import Image
 
 from refeval import UserError
 from refeval.config.entries import ModelEntry
-from refeval.config.plan import Run
+from refeval.config.runs import Run
 from refeval.download.pictures import download_pictures
 from refeval.prompts.pictures import PictureMaker
 from support import sources

@@ -3,10 +3,12 @@
 import json
 import sys
 
+import numpy as np
 import pytest
 
 import refeval
 from refeval.cli import main
+from refeval.cli.arguments import build_parser
 from support.needs import CHECKOUT
 from support.toy import exact_reply, write_rows
 
@@ -83,6 +85,7 @@ def test_parse(project, options, answer, expected):
         ("eval --model m --datasets demo", "needs `api_url`"),
         ("eval --model m --api-url localhost --datasets demo", "must be a URL"),
         ("probe --model m", "--api-url is needed"),
+        ("probe --model m --api-url http://127.0.0.1:1/v1 --concurrency 0", "concurrency"),
         ("overlap toy/test.jsonl", "images.csv"),
     ],
 )
@@ -116,3 +119,42 @@ def test_run_reads_a_utf_16_config_and_names_its_own_line_for_a_mistake(project,
 
     (project / "mine.yaml").write_text(config, "utf-16")
     assert "runs/floor/custom" in project.refeval("run", *flag, "--dry-run").stdout
+
+
+def test_evaluate_in_another_folder_finds_a_function_here_and_takes_evalscopes_names(project, toy, capfd):
+    (project / "own.py").write_text("def locate(image, expression):\n    return [5, 5]\n")
+    result = refeval.evaluate(
+        "own:locate",
+        datasets="custom",
+        backend="python",
+        work_dir="out",
+        limit=np.int64(3),
+        eval_mode="point",
+        dataset_args={"custom": {"local_path": toy["source"]}},
+    )
+    assert (list(result.metrics), result.counts["ok"]) == (["Point_ACC"], 3)
+    assert f"Report: {project / 'out/results/report.html'}" in capfd.readouterr().out
+
+    (project / "out/.snakemake/locks").mkdir(exist_ok=True)
+    (project / "out/.snakemake/locks/0.input.lock").touch()
+    with pytest.raises(refeval.UserError, match="`refeval run --unlock --directory out`"):
+        refeval.evaluate(
+            "absent", datasets="custom", source=toy["source"], backend="baseline", work_dir="out"
+        )
+    project.refeval("run", "--unlock", "--directory", "out")
+    assert not list(project.folder.glob("out/.snakemake/locks/*"))
+
+
+def test_evalscopes_other_flags_are_passed_over_or_get_a_remedy(capsys):
+    command = ["eval", "--model", "m", "--datasets", "refcoco"]
+    harmless = ["--use-cache", "out", "--repeats", "1", "--eval-type", "openai_api", "--stream"]
+    assert build_parser().parse_args([*command, *harmless]) == build_parser().parse_args(command)
+    with pytest.raises(SystemExit):
+        main([*command, "--ignore-errors"])
+    assert "use --allow-failed" in capsys.readouterr().err.splitlines()[-1]
+
+
+@pytest.mark.parametrize("mistake", [{"split": ["val"]}, {"seed": "1"}, {"family": 3}, {"min_score": 70}])
+def test_score_refuses_an_argument_of_the_wrong_kind(toy, mistake):
+    with pytest.raises(refeval.UserError, match=f"{next(iter(mistake))}.* must be"):
+        refeval.score("custom", toy["source"], source=toy["source"], **mistake)

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from refeval.config.entries import BenchmarkEntry, ModelEntry
-from refeval.config.plan import Run
+from refeval.config.runs import Run
 from refeval.config.splits import Split
 from refeval.config.yaml_file import ConfigFile
 from refeval.core import images, limits

@@ -7,7 +7,7 @@ import pytest
 from PIL import ExifTags, Image, PngImagePlugin
 
 from refeval.config.entries import BenchmarkEntry, ModelEntry
-from refeval.config.plan import Run
+from refeval.config.runs import Run
 from refeval.config.splits import Split
 from refeval.core import images, masks
 from refeval.core.errors import UserError

@@ -21,7 +21,7 @@ with atheris.instrument_imports(include=["refeval"]):
     from refeval.config.entries import BenchmarkEntry, ModelEntry
     from refeval.config.loading import load_config
     from refeval.config.locations import REPOSITORY
-    from refeval.config.plan import Run
+    from refeval.config.runs import Run
     from refeval.config.splits import Split
     from refeval.core import images
     from refeval.core.errors import UserError

@@ -12,7 +12,7 @@ from pycocoevalcap.tokenizer import ptbtokenizer
 
 from refeval import UserError
 from refeval.config.entries import ModelEntry
-from refeval.config.plan import Run
+from refeval.config.runs import Run
 from refeval.core.records import Prediction, Sample
 from refeval.metrics import java_tools
 from refeval.metrics.captions import measure_captions

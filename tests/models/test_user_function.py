@@ -61,6 +61,7 @@ def test_a_function_may_ask_for_the_task(answer_of):
     ("body", "words"),
     [
         ("raise KeyError('weights')", "KeyError: 'weights'"),
+        ("raise SystemExit(3)", "SystemExit: 3"),
         ("return 7", "not text, boxes, points or a mask"),
         ("return [1, 2, 3]", "a box is four numbers"),
         ("return {'mask': np.ones((3, 3))}", "the mask's size is 3x3"),

@@ -5,7 +5,7 @@ from pathlib import Path
 import refeval
 from refeval.benchmarks.prepare import prepare_split
 from refeval.config.entries import BenchmarkEntry, Config, ModelEntry
-from refeval.config.plan import Run
+from refeval.config.runs import Run
 from refeval.config.splits import expand
 from refeval.metrics.scoring import score_run
 from refeval.parsing.runs import parse_imported

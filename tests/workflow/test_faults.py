@@ -39,6 +39,7 @@ def test_failures_fail_the_run_unless_allowed_over_all_shards(project, server, t
     output = project.snakemake(fails=True).output
     assert "Error: served: 6 of 12 requests failed (6 x HTTP 400: too large)" in output
     assert "Traceback" not in output
+    assert output.splitlines()[-1].startswith("Error: served")
 
     output = project.snakemake("--config", "allow_failed=6").output
     assert len(server.asked) == 12 + 6

@@ -1,7 +1,7 @@
+import atexit
 import os
 import re
 import sys
-import time
 from pathlib import Path
 
 # In a checkout, the Snakefile and its jobs use the library beside it, whatever is installed.
@@ -13,13 +13,13 @@ if (CHECKOUT_LIBRARY / "refeval").is_dir():
 from refeval.core.errors import UserError
 from refeval.files.watch import changes, watch_list_of
 from refeval.jobs import triggers
-from refeval.jobs.logs import errors_since
+from refeval.jobs.messages import Messages
 from refeval.jobs.startup import plan_from, resolve
 
-STARTED = time.time()
 SPLIT = "{benchmark}/{split}/{task}"
 RUN = "{model}/{benchmark}/{split}/{task}"
 SHARD_ANSWERS = "results/answers/{asker}/shard-{shard}.jsonl"
+SHARD_REUSE = "results/answers/{asker}/shard-{shard}.txt"
 
 # The files are read again by refeval, which can name the line of a mistake.
 given = workflow.config_settings
@@ -31,6 +31,8 @@ except UserError as error:
 config.clear()
 config.update(resolved)
 plan = plan_from(config)
+messages = Messages(plan)
+MARKERS = triggers.folder_markers(plan.config.cache)
 
 
 wildcard_constraints:
@@ -92,8 +94,8 @@ def asker_inputs(wildcards):
     }
 
 
-def shard_answers(asker):
-    return expand(SHARD_ANSWERS, asker=asker, shard=range(plan.askers[asker].shards))
+def shard_files(pattern, asker):
+    return expand(pattern, asker=asker, shard=range(plan.askers[asker].shards))
 
 
 def asked_answers(wildcards):
@@ -101,7 +103,7 @@ def asked_answers(wildcards):
     if not run.asks_a_model:
         return {}
     asker = plan.asker_name(run)
-    shards = shard_answers(asker)
+    shards = shard_files(SHARD_ANSWERS, asker)
     joined = rules.collect_answers.output.answers.format(asker=asker)
     return {
         "requests": for_runs(rules.render_requests.output.requests, [run])[0],
@@ -139,19 +141,15 @@ def segmenter_gpus(run):
     return int(bool(run.segmenter_weights) and run.model.device != "cpu")
 
 
-def announce():
-    for note in plan.family_notes():
-        print(note, file=sys.stderr)
-    for note in plan.notes:
-        print(f"Warning: {note}", file=sys.stderr)
-
-
 def print_scores():
-    summary = Path(rules.write_report.output.summary)
-    if summary.exists() and summary.stat().st_mtime >= STARTED - 1:
-        print(f"\n{summary.read_text('utf-8')}\nReport: {rules.write_report.output.page}")
+    if any(job.rule.name == "write_report" for job in workflow.dag.jobs):
+        notes = [path for asker in plan.askers for path in shard_files(SHARD_REUSE, asker)]
+        messages.scores(rules.write_report.output.summary, rules.write_report.output.page, notes)
 
 
-def print_errors():
-    for message in errors_since(STARTED):
-        print(f"\nError: {message}", file=sys.stderr)
+@atexit.register
+def print_scores_if_nothing_was_done():
+    """Snakemake calls no hook then."""
+    is_real_run = workflow.is_main_process and workflow.executor_plugin and not workflow.dryrun
+    if is_real_run and not messages.has_jobs and workflow.dag is not None and len(workflow.dag) == 0:
+        print_scores()

@@ -2,6 +2,8 @@
 
 
 rule download_benchmark:
+    input:
+        MARKERS,
     output:
         download="resources/downloads/{benchmark}/{split}.json",
     log:
@@ -39,6 +41,8 @@ rule download_pictures:
 
 
 rule download_weights:
+    input:
+        MARKERS,
     output:
         weights="resources/weights/{checkpoint}.json",
     log:

@@ -6,6 +6,7 @@ rule ask_server:
         unpack(asker_inputs),
     output:
         answers=SHARD_ANSWERS,
+        reuse_note=SHARD_REUSE,
     log:
         "results/logs/infer/{asker}/shard-{shard}.log",
     wildcard_constraints:
@@ -38,7 +39,7 @@ use rule ask_server as ask_local_model with:
 
 rule collect_answers:
     input:
-        shards=lambda wildcards: shard_answers(wildcards.asker),
+        shards=lambda wildcards: shard_files(SHARD_ANSWERS, wildcards.asker),
     output:
         answers="results/answers/{asker}/all.jsonl",
     log:

@@ -1,5 +1,6 @@
 rule prepare_split:
     input:
+        MARKERS,
         unpack(benchmark_download),
     output:
         samples=f"resources/prepared/{SPLIT}/samples.jsonl",
@@ -14,6 +15,7 @@ rule prepare_split:
         runtime=30,
     params:
         settings=lambda wildcards: triggers.split_settings(plan.split(wildcards)),
+        names=lambda wildcards: triggers.source_files(plan.split(wildcards)),
         files=changed_files(f"resources/prepared/{SPLIT}/samples.jsonl"),
         code=triggers.code_digest("benchmarks"),
     script:

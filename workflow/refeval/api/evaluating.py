@@ -1,6 +1,7 @@
 """Running the workflow from Python."""
 
 import contextlib
+import json
 import os
 import subprocess
 import time
@@ -10,6 +11,7 @@ from typing import Any
 
 import yaml
 
+from refeval.api import evalscope_names
 from refeval.api.launcher import lock_advice, snakemake_command
 from refeval.api.results import Result, load_results
 from refeval.config.entries import Config
@@ -64,8 +66,27 @@ def _listed(value: str | Sequence[str] | None) -> list[str] | None:
     return [value] if isinstance(value, str) else list(value) if value else None
 
 
+def _plain(value: Any) -> Any:
+    """numpy's numbers, paths and the like, as a config can hold them."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
 def _absolute(path: str | Path | None) -> str | None:
     return None if path is None else str(path) if "://" in str(path) else str(Path(path).absolute())
+
+
+def _found_from_anywhere(entry: Mapping[str, Any]) -> dict[str, str]:
+    """The entry's local code and weights by absolute path, for a run in another folder."""
+    found = {key: entry[key] for key in ("model", "segmenter") if key in entry and Path(entry[key]).is_dir()}
+    if entry["backend"] == "python":
+        module, _, function = entry["model"].rpartition(":")
+        file = module if module.endswith(".py") else module.replace(".", "/") + ".py"
+        found = found | {"model": f"{file}:{function}"} if Path(file).is_file() else found
+    elif entry["backend"] == "openai":
+        found.pop("model", None)  # a served name, whatever it looks like
+    return {key: str(Path.cwd() / path) for key, path in found.items()}
 
 
 def evaluate(
@@ -85,42 +106,49 @@ def evaluate(
     shards: int = 1,
     allow_failed: int = 0,
     work_dir: str | Path = ".",
+    eval_mode: str | None = None,
+    subset_list: Sequence[str] | None = None,
+    dataset_args: Mapping[str, Any] | None = None,
     **model_keys: Any,
 ) -> Result:
     """Evaluate one model through the workflow, with results and answers under `work_dir`.
 
     A data set is a benchmark's name or a benchmark entry. Further keywords are keys of the model's
-    entry, such as `family`, `concurrency` or `backend`.
+    entry, such as `family`, `concurrency` or `backend`. `eval_mode`, `subset_list` and `dataset_args`
+    are EvalScope's names, for those who come from there.
 
     Raises:
         UserError: for a mistake in the arguments, or a run that fails.
     """
     shared = {
-        "splits": _listed(splits),
-        "tasks": _listed(task),
+        "splits": _listed(splits or subset_list),
+        "tasks": _listed(task or eval_mode),
         "source": source,
         "images": images,
         "partition": partition,
     }
     benchmarks = []
-    for dataset in [datasets] if isinstance(datasets, str) else datasets:
-        own = {"name": dataset} if isinstance(dataset, str) else dataset
+    entries = [
+        {"name": dataset} if isinstance(dataset, str) else dict(dataset)
+        for dataset in ([datasets] if isinstance(datasets, str) else datasets)
+    ]
+    model_keys |= evalscope_names.apply_dataset_args(entries, dataset_args or {})
+    for own in entries:
         entry: dict[str, Any] = {**own, **{key: value for key, value in shared.items() if value}}
         benchmarks.append(entry | {key: _absolute(entry.get(key)) for key in ("source", "images")})
     environment = {KEY_VARIABLE: api_key} if api_key else {}  # a key in the config would reach the disk
     entry = {"name": model, "backend": "openai", "model": model, "api_url": api_url, **model_keys}
     entry |= {"api_key_env": KEY_VARIABLE} if api_key else {}
     settings = {"protocol": protocol, "seed": seed, "shards": shards, "allow_failed": allow_failed}
-    values = {
-        "limit": None,
-        **validated({"models": [entry], "benchmarks": benchmarks, "limit": limit, **settings}),
-    }
-
+    given = {"models": [entry], "benchmarks": benchmarks, "limit": limit, **settings}
+    values: dict[str, Any] = {"limit": None, **validated(json.loads(json.dumps(given, default=_plain)))}
     folder = Path(work_dir)
+    if folder.resolve() != Path.cwd():
+        values["models"][0] |= _found_from_anywhere(values["models"][0])
     folder.mkdir(parents=True, exist_ok=True)
     with contextlib.chdir(folder):
         Plan(Config.from_mapping(values))
     config = (folder / _EVAL_CONFIG).absolute()
     write_file(config, yaml.safe_dump(values, sort_keys=False, allow_unicode=True))
-    _launch(["--quiet", "rules", "host", "--configfile", str(config)], folder, environment)
+    _launch(["--quiet", "rules", "host", "progress", "--configfile", str(config)], folder, environment)
     return load_results(folder / "results")

@@ -1,5 +1,6 @@
 """Starting Snakemake on the packaged workflow."""
 
+import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -49,8 +50,9 @@ def lock_advice(folder: Path) -> str | None:
     """What to do about the lock that a killed run leaves behind."""
     if not any((folder / ".snakemake" / "locks").glob("*")):
         return None
+    elsewhere = "" if folder == Path() else f" --directory {shlex.quote(str(folder))}"
     return (
         "This folder is locked: another run is going on here, or one was killed. If it was killed, run "
-        "`refeval run --unlock` and then the same command again. Every answer so far is kept, "
+        f"`refeval run --unlock{elsewhere}` and then the same command again. Every answer so far is kept, "
         "and is not asked again."
     )

@@ -12,7 +12,8 @@ from PIL import Image, ImageDraw
 
 from refeval.config.entries import BenchmarkEntry, ModelEntry
 from refeval.config.model_checks import check_model
-from refeval.config.plan import Run
+from refeval.config.runs import Run
+from refeval.config.schema import validated
 from refeval.config.splits import Split
 from refeval.core import geometry, images
 from refeval.core.errors import UserError
@@ -96,9 +97,9 @@ def _fit(sample: Sample, prediction: Prediction) -> float:
 
 def probe(model: str, api_url: str, **model_keys: Any) -> Probe:
     """Ask for a red rectangle in 20 pictures, and try every reading on the answers."""
-    entry = ModelEntry(
-        model, "openai", model, api_url=api_url, **{"concurrency": 4, "retries": 4, **model_keys}
-    )
+    keys: dict[str, Any] = {"name": model, "backend": "openai", "model": model, "api_url": api_url}
+    keys |= {"concurrency": 4, "retries": 4, **model_keys}
+    entry = ModelEntry(**validated({"models": [keys], "benchmarks": [{"name": "custom"}]})["models"][0])
     check_model(entry)
     asked: Spec = entry.family or entry.guessed_family or "generic-unit"
     with tempfile.TemporaryDirectory() as folder:

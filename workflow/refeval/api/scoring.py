@@ -1,6 +1,7 @@
 """Scoring a file of predictions, with no model and no Snakemake."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from refeval.benchmarks.prepare import prepare_split
 from refeval.config.catalog import BENCHMARKS, REFCOCO_FAMILY
 from refeval.config.entries import BenchmarkEntry, Config, ModelEntry
 from refeval.config.layouts import contradiction
-from refeval.config.plan import Run
+from refeval.config.runs import Run
 from refeval.config.splits import Split, expand
 from refeval.core.errors import UserError, check_choice
 from refeval.core.summaries import Download
@@ -32,6 +33,18 @@ def _download(split: Split) -> Download | None:
     from refeval.download.sources import download_benchmark  # a local source needs no HTTP library
 
     return download_benchmark(split)
+
+
+def _check_values(seed: Any, min_score: Any, names: Sequence[Any], families: Sequence[Any]) -> None:
+    """As the config's schema would, whose libraries take longer to import than a small file to score."""
+    if not isinstance(seed, Integral) or int(seed) < 0:
+        raise UserError("seed: must be a whole number, 0 or more.")
+    if min_score is not None and not (isinstance(min_score, Real) and 0 <= float(min_score) <= 1):
+        raise UserError("min_score: must be a number from 0 to 1.")
+    if not all(isinstance(name, str | None) for name in names):
+        raise UserError("split, task and partition: each must be one name.")
+    if not all(isinstance(family, str | Mapping | None) for family in families):
+        raise UserError("family and read_as: each must be a name or a mapping.")
 
 
 def score(
@@ -61,8 +74,7 @@ def score(
     check_choice("benchmark", benchmark, BENCHMARKS)
     check_choice("protocol", protocol, PROTOCOLS)
     check_choice("box_format", box_format, ("xyxy", "xywh"))
-    if seed < 0:
-        raise UserError("seed: must be 0 or more.")
+    _check_values(seed, min_score, (split, task, partition), (family, read_as))
     path = Path(predictions)
     if holds_a_peer_log(path) and benchmark in REFCOCO_FAMILY and not source:
         partition = partition or "lmms-lab"
@@ -81,7 +93,7 @@ def score(
     model = ModelEntry(path.stem, "predictions", family=family, read_as=read_as, min_score=min_score)
     _ = model.reading_family  # a mistyped family is refused before anything is downloaded
     chosen, warnings = _chosen_split(
-        expand(entry, Config([model], [entry], protocol, seed=seed, cache=str(cache))), path
+        expand(entry, Config([model], [entry], protocol, seed=int(seed), cache=str(cache))), path
     )
 
     run = Run(model, chosen, path)

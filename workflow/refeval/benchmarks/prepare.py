@@ -80,6 +80,11 @@ def _is_short(expressions: list[Sample], source: Source, *, must_match: bool) ->
         if expected is None or actual is None or actual == expected:
             continue
         problem = f"{_origin(source)} holds {actual:,} {unit}, but the split {split.name} has {expected:,}"
+        partitions = split.entry.facts.partitions.items()
+        if other := [
+            name for name, splits in partitions if getattr(splits.get(split.name), unit, None) == actual
+        ]:
+            raise UserError(f"{problem} in {split.partition}. By its count, it is `partition: {other[0]}`.")
         if must_match and not split.entry.facts.counts_are_estimates:
             raise UserError(f"{problem}. Delete the download and run again, or name a copy in `source`.")
         verdict = "so the scores are partial" if actual < expected else "so it is not that split"

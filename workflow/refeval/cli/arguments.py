@@ -5,6 +5,7 @@ import json
 import re
 from typing import Any
 
+from refeval.cli.evalscope_flags import add_evalscope_flags
 from refeval.core.types import PROTOCOLS, TASKS, Size
 from refeval.version import __version__
 
@@ -74,13 +75,11 @@ def _add_eval(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--backend", help="by default openai")
     parser.add_argument("--revision", help="a new one asks again")
     parser.add_argument("--retries", type=int)
+    parser.add_argument("--timeout", type=float, metavar="SECONDS", help="for one request")
     parser.add_argument("--allow-failed", type=int, metavar="N")
     parser.add_argument("--work-dir", help="where results/ and answers/ go; by default here")
     parser.add_argument("--dataset-args", type=_json_object, metavar="JSON", help="as EvalScope takes them")
-    parser.add_argument(
-        "--eval-type", choices=["openai_api", "service"], help="EvalScope's; it changes nothing"
-    )
-    parser.add_argument("--no-timestamp", action="store_true", help="EvalScope's; it changes nothing")
+    add_evalscope_flags(parser)
 
 
 def _add_score(parser: argparse.ArgumentParser) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from refeval.cli import evalscope_flags
+from refeval.api import evalscope_names
 from refeval.core import limits
 from refeval.core.errors import UserError, first_few
 from refeval.core.types import Size
@@ -30,25 +30,17 @@ def init() -> int:
     return 0
 
 
-def evaluate(datasets: Sequence[str], dataset_args: Mapping[str, Any] | None = None, **options: Any) -> int:
+def evaluate(datasets: Sequence[str], **options: Any) -> int:
     from refeval.api import evaluating
 
-    entries, model_keys = evalscope_flags.benchmark_entries(
-        evalscope_flags.words(datasets), dataset_args or {}
-    )
     convention = {key: options.pop(key) for key in ("box_format", "normalized") if key in options}
-    options |= model_keys | evalscope_flags.generation_keys(options.get("generation", {}))
-    options |= {key: evalscope_flags.words(options[key]) for key in ("splits", "task") if key in options}
-    for ignored in ("eval_type", "no_timestamp"):
-        options.pop(ignored, None)
-    summary = Path(options.get("work_dir", ".")) / "results" / "summary.txt"
-    before = summary.exists() and summary.stat().st_mtime_ns
+    entries = [{"name": name, **convention} for name in evalscope_names.words(datasets)]
+    options |= evalscope_names.generation_keys(options.get("generation", {}))
+    options |= {key: evalscope_names.words(options[key]) for key in ("splits", "task") if key in options}
     try:
-        result = evaluating.evaluate(datasets=[entry | convention for entry in entries], **options)
+        evaluating.evaluate(datasets=entries, **options)
     except evaluating.RunFailedError:
         return 1
-    if summary.stat().st_mtime_ns == before:  # there was nothing to do, so the workflow printed no scores
-        print(f"\n{summary.read_text('utf-8')}\nReport: {result.report}")
     return 0
 
 
@@ -95,7 +87,7 @@ def probe(as_json: bool = False, api_key: str | None = None, **options: Any) -> 
         raise UserError("--api-url is needed.")
     if api_key:
         os.environ[KEY_VARIABLE], options["api_key_env"] = api_key, KEY_VARIABLE
-    found = probing.probe(**options | evalscope_flags.generation_keys(options.get("generation", {})))
+    found = probing.probe(**options | evalscope_names.generation_keys(options.get("generation", {})))
     tally = f"{found.hits} of {found.pictures} targets found, asked as {found.asked_as}"
     if as_json:
         print(json.dumps(dataclasses.asdict(found)))

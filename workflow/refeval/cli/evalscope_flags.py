@@ -1,44 +1,32 @@
-"""EvalScope's JSON arguments, as our config keys."""
+"""EvalScope's flags that have no counterpart here: passed over where that changes nothing, else refused."""
 
-import re
-from collections.abc import Mapping, Sequence
-from typing import Any
-
-from refeval.core.errors import check_choice, within
-
-_DATASET_KEYS = {"local_path": "source", "dataset_id": "source", "subset_list": "splits"}
-_NOT_FOR_THE_MODEL = ("timeout", "retries", "extra_body")
+import argparse
+from typing import Any, NamedTuple
 
 
-def words(values: Sequence[str]) -> list[str]:
-    """`val testA`, `val,testA` and `["val", "testA"]` are one list."""
-    return [word for value in values for word in re.findall(r"""[^\s,\[\]"']+""", value)]
+class _Flag(NamedTuple):
+    nargs: int | None = 0
+    harmless: tuple[str, ...] = ()  # the values with which a flag that has a remedy changes nothing
+    remedy: str | None = None
 
 
-def benchmark_entries(
-    names: Sequence[str], arguments: Mapping[str, Any]
-) -> tuple[list[dict[str, Any]], dict[str, Any]]:
-    """An entry for each benchmark, and the model's keys that were among the arguments."""
-    entries: dict[str, dict[str, Any]] = {name: {"name": name} for name in names}
-    model_keys = {}
-    with within("--dataset-args"):
-        for name, given in arguments.items():
-            check_choice("data set", name, entries)
-            for key, value in given.items() if isinstance(given, dict) else [(str(given), None)]:
-                check_choice("key", key, (*_DATASET_KEYS, "extra_params", "system_prompt"))
-                if key == "extra_params":
-                    for extra, mode in value.items() if isinstance(value, dict) else [(str(value), None)]:
-                        check_choice("extra_params", extra, ["eval_mode"])
-                        entries[name]["tasks"] = [mode]
-                elif key == "system_prompt":
-                    model_keys[key] = value
-                else:
-                    entries[name][_DATASET_KEYS[key]] = value
-    return list(entries.values()), model_keys
+_FLAGS = {
+    **dict.fromkeys(("--no-timestamp", "--rerun-review", "--enable-progress-tracker", "--stream"), _Flag()),
+    **dict.fromkeys(("--use-cache", "--dataset-hub", "--dataset-dir"), _Flag(nargs=None)),
+    "--eval-type": _Flag(None, ("openai_api", "service"), "for a local model, use --backend transformers"),
+    "--repeats": _Flag(None, ("1",), "each request is asked once; for a repeat, give another --revision"),
+    "--ignore-errors": _Flag(remedy="use --allow-failed N, which scores up to N failures as wrong"),
+    "--dry-run": _Flag(remedy="write a config with `refeval init`, and use `refeval run --dry-run`"),
+}
 
 
-def generation_keys(generation: Mapping[str, Any]) -> dict[str, Any]:
-    """EvalScope's generation config also holds what are keys of the entry here."""
-    dropped = (*_NOT_FOR_THE_MODEL, "retry_interval", "stream")
-    keys = {key: generation[key] for key in _NOT_FOR_THE_MODEL if key in generation}
-    return keys | {"generation": {key: value for key, value in generation.items() if key not in dropped}}
+class _Foreign(argparse.Action):
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
+        flag = _FLAGS[self.option_strings[0]]
+        if flag.remedy and values not in flag.harmless:
+            raise argparse.ArgumentError(self, flag.remedy)
+
+
+def add_evalscope_flags(parser: argparse.ArgumentParser) -> None:
+    for name, flag in _FLAGS.items():
+        parser.add_argument(name, action=_Foreign, nargs=flag.nargs, help=argparse.SUPPRESS)

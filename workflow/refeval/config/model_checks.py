@@ -1,9 +1,7 @@
 """What the schema cannot check about model entries."""
 
 import difflib
-import itertools
 import re
-from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
@@ -113,20 +111,3 @@ def _check_paths(entry: ModelEntry) -> None:
     for number, file in enumerate(entry.files):
         if not Path(file["path"]).is_file():
             raise ConfigError(["files", number, "path"], f"{file['path']}: no such file.")
-
-
-def check_told_apart(entries: Sequence[ModelEntry], protocol: str) -> None:
-    """Two servers behind one journal would show the first one's answers under both names."""
-
-    def asks_as(entry: ModelEntry) -> object:
-        prompts = entry.asking_family.prompts if protocol in ("standard", "official") else None
-        return (entry.answer_settings(protocol), entry.prompt, prompts)
-
-    served = [(number, entry) for number, entry in enumerate(entries) if entry.backend == "openai"]
-    for (_, first), (number, second) in itertools.combinations(served, 2):
-        if first.api_url != second.api_url and asks_as(first) == asks_as(second):
-            raise ConfigError(
-                ["models", number],
-                f"{first.name!r} and {second.name!r} ask the same of different URLs, and would share "
-                "their stored answers. Give each its own `revision`.",
-            )

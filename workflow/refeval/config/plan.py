@@ -1,123 +1,17 @@
 """Which model runs on which split, and which jobs ask the models."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
-from refeval.config.entries import ASKED_BACKENDS, FILL_BOXES, Config, ModelEntry, slug
+from refeval.config.entries import Config, ModelEntry, slug
 from refeval.config.mistakes import ConfigError, about
-from refeval.config.model_checks import check_model, check_told_apart
+from refeval.config.model_checks import check_model
+from refeval.config.run_checks import check_told_apart, family_note, shared_sources
+from refeval.config.runs import Asker, Run
 from refeval.config.splits import Split, expand
 from refeval.core.digests import digest_of
 from refeval.core.errors import UserError, nearest_hint
-from refeval.core.types import CAPTION_TASKS, PEER_PROTOCOLS, Size
-from refeval.families import sent_size
-
-
-class Checkpoint(NamedTuple):
-    """A local model's weights: a hub name or a folder."""
-
-    model: str
-    revision: str | None
-
-    @property
-    def wildcard(self) -> str:
-        return slug(self.model + (f"@{self.revision}" if self.revision else ""))
-
-
-@dataclass(frozen=True)
-class Run:
-    """One model on one split and task."""
-
-    model: ModelEntry
-    split: Split
-    predictions_file: Path | None = None
-
-    @property
-    def wildcards(self) -> dict[str, str]:
-        return {"model": slug(self.model.name), **self.split.wildcards}
-
-    @property
-    def asks_a_model(self) -> bool:
-        return self.model.backend in ASKED_BACKENDS
-
-    @property
-    def is_segmented(self) -> bool:
-        return self.split.task == "mask" and bool(self.model.segmenter)
-
-    @property
-    def asked_task(self) -> str:
-        """A segmenter makes the mask, so the model before it is asked for boxes or points."""
-        if not self.is_segmented:
-            return self.split.task
-        return "bbox_rec" if self.model.asking_family.gives_boxes else "point"
-
-    @property
-    def uses_family_prompts(self) -> bool:
-        """Whether the model's family, and not a peer's protocol, shapes the requests."""
-        return self.model.is_chat and self.split.protocol not in PEER_PROTOCOLS
-
-    def sent_size(self, size: Size) -> Size:
-        """The size at which a picture goes out: resized here where the family's pixel limits bite."""
-        resizes = self.uses_family_prompts and self.split.task not in CAPTION_TASKS
-        return sent_size(self.model.asking_family, size) if resizes else size
-
-    @property
-    def weights(self) -> Checkpoint | None:
-        model = self.model
-        return (
-            Checkpoint(model.model, model.revision) if model.backend in ("transformers", "detector") else None
-        )
-
-    @property
-    def segmenter_weights(self) -> Checkpoint | None:
-        segmenter = self.model.segmenter
-        return (
-            Checkpoint(segmenter, None)
-            if self.is_segmented and segmenter and segmenter != FILL_BOXES
-            else None
-        )
-
-    def __str__(self) -> str:
-        return f"{self.model.name} on {self.split}"
-
-
-@dataclass(frozen=True)
-class Asker:
-    """The runs that put their requests to one model with one set of settings.
-
-    They share jobs, so a local model loads once, a request that several runs make is asked once,
-    and the limits on concurrency and rate hold over all of them.
-    """
-
-    runs: tuple[Run, ...]
-    wanted_shards: int
-
-    @property
-    def model(self) -> ModelEntry:
-        return self.runs[0].model
-
-    @property
-    def protocol(self) -> str:
-        return self.runs[0].split.protocol
-
-    @property
-    def concurrency(self) -> int:
-        return min(run.model.concurrency for run in self.runs)
-
-    @property
-    def requests_per_minute(self) -> float | None:
-        return min((rate for run in self.runs if (rate := run.model.requests_per_minute)), default=None)
-
-    @property
-    def shards(self) -> int:
-        """Each job keeps at least one request in flight, so a server gets no more jobs than that allows."""
-        return (
-            min(self.wanted_shards, self.concurrency)
-            if self.model.backend == "openai"
-            else self.wanted_shards
-        )
+from refeval.core.types import CAPTION_TASKS
 
 
 def _check_unique(names: Iterable[str], section: str, remedy: str) -> None:
@@ -176,7 +70,7 @@ class Plan:
             with about("models", number):
                 check_model(model)
                 runs += _runs_of(model, splits)
-        check_told_apart(config.models, config.protocol)
+        check_told_apart(config, runs)
         if not runs:
             raise UserError("no model can do any of the benchmarks' tasks. Check `tasks` on both.")
         self.notes = [f"No model can do {s}." for s in splits if all(run.split is not s for run in runs)]
@@ -185,6 +79,7 @@ class Plan:
             for model in config.models
             if all(run.model is not model for run in runs)
         ]
+        self.notes += shared_sources(splits)
         runs.sort(key=lambda run: splits.index(run.split))
         self.runs = [run for run in runs if captions or run.split.task not in CAPTION_TASKS]
         self.askers = self._group_askers()
@@ -212,21 +107,6 @@ class Plan:
         return next(name for name, asker in self.askers.items() if run in asker.runs)
 
     def family_notes(self) -> list[str]:
-        """What was assumed about each chat model's coordinates."""
-        grounding = [run.model for run in self.runs if run.split.task not in CAPTION_TASKS]
-        notes = []
-        for model in self.config.models:
-            if not model.is_chat or model not in grounding:
-                continue
-            if self.config.protocol in PEER_PROTOCOLS:
-                notes.append(
-                    f"{model.name}: protocol {self.config.protocol} brings its own prompt and parser."
-                )
-            elif model.guessed_family and not model.family:
-                notes.append(f"{model.name}: family {model.guessed_family}, guessed from {model.model!r}.")
-            elif not model.family:
-                notes.append(
-                    f"{model.name}: no family is known for {model.model!r}, so it is generic-unit. "
-                    "`refeval probe` can find a better one."
-                )
-        return notes
+        grounding = {run.model.name: run.model for run in self.runs if run.split.task not in CAPTION_TASKS}
+        notes = (family_note(model, self.config.protocol) for model in grounding.values() if model.is_chat)
+        return list(filter(None, notes))

@@ -30,19 +30,34 @@ def _files_of(module: str, folders: list[str]) -> Iterator[Path]:
         folders = list(spec.submodule_search_locations or ())
 
 
-def _imported_files(file: Path, root: Path) -> Iterator[Path]:
+def _added_folders(tree: ast.AST, file: Path) -> list[Path]:
+    """What `sys.path.insert(0, "lib")` and its relatives may add, as far as the code spells it out."""
+    calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call))
+    names = [
+        part.value
+        for call in calls
+        if isinstance(call.func, ast.Attribute) and ast.unparse(call.func.value) == "sys.path"
+        for part in ast.walk(call)
+        if isinstance(part, ast.Constant) and isinstance(part.value, str)
+    ]
+    return [base / name for name in names for base in (Path.cwd(), file.parent)]
+
+
+def _imported_files(file: Path, roots: list[Path]) -> Iterator[Path]:
+    """`roots` grows by the folders that the file adds, since other modules then import from them too."""
     try:
         tree = ast.parse(file.read_bytes(), file) if file.suffix == ".py" else ast.Module([], [])
     except SyntaxError as error:
         raise UserError(f"{file}, line {error.lineno}: {error.msg}.") from None
+    roots += _added_folders(tree, file)
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             for alias in node.names:
-                yield from _files_of(alias.name, [str(root)])
+                yield from _files_of(alias.name, list(map(str, roots)))
         elif isinstance(node, ast.ImportFrom):
-            base = file.parents[node.level - 1] if node.level else root
+            bases = [file.parents[node.level - 1]] if node.level else roots
             for alias in node.names:
-                yield from _files_of(".".join(filter(None, (node.module, alias.name))), [str(base)])
+                yield from _files_of(".".join(filter(None, (node.module, alias.name))), list(map(str, bases)))
 
 
 def function_digest(reference: str) -> str:
@@ -54,8 +69,9 @@ def function_digest(reference: str) -> str:
     if not pending:
         raise UserError(f"there is no module {module!r} in the working folder or installed. Check `model`.")
     files: set[Path] = set()
+    roots = [root, Path.cwd()]
     while pending:
         if (file := pending.pop()) not in files:
             files.add(file)
-            pending += _imported_files(file, root)
+            pending += _imported_files(file, roots)
     return digest_of(sorted(map(file_digest, files)))

@@ -54,6 +54,7 @@ class ReadingSummary(Struct, kw_only=True):
 
     template: str | None = None  # None where the answers were made elsewhere
     served_models: list[str] = []
+    urls: list[str] = []  # that answered, which need not be the config's
     warnings: list[str] = []
 
 
@@ -73,6 +74,7 @@ class RunResult(Struct, kw_only=True):
     family: str
     template: str | None
     served_models: list[str]
+    urls: list[str] = []
     signature: str
     partial: bool
     headline: str

@@ -20,6 +20,10 @@ _STAND_INS = {
 }
 
 
+def prompt_kind(task: str, *, many: bool) -> str:
+    return {"bbox_rec": ("box", "boxes"), "point": ("point", "points"), "mask": ("mask", "masks")}[task][many]
+
+
 def _polygon_template(family: Family, *, many: bool) -> str:
     vertex = "[{}, {}]".format(*family.polygon_order)
     if family.scale == "pixel":

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from refeval.config.locations import ANSWERS
-from refeval.config.plan import Plan, Run
+from refeval.config.plan import Plan
+from refeval.config.runs import Run
 from refeval.core.errors import UserError
 from refeval.core.records import Answer, Prediction, Request, Sample
 from refeval.core.summaries import SplitSummary, Weights
+from refeval.files.atomic import write_file
 from refeval.files.records import read_lines, read_record, write_lines
-from refeval.models.asking import ask_shard, check_failures
+from refeval.models.asking import ask_shard, check_failures, describe_reuse
 
 
 def _weights(path: str | None) -> Weights | None:
@@ -17,7 +19,14 @@ def _weights(path: str | None) -> Weights | None:
 
 
 def ask(
-    plan: Plan, asker: str, shard: str, *, requests: Sequence[str], answers: str, weights: str | None = None
+    plan: Plan,
+    asker: str,
+    shard: str,
+    *,
+    requests: Sequence[str],
+    answers: str,
+    reuse_note: str,
+    weights: str | None = None,
 ) -> None:
     each = (request for path in requests for request in read_lines(Path(path), Request))
     allowed = plan.config.allow_failed
@@ -30,6 +39,8 @@ def ask(
         allow_failed=allowed,
     )
     write_lines(Path(answers), given)
+    stored = [answer for answer in given if not answer.error]
+    write_file(Path(reuse_note), describe_reuse(plan.askers[asker].shard_name(int(shard)), stored))
 
 
 def collect(plan: Plan, asker: str, *, shards: Sequence[str], answers: str) -> None:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from refeval.config.plan import Run
+from refeval.config.runs import Run
 from refeval.core.progress import tracked
 from refeval.core.records import Sample
 from refeval.core.summaries import SplitSummary

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from refeval.config.plan import Run
+from refeval.config.runs import Run
 from refeval.core.records import Prediction, Sample
 from refeval.core.summaries import ReadingSummary, SplitSummary
 from refeval.files.records import read_lines, read_record, write_lines, write_record

@@ -4,17 +4,21 @@ Snakemake does not see a change in an imported module, so each job carries a dig
 Running again is always safe: the journal, not a trigger, is what keeps answers from being paid twice.
 """
 
+import contextlib
 import dataclasses
 import functools
+import os
 from pathlib import Path
 from typing import Any
 
 from refeval.config.entries import ModelEntry
+from refeval.config.layouts import locate
 from refeval.config.locations import LIBRARY
-from refeval.config.plan import Asker, Run
+from refeval.config.runs import Asker, Run
 from refeval.config.splits import Split
 from refeval.config.user_function import function_digest
 from refeval.core.digests import digest_of, file_digest
+from refeval.files.atomic import write_file
 from refeval.files.watch import checkpoint_files, file_state
 
 _SHARED_PACKAGES = ("core", "files", "families", "config", "jobs")
@@ -41,6 +45,28 @@ def split_settings(split: Split) -> dict[str, Any]:
     settings: dict[str, Any] = dataclasses.asdict(split) | {"cache": str(split.cache)}
     del settings["entry"]["splits"], settings["entry"]["tasks"]
     return settings
+
+
+def source_files(split: Split) -> list[str]:
+    """A file that is added to a local source was never read, so no watch list has it."""
+    entry = split.entry
+    if not entry.source:
+        return []
+    return list(map(str, locate(Path(entry.source), entry.name, split.name, entry.partition).files))
+
+
+def folder_markers(cache: str) -> list[Path]:
+    """Inputs of the first stages that are new, and so rerun everything, when their folder is new.
+
+    Without .snakemake/, Snakemake would take any file as up to date, whatever settings made it.
+    Without the cache, the pictures that prepared samples point to are gone.
+    """
+    markers = [Path(".snakemake/.refeval-marker"), Path(cache) / ".refeval-marker"]
+    for marker in markers:
+        with contextlib.suppress(OSError):  # a shared cache may be read-only
+            if not marker.exists():
+                write_file(marker, os.urandom(8).hex())  # a small file counts as new only if it differs
+    return [marker for marker in markers if marker.exists()]
 
 
 def _model_settings(model: ModelEntry) -> dict[str, Any]:

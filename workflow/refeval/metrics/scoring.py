@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from refeval.config.plan import Run
+from refeval.config.runs import Run
 from refeval.core.digests import digest_of
 from refeval.core.ordering import natural_order
 from refeval.core.records import Prediction, Sample, Score
@@ -178,6 +178,7 @@ def score_run(
         family=family,
         template=read.template,
         served_models=read.served_models,
+        urls=read.urls,
         signature=_signature(reading, data, family, read.template, len(samples)),
         partial=_is_partial(data, len(samples)),
         headline=measured.headline,

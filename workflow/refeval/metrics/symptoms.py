@@ -42,8 +42,8 @@ def _unanswered(predictions: Sequence[Prediction]) -> Iterator[str]:
     total = len(predictions)
     if failed := [p for p in predictions if p.status == "failed"]:
         yield (
-            f"{len(failed):,} of {total:,} requests failed and are scored as wrong. One cause: "
-            f"{failed[0].text}"
+            f"{len(failed):,} of {total:,} requests failed and are scored as wrong; a run without "
+            f"`allow_failed` asks for them again. One cause: {failed[0].text}"
         )
     if missing := [p.id for p in predictions if p.status == "missing"]:
         yield (

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 
-from refeval.config.plan import Asker
+from refeval.config.runs import Asker
 from refeval.config.user_function import function_digest
 from refeval.core.errors import UserError
 from refeval.core.progress import progress
@@ -45,7 +45,7 @@ def check_failures(name: str, answers: Collection[Answer], allowed: int) -> None
         )
 
 
-def _announce(name: str, reused: Collection[Answer], to_ask: int) -> None:
+def describe_reuse(name: str, reused: Collection[Answer], to_ask: int = 0) -> str:
     message = f"{name}: {to_ask:,} requests to make, {len(reused):,} stored answers reused"
     if reused:
         urls = sorted({answer.url for answer in reused if answer.url}) or ["this model"]
@@ -54,7 +54,7 @@ def _announce(name: str, reused: Collection[Answer], to_ask: int) -> None:
         message += (
             f" (from {', '.join(urls[:3])}, {span}). If the weights changed, a new `revision` asks again"
         )
-    log.info("%s.", message)
+    return message + "."
 
 
 def answer_once(
@@ -67,7 +67,7 @@ def answer_once(
     """An answer or a failure for each key. `ask` is called only for those that the journal lacks."""
     answers = journal.recall(keys)
     pending = [key for key in keys if key not in answers]
-    _announce(name, answers.values(), len(pending))
+    log.info("%s", describe_reuse(name, answers.values(), len(pending)))
     if not pending:
         return answers
     failures_in_a_row = 0
@@ -124,7 +124,6 @@ def ask_shard(
         backend_named(model.backend)(job, pending, deliver)
 
     journal = Journal(journal_root, settings)
-    name = model.name if shards == 1 else f"{model.name} (shard {shard + 1} of {shards})"
     with journal.turn(f"shard-{shard}-of-{shards}"):
-        answers = answer_once(name, journal, own.keys(), ask, allow_failed)
+        answers = answer_once(asker.shard_name(shard), journal, own.keys(), ask, allow_failed)
     return [answers[key] for key in own]

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
-from refeval.config.plan import Run
+from refeval.config.runs import Run
 from refeval.core import geometry, images, masks
 from refeval.core.digests import digest_of, file_digest
 from refeval.core.records import Answer, Prediction, Sample

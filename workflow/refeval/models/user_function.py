@@ -26,12 +26,12 @@ log = logging.getLogger(__name__)
 
 def _load(reference: str) -> Callable[..., Any]:
     folder, module, name = split_reference(reference)
-    sys.path.insert(0, str(folder))
+    sys.path[:0] = [str(folder), str(Path.cwd())]
     # A cached .pyc is trusted by size and whole second, so it could be of the code before an edit.
     sys.dont_write_bytecode = True
     try:
         function: Callable[..., Any] = pkgutil.resolve_name(f"{module}:{name}")
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         log.debug("Loading %s failed.", reference, exc_info=True)
         raise UserError(f"{reference} could not be loaded ({type(error).__name__}: {error}).") from None
     return function
@@ -79,7 +79,7 @@ def _call(function: Callable[..., Any], request: Request, options: Mapping[str, 
     started = time.monotonic()
     try:
         result = function(image, request.prompt, **options)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         log.debug("The function failed on sample %s.", request.id, exc_info=True)
         return Answer(error=well_formed(f"{type(error).__name__}: {error}")[:300])
     seconds = round(time.monotonic() - started, 4)

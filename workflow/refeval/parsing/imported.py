@@ -1,5 +1,6 @@
 """Predictions made elsewhere: our format, the benchmarks' official ones, and the peers' logs."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -117,6 +118,13 @@ def _logged(
     return logged.position, logged.answer
 
 
+def _repeats_the_truth(row: Row, answer: Answer, sample: Sample, task: str) -> bool:
+    """Whether the row is the benchmark's own with an answer added, and the wrong one of the two counts."""
+    kind = "mask" if task == "mask" else "boxes"
+    rivals = sum(name in row.fields for name in ("answer", kind, *_ALIASES[kind], "x1"))
+    return rivals > 1 and bool(getattr(answer, kind)) and getattr(answer, kind) == getattr(sample, kind)
+
+
 def _other_split(row: Row, split: Split) -> str | None:
     """The split that the row names, if it is not this one. A program's steps are those of val."""
     named = str(row.fields["split"]).strip() if row.has("split") else split.name
@@ -130,7 +138,7 @@ def read_predictions(
     by_id = {sample.id: sample for sample in samples}
     imported = Imported()
     repeats = {str(position): key for position, key in enumerate(by_id) if "#" in key}
-    problems: dict[str, list[str]] = {"repeated": [], "unknown": [], "not finite": [], "other split": []}
+    problems: dict[str, list[str]] = defaultdict(list)
     for row in read_rows(path, _COLUMNS, _NUMERIC):
         if other := _other_split(row, split):
             problems["other split"].append(other)
@@ -146,6 +154,7 @@ def read_predictions(
                 problems["unknown"] += [sample_id] * (sample_id not in left_out)
                 continue
             problems["repeated"] += [sample_id] * (sample_id in imported.answers)
+            problems["truth"] += [sample_id] * _repeats_the_truth(row, answer, by_id[sample_id], split.task)
             if not is_finite(answer):
                 problems["not finite"].append(f"line {row.line}")
                 answer = Answer()
@@ -155,6 +164,8 @@ def read_predictions(
             f"{path}: none of its rows belongs to {split} ({_strays(problems, list(by_id))}). "
             "Check the benchmark, split, task and source."
         )
+    if 2 * len(problems["truth"]) <= len(imported.answers):
+        del problems["truth"]  # a model may well be exactly right now and then
     imported.warnings = _warnings(path, split, problems)
     return imported
 
@@ -167,6 +178,8 @@ def _strays(problems: dict[str, list[str]], ids: list[str]) -> str:
 
 def _warnings(path: Path, split: Split, problems: dict[str, list[str]]) -> list[str]:
     wording = {
+        "truth": "with two answers, of which the one that is scored equals the truth (ids {}). If that is "
+        "the benchmark's own column, remove it: the score is not the model's.",
         "repeated": "with a repeated id ({}); the last row of an id counts.",
         "unknown": "with an unknown id ({}), ignored. Is the file of another split?",
         "not finite": "with NaN or infinity ({}), counted as unparsed.",

@@ -4,7 +4,7 @@ import struct
 from dataclasses import dataclass
 
 from refeval.benchmarks.clevr.scenes import MASK_SIZE, PICTURE_SIZE, reduce_mask
-from refeval.config.plan import Run
+from refeval.config.runs import Run
 from refeval.core import geometry, images, limits, masks
 from refeval.core.records import Answer, Prediction, Rle, Sample
 from refeval.core.types import CAPTION_TASKS, PEER_PROTOCOLS, Size

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from refeval.config.plan import Run
+from refeval.config.runs import Run
 from refeval.core.errors import within
 from refeval.core.records import Answer, Prediction, Sample
 from refeval.core.summaries import ReadingSummary
@@ -37,9 +37,9 @@ def parse_asked(run: Run, samples: Sequence[Sample], answers: Mapping[str, Answe
     ]
     if len(served) > 1:
         warnings.append(f"The answers come from several served models: {', '.join(served)}.")
-    summary = ReadingSummary(
-        template=Prompter(run, many=many).template, served_models=served, warnings=warnings
-    )
+    urls = sorted({answer.url for answer in answers.values() if answer.url})
+    template = Prompter(run, many=many).template
+    summary = ReadingSummary(template=template, served_models=served, urls=urls, warnings=warnings)
     return Parsed([reading.read(answers.get(sample.id), sample) for sample in samples], summary)
 
 

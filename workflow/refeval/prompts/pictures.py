@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
-from refeval.config.plan import Run
+from refeval.config.runs import Run
 from refeval.core import images, masks
 from refeval.core.digests import bytes_digest, digest_of
 from refeval.core.records import Sample

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from refeval.config.plan import Run
+from refeval.config.runs import Run
 from refeval.core.digests import digest_of
 from refeval.core.records import Request, Sample
 from refeval.prompts.pictures import PictureMaker

@@ -2,9 +2,9 @@
 
 import dataclasses
 
-from refeval.config.plan import Run
+from refeval.config.runs import Run
 from refeval.core.types import CAPTION_TASKS, Size
-from refeval.families import prompt_for
+from refeval.families.prompts import prompt_for, prompt_kind
 
 _DESCRIBE = (
     "Name the object inside the red {mark} with a short phrase that tells it apart from "
@@ -28,7 +28,6 @@ _PEER_CAPTION_PROMPTS = {
     "the area.\nAnswer the question using a single word or phrase.",
     "lmms-eval": "Provide a short description for this region.",
 }
-_KINDS = {"bbox_rec": ("box", "boxes"), "point": ("point", "points"), "mask": ("mask", "masks")}
 
 
 class Prompter:
@@ -47,7 +46,7 @@ class Prompter:
             own = "{expression}"
         if own is None and protocol in _PEER_BOX_PROMPTS:
             own = _PEER_BOX_PROMPTS[protocol] + "{expression}"
-        self._kind = _KINDS[task][many]
+        self._kind = prompt_kind(task, many=many)
         self._family = (
             dataclasses.replace(model.asking_family, prompts={self._kind: own})
             if own

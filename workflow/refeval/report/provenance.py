@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from importlib import metadata
 from typing import Any
 
-from refeval.config.entries import Config
+from refeval.config.entries import Config, ModelEntry
 from refeval.core.summaries import RESULTS_FORMAT, Weights
 from refeval.report.run_files import RunFiles
 from refeval.version import __version__
@@ -26,22 +26,22 @@ def _versions() -> dict[str, str]:
     return found
 
 
-def provenance(config: Config, runs: Sequence[RunFiles], weights: Mapping[str, Weights]) -> dict[str, Any]:
-    models = {
-        entry.name: {
-            "settings": entry.answer_settings(config.protocol),
-            "served_models": sorted(
-                {name for run in runs if run.run.model is entry for name in run.result.served_models}
-            ),
-        }
-        for entry in config.models
+def _model(entry: ModelEntry, protocol: str, runs: Sequence[RunFiles]) -> dict[str, Any]:
+    results = [run.result for run in runs if run.run.model is entry]
+    return {
+        "settings": entry.answer_settings(protocol),
+        "served_models": sorted({name for result in results for name in result.served_models}),
+        "answered_by": sorted({url for result in results for url in result.urls}),
     }
+
+
+def provenance(config: Config, runs: Sequence[RunFiles], weights: Mapping[str, Weights]) -> dict[str, Any]:
     return {
         "format": RESULTS_FORMAT,
         "config": dataclasses.asdict(config),
         "packages": _versions(),
         "data": list({str(run.run.split): run.result.data for run in runs}.values()),
-        "models": models,
+        "models": {entry.name: _model(entry, config.protocol, runs) for entry in config.models},
         "weights": {name: found.identity for name, found in weights.items()},
         "signatures": {str(run.run): run.result.signature for run in runs},
     }

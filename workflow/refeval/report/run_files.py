@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from refeval.config.plan import Run
+from refeval.config.runs import Run
 from refeval.core.records import Prediction, Request, Sample
 from refeval.core.summaries import RunResult, SampleResult
 from refeval.files.records import read_lines, read_record

@@ -53,7 +53,9 @@ def warnings_of(results: Sequence[RunResult]) -> list[tuple[str, str]]:
         models = ", ".join(dict.fromkeys(r.model for r in found))
         return splits if warning in found[0].data.warnings else f"{models} on {splits}"
 
-    return [(subject(warning, found), warning) for warning, found in about.items()]
+    # The page shows only the first few. One with a remedy for the score comes first, and a source's last.
+    order = sorted(about, key=lambda text: ("`read_as:" not in text, text in about[text][0].data.warnings))
+    return [(subject(warning, about[warning]), warning) for warning in order]
 
 
 def _plain_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
