@@ -7,6 +7,9 @@ from typing import Any
 
 from refeval.core.errors import UserError
 
+# Other jobs run beside this one. Threads that spin while they wait are then several times slower.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
 try:
     import torch
     import transformers
