@@ -11,5 +11,6 @@ dependencies:
   - pycocotools=2.0.11
   - pytorch=2.13.0
   - pyyaml=6.0.3
+  - torchvision=0.28.0
   - tqdm=4.70.1
   - transformers=5.17.0

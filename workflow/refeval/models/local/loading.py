@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from refeval.core.errors import UserError
+from refeval.models.local.environment import prepare_environment
 
-# Other jobs run beside this one. Threads that spin while they wait are then several times slower.
-os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+prepare_environment()
 
 try:
     import torch
