@@ -3,15 +3,20 @@
 import pytest
 
 import refeval
+from refeval.core.types import GROUNDING_TASKS
 from support import sources
 from support.chat_server import serving
 from support.project import Project
 
 # Each benchmark's builder, its folder of pictures, and what is run of it.
 BENCHMARKS = {
-    "refcoco": (sources.refer, "train2014", {"splits": ["val"], "tasks": ["bbox_rec", "point", "mask"]}),
-    "refcoco+": (lambda folder: sources.flat(folder, "refcoco+_val"), "train2014", {"tasks": ["point"]}),
-    "refcocog": (lambda folder: sources.refer(folder, "google"), "train2014", {"partition": "google"}),
+    "refcoco": (sources.refer, "train2014", {"splits": ["val"], "tasks": GROUNDING_TASKS}),
+    "refcoco+": (sources.refer, "train2014", {"splits": ["val"], "tasks": GROUNDING_TASKS}),
+    "refcocog": (
+        lambda folder: sources.refer(folder, "google"),
+        "train2014",
+        {"partition": "google", "tasks": GROUNDING_TASKS},
+    ),
     "grefcoco": (sources.grefcoco, "train2014", {"splits": ["val"], "tasks": ["bbox_rec", "mask"]}),
     "refcocom": (sources.refcocom, "images", {}),
     "gseval": (sources.gseval, "unlabeled2017", {"tasks": ["bbox_rec", "mask"]}),
@@ -25,7 +30,7 @@ BENCHMARKS = {
     "screenspot-v2": (
         lambda folder: sources.screenspot(folder, 2),
         "screenspotv2_image",
-        {"tasks": ["point"]},
+        {"tasks": ["bbox_rec", "point"]},
     ),
 }
 
@@ -33,11 +38,11 @@ ONE_BOX = {"IoU", "ACC@0.1", "ACC@0.3", "ACC@0.5", "ACC@0.7", "ACC@0.9", "Center
 MASK = {"cIoU", "gIoU", "Pr@0.5", "Pr@0.6", "Pr@0.7", "Pr@0.8", "Pr@0.9"}
 PEOPLE = {"Precision", "Recall", "DensityF1", "Rejection"}
 METRICS = {
-    ("refcoco", "val", "bbox_rec"): ONE_BOX,
-    ("refcoco", "val", "point"): {"Point_ACC"},
-    ("refcoco", "val", "mask"): MASK,
-    ("refcoco+", "val", "point"): {"Point_ACC"},
-    ("refcocog", "val", "bbox_rec"): ONE_BOX,
+    **{
+        (name, "val", task): metrics
+        for name in ("refcoco", "refcoco+", "refcocog")
+        for task, metrics in (("bbox_rec", ONE_BOX), ("point", {"Point_ACC"}), ("mask", MASK))
+    },
     ("grefcoco", "val", "bbox_rec"): {"Pr@F1=1", "N_acc", "T_acc"},
     ("grefcoco", "val", "mask"): MASK | {"N_acc", "T_acc"},
     ("refcocom", "val", "mask"): MASK,
@@ -50,6 +55,7 @@ METRICS = {
     ("clevr-ref+", "false-premise", "mask"): {"N_acc"},
     ("screenspot", "test", "bbox_rec"): ONE_BOX | {"Point_ACC_cell_mean"},
     ("screenspot", "test", "point"): {"Point_ACC", "Point_ACC_cell_mean"},
+    ("screenspot-v2", "test", "bbox_rec"): ONE_BOX | {"Point_ACC_cell_mean"},
     ("screenspot-v2", "test", "point"): {"Point_ACC", "Point_ACC_cell_mean"},
 }
 MASK_RUNS = [run for run in METRICS if run[2] == "mask"]
@@ -137,7 +143,9 @@ def test_groups(finished, benchmark, task, groups):
 
 
 def test_the_partition_shows_with_the_score(finished):
-    assert finished.scores(benchmark="refcocog", partition="google")["IoU"] == pytest.approx(1)
+    assert finished.scores(benchmark="refcocog", partition="google", task="bbox_rec")["IoU"] == pytest.approx(
+        1
+    )
 
 
 def test_prompts_say_how_to_answer_nothing_only_where_targets_may_be_absent(finished):
