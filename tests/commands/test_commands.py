@@ -10,7 +10,8 @@ import refeval
 from refeval.cli import main
 from refeval.cli.arguments import build_parser
 from support.needs import CHECKOUT
-from support.toy import exact_reply, write_rows
+from support.sources import write
+from support.toy import exact_reply
 
 
 def test_init_writes_a_config_that_loads_and_never_overwrites(project):
@@ -42,7 +43,7 @@ def test_a_failed_evaluate_raises_with_the_cause(server, toy):
 
 
 def test_score_prints_only_json_on_stdout(project, toy):
-    write_rows(project / "guess.jsonl", [{"id": 0, "boxes": [[0, 0, 20, 60]]}, {"id": 99, "boxes": []}])
+    write(project / "guess.jsonl", [{"id": 0, "boxes": [[0, 0, 20, 60]]}, {"id": 99, "boxes": []}])
     arguments = ["--benchmark", "custom", "--source", toy["source"], "--predictions", "guess.jsonl"]
     printed = json.loads(project.refeval("score", *arguments, "--json").stdout)
     assert list(printed) == ["metrics", "intervals", "groups", "counts", "warnings", "signature"]

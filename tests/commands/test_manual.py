@@ -17,7 +17,7 @@ from refeval.config.loading import load_config
 from refeval.config.locations import DEMO_CONFIG
 from support import sources
 from support.needs import CHECKOUT, need
-from support.toy import write_rows
+from support.sources import write
 
 PAGES = [CHECKOUT / "README.md", CHECKOUT / "config/README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
 ADDRESS = "http://localhost:8000/v1"
@@ -44,7 +44,7 @@ def test_the_readmes_commands(project, server):
         "messages": [asked],
         "model_output": {"choices": [{"message": {"content": "[6, 20, 69, 68]"}}]},
     }
-    write_rows(project / "outputs/predictions/my-model/refcoco_val.jsonl", [logged])
+    write(project / "outputs/predictions/my-model/refcoco_val.jsonl", [logged])
 
     printed = []
     for program, *words in commands("README.md"):
@@ -86,7 +86,7 @@ def test_the_example_of_ones_own_function(project):
     picture = Image.new("RGB", (40, 30), "white")
     picture.paste("black", (5, 6, 20, 25))
     picture.save(project / "a.png")
-    write_rows(project / "a.jsonl", [{"image": "a.png", "expression": "it", "boxes": [[5, 6, 20, 25]]}])
+    write(project / "a.jsonl", [{"image": "a.png", "expression": "it", "boxes": [[5, 6, 20, 25]]}])
     config = blocks("docs/models.md", "yaml")[-1] + "benchmarks: [{name: custom, source: a.jsonl}]"
     (project / "mine.yaml").write_text(config)
     project.snakemake("--configfile", "mine.yaml")

@@ -14,8 +14,8 @@ import requests
 
 from support.checkpoints import OWL_VIT, SAM, SMOL_VLM, folder_of, smolvlm_without_splitting
 from support.project import Project
-from support.sources import refer_from_sample
-from support.toy import toy_rows, write_rows
+from support.sources import refer_from_sample, write
+from support.toy import toy_rows
 
 pytestmark = pytest.mark.slow
 
@@ -52,10 +52,10 @@ def test_sam_beats_the_same_boxes_filled_in(project, shared):
 def test_the_detectors_min_score_and_a_point_given_to_sam(project):
     folder_of(OWL_VIT), folder_of(SAM)
     there, missing = toy_rows(project / "toy", 1)
-    write_rows(project / "toy/test.jsonl", [there, missing | {"expression": "a giraffe", "boxes": []}])
+    write(project / "toy/test.jsonl", [there, missing | {"expression": "a giraffe", "boxes": []}])
     x1, y1, x2, y2 = there["boxes"][0]
-    write_rows(project / "toy/masks.jsonl", [there | {"mask": [[x1, y1, x2, y1, x2, y2, x1, y2]]}])
-    write_rows(project / "click.jsonl", [{"id": 0, "points": [[(x1 + x2) / 2, (y1 + y2) / 2]]}])
+    write(project / "toy/masks.jsonl", [there | {"mask": [[x1, y1, x2, y1, x2, y2, x1, y2]]}])
+    write(project / "click.jsonl", [{"id": 0, "points": [[(x1 + x2) / 2, (y1 + y2) / 2]]}])
     files = [{"benchmark": "masks", "path": "click.jsonl"}]
     models = [DETECTOR | {"name": f"cut at {cut}", "min_score": cut} for cut in (0, 1)]
     models.append({"name": "click", "backend": "predictions", "files": files, "segmenter": SAM})

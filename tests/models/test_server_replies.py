@@ -15,7 +15,7 @@ from refeval import UserError
 from refeval.models.server import client, replies
 from support.asking import ask
 from support.chat_server import HANG, RESET, Raw, completion, error
-from support.toy import write_rows
+from support.sources import write
 
 BOX = "[0.1, 0.1, 0.5, 0.5]"
 
@@ -45,7 +45,7 @@ def test_a_stored_jpeg_goes_out_as_it_is_with_its_requests_together(server, toy,
     for number, colour in enumerate(("red", "green", "blue")):
         Image.new("RGB", (64, 48), colour).save(project / f"toy/{number}.jpg", quality=97)
         rows += [{"image": f"{number}.jpg", "expression": word, "boxes": [[2, 2, 9, 9]]} for word in "aab"]
-    write_rows(project / "toy/test.jsonl", rows[::2] + rows[1::2])
+    write(project / "toy/test.jsonl", rows[::2] + rows[1::2])
 
     ask(server.entry(concurrency=1), toy)
 
@@ -59,7 +59,7 @@ def test_a_stored_jpeg_goes_out_as_it_is_with_its_requests_together(server, toy,
 def test_no_request_depends_on_the_truth(server, toy, project):
     for number, boxes in enumerate(([[2, 2, 9, 9]], [[20, 30, 40, 50]])):
         row = {"image": "picture-0.png", "expression": "it", "boxes": boxes}
-        write_rows(project / "toy/test.jsonl", [row])
+        write(project / "toy/test.jsonl", [row])
         ask(server.entry(revision=str(number)), toy)
     first, second = server.asked
     assert first.body == second.body

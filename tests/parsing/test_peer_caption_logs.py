@@ -2,7 +2,7 @@ from refeval.config.entries import BenchmarkEntry
 from refeval.config.splits import Split
 from refeval.core.records import Sample
 from refeval.parsing.imported import read_predictions
-from support.toy import write_rows
+from support.sources import write
 
 
 def test_an_object_that_a_split_holds_twice_gets_both_of_its_captions(tmp_path):
@@ -12,6 +12,6 @@ def test_an_object_that_a_split_holds_twice_gets_both_of_its_captions(tmp_path):
         for position, ann_id in ((2, 10), (0, 10), (1, 11))
     ]
     split = Split(BenchmarkEntry("refcoco"), "val", "bbox", "lmms-lab")
-    imported = read_predictions(write_rows(tmp_path / "log.jsonl", lines), split, samples, ())
+    imported = read_predictions(write(tmp_path / "log.jsonl", lines), split, samples, ())
     texts = {name: answer.text for name, answer in imported.answers.items()}
     assert (texts, imported.warnings) == ({"10": "caption 0", "11": "caption 1", "10#2": "caption 2"}, [])

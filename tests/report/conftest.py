@@ -7,7 +7,8 @@ from support.chat_server import serving
 from support.foreign_text import FOREIGN
 from support.needs import need
 from support.project import Project
-from support.toy import exact_reply, sloppy_reply, toy_rows, write_rows
+from support.sources import write
+from support.toy import exact_reply, sloppy_reply, toy_rows
 
 
 @pytest.fixture(scope="session")
@@ -17,7 +18,7 @@ def reported(tmp_path_factory):
     rows = toy_rows(project / "toy", 24)
     for row, text in zip(rows, FOREIGN, strict=False):
         row.update(expression=f"{text} {row['expression']}", group=text)
-    write_rows(project / "toy/test.jsonl", rows)
+    write(project / "toy/test.jsonl", rows)
     replies = {"exact": exact_reply, "copy": exact_reply, "sloppy": sloppy_reply}
 
     def reply(asked):

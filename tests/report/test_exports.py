@@ -9,7 +9,7 @@ import refeval
 from refeval.report.contamination import IMAGE_COLUMNS, overlaps
 from refeval.report.tables import write_csv
 from support.foreign_text import FOREIGN
-from support.toy import write_rows
+from support.sources import write
 
 
 def test_the_per_sample_table_adds_up_to_the_scores_and_keeps_texts_exactly(reported):
@@ -82,7 +82,7 @@ def test_a_training_list_may_name_coco_pictures_in_any_way(tmp_path, training_li
 
 def test_the_centre_of_an_inverted_box_is_still_a_miss_when_exported(project, toy):
     x1, y1, x2, y2 = json.loads((project / toy["source"]).read_text().splitlines()[0])["boxes"][0]
-    write_rows(project / "made.jsonl", [{"id": 0, "boxes": [[x2, y1, x1, y2]]}])
+    write(project / "made.jsonl", [{"id": 0, "boxes": [[x2, y1, x1, y2]]}])
     model = {
         "name": "made",
         "backend": "predictions",

@@ -5,7 +5,7 @@ import shutil
 from support import sources
 from support.foreign_text import FOREIGN
 from support.needs import CHECKOUT
-from support.toy import write_rows
+from support.sources import write
 
 
 def visible(page, attribute):
@@ -90,7 +90,7 @@ def test_eight_splits_get_their_average_and_a_part_is_set_apart_from_the_paper(p
             for n, box in enumerate(truth)
         ]
         files.append(
-            {"benchmark": name, "split": split, "path": write_rows(project / f"{len(files)}.jsonl", rows)}
+            {"benchmark": name, "split": split, "path": write(project / f"{len(files)}.jsonl", rows)}
         )
     model = {"name": "Qwen2.5-VL-7B", "backend": "predictions", "files": files}
     project.configure([model], [{"name": name, "source": "data"} for name in splits]).snakemake()

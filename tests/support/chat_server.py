@@ -13,6 +13,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from PIL import Image
 
+from support.servers import in_background
+
 RESET = object()  # as a reply: break the connection
 HANG = object()  # as a reply: never answer
 
@@ -121,11 +123,5 @@ class ChatServer(ThreadingHTTPServer):
         return {"name": "served", "backend": "openai", "model": "served", "api_url": self.url, **keys}
 
 
-@contextlib.contextmanager
 def serving():
-    with ChatServer() as server:
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
+    return in_background(ChatServer())

@@ -5,10 +5,11 @@ import hashlib
 import io
 import json
 import re
-import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
+
+from support.servers import in_background
 
 _HUB_API = re.compile(r"/api/datasets/([^/]+/[^/]+)/(revision|tree|paths-info)/([0-9a-f]{40})/?(.*)")
 
@@ -134,10 +135,6 @@ class FileServer(ThreadingHTTPServer):
 
 @contextlib.contextmanager
 def serving_files():
-    with FileServer() as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
+    with in_background(FileServer()) as server:
+        yield server
     assert not server.strays, "these requests were meant for other hosts"

@@ -7,6 +7,8 @@ import zlib
 import numpy as np
 from PIL import Image, ImageDraw
 
+from support.sources import write
+
 COLOURS = {
     "red": (255, 0, 0),
     "green": (0, 160, 0),
@@ -33,15 +35,9 @@ def toy_rows(folder, pictures, per_picture=2):
     return rows
 
 
-def write_rows(path, rows):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
-    return path
-
-
 def toy_benchmark(project, pictures=6, per_picture=2, **keys):
     """Write the benchmark into the project, and give its config entry."""
-    write_rows(project / "toy/test.jsonl", toy_rows(project / "toy", pictures, per_picture))
+    write(project / "toy/test.jsonl", toy_rows(project / "toy", pictures, per_picture))
     return {"name": "custom", "source": "toy/test.jsonl", **keys}
 
 

@@ -13,7 +13,7 @@ from refeval.config.plan import Plan
 from refeval.config.user_function import function_digest
 from support import sources
 from support.chat_server import serving
-from support.toy import write_rows
+from support.sources import write
 
 
 def plan_of(models, benchmarks):
@@ -106,7 +106,7 @@ def test_one_file_as_two_benchmarks_is_warned_of(tmp_path):
 
 
 def test_a_whole_split_of_another_partition_is_refused(shared, tmp_path):
-    source, predictions = shared / "data/refcoco/annotations", write_rows(tmp_path / "p.jsonl", [])
+    source, predictions = shared / "data/refcoco/annotations", write(tmp_path / "p.jsonl", [])
     with pytest.raises(refeval.UserError, match="it is `partition: umd`"):
         refeval.score("refcocog", predictions, split="val", partition="google", source=source)
 
@@ -116,8 +116,8 @@ def test_predictions_that_carry_the_truth_along_are_warned_of(tmp_path, added):
     source = sources.gseval(tmp_path / "gseval")
     rows = sources.read(next(tmp_path.rglob("GroundingSuite-Eval.jsonl")))
     result = refeval.score(
-        "gseval", write_rows(tmp_path / "p.jsonl", [row | added for row in rows]), source=source
+        "gseval", write(tmp_path / "p.jsonl", [row | added for row in rows]), source=source
     )
     assert "the score is not the model's" in result.warnings[0]
-    result = refeval.score("gseval", write_rows(tmp_path / "p.jsonl", rows), source=source)
+    result = refeval.score("gseval", write(tmp_path / "p.jsonl", rows), source=source)
     assert not any("two answers" in warning for warning in result.warnings)

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from refeval.config.catalog import REFCOCO_FAMILY
 from refeval.config.entries import Config, ModelEntry
-from refeval.config.layouts import locate
 from refeval.config.mistakes import ConfigError
 from refeval.config.runs import Run
 from refeval.config.splits import Split
@@ -47,9 +46,8 @@ def shared_sources(splits: list[Split]) -> list[str]:
     """Notes on a file that is scored as two benchmarks: lmms-lab's file names do not say which it is."""
     readers: dict[Path, dict[str, None]] = {}
     for split in splits:
-        if (source := split.entry.source) and split.benchmark in REFCOCO_FAMILY:
-            file = locate(Path(source), split.benchmark, split.name, split.entry.partition).files[0]
-            readers.setdefault(file, {})[split.benchmark] = None
+        if split.benchmark in REFCOCO_FAMILY and (local := split.local_source):
+            readers.setdefault(local.files[0], {})[split.benchmark] = None
     return [
         f"{file} is scored as {' and as '.join(names)}, but can hold only one. Give each its own `source`."
         for file, names in readers.items()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from refeval.config.catalog import REFCOCO_FAMILY
 from refeval.config.entries import BenchmarkEntry, Config, slug
-from refeval.config.layouts import SplitNotFoundError, locate
+from refeval.config.layouts import Located, SplitNotFoundError, locate
 from refeval.config.mistakes import ConfigError
 from refeval.core.errors import UserError, nearest_hint
 from refeval.core.types import PEER_PROTOCOLS
@@ -37,6 +37,12 @@ class Split:
         return self.entry.source is None and self.benchmark != "demo"
 
     @property
+    def local_source(self) -> Located | None:
+        """The split's files in the entry's `source`, if it names one."""
+        source = self.entry.source
+        return locate(Path(source), self.benchmark, self.name, self.entry.partition) if source else None
+
+    @property
     def may_fetch_pictures(self) -> bool:
         """False where the source holds its pictures, or the user has named their folder."""
         entry = self.entry
@@ -44,12 +50,9 @@ class Split:
             return False
         if self.benchmark not in REFCOCO_FAMILY:
             return True
-        if entry.source is None:
-            return self.partition == "google"
-        return locate(Path(entry.source), self.benchmark, self.name, entry.partition).layout in (
-            "flat",
-            "refer",
-        )
+        if local := self.local_source:
+            return local.layout in ("flat", "refer")
+        return self.partition == "google"
 
     def __str__(self) -> str:
         return f"{self.entry.shown_name} {self.name} {self.task}"

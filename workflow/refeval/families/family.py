@@ -37,11 +37,3 @@ class Family:
     @property
     def gives_boxes(self) -> bool:
         return self.syntax != "points"
-
-    @property
-    def gives_points(self) -> bool:
-        return "point" in self.prompts
-
-    @property
-    def keep_special_tokens(self) -> bool:
-        return self.extra_body.get("skip_special_tokens") is False

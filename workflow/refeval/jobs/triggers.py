@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 from refeval.config.entries import ModelEntry
-from refeval.config.layouts import locate
 from refeval.config.locations import LIBRARY
 from refeval.config.runs import Asker, Run
 from refeval.config.splits import Split
@@ -49,10 +48,8 @@ def split_settings(split: Split) -> dict[str, Any]:
 
 def source_files(split: Split) -> list[str]:
     """A file that is added to a local source was never read, so no watch list has it."""
-    entry = split.entry
-    if not entry.source:
-        return []
-    return list(map(str, locate(Path(entry.source), entry.name, split.name, entry.partition).files))
+    local = split.local_source
+    return list(map(str, local.files)) if local else []
 
 
 def folder_markers(cache: str) -> list[Path]:
