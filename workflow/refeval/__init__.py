@@ -9,13 +9,14 @@ from refeval.version import __version__
 if TYPE_CHECKING:
     from refeval.api.bundling import bundle, verify
     from refeval.api.comparing import compare
-    from refeval.api.evaluating import evaluate, init, run
+    from refeval.api.evaluating import evaluate, init
     from refeval.api.evaluator import Evaluator
     from refeval.api.listing import forget, listing
     from refeval.api.parsing import parse
     from refeval.api.probing import probe
     from refeval.api.results import Result, load_results
     from refeval.api.rewards import reward
+    from refeval.api.running import run
     from refeval.api.scoring import score
     from refeval.api.tabulating import table
     from refeval.api.viewing import report, samples, view
@@ -45,7 +46,8 @@ __all__ = [
 ]
 
 _MODULES = {
-    **dict.fromkeys(("evaluate", "init", "run"), "evaluating"),
+    **dict.fromkeys(("evaluate", "init"), "evaluating"),
+    "run": "running",
     **dict.fromkeys(("Result", "load_results"), "results"),
     "Evaluator": "evaluator",
     "parse": "parsing",

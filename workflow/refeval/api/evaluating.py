@@ -1,26 +1,19 @@
 """Running the workflow from Python."""
 
-import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-import yaml
-
 from refeval.api import evalscope_names
 from refeval.api.arguments import trackers_from
-from refeval.api.launcher import launch, lock_advice
 from refeval.api.plain_values import plain
-from refeval.api.results import Result, load_results
-from refeval.config.entries import Config
+from refeval.api.results import Result
+from refeval.api.running import run_config
 from refeval.config.validation import validated
-from refeval.config.yaml_file import ConfigFile
 from refeval.core.errors import UserError
-from refeval.core.locations import DEFAULT_CONFIG, DEFAULT_RESULTS, REPOSITORY
+from refeval.core.locations import DEFAULT_CONFIG, REPOSITORY
 from refeval.download.sources import hub_name
 from refeval.files.atomic import write_file
-from refeval.jobs.results_folders import free_results_folder
-from refeval.planning.plan import Plan
 
 if TYPE_CHECKING:
     from refeval.api.estimating import Estimate
@@ -53,67 +46,12 @@ def init(folder: str | Path = ".") -> Path:
     return path
 
 
-def run(*arguments: str) -> Result | None:
-    """Run the workflow in the current folder with Snakemake's arguments.
-
-    Args:
-        *arguments: Such as `"--configfile", "mine.yaml"`.
-
-    Returns:
-        The results, or None if the arguments did not lead to them, as with `--dry-run` or `download`.
-    """
-    results = launch(arguments, Path(), {})
-    return load_results(results) if results else None
-
-
 def _listed(value: str | Sequence[str] | None) -> list[str] | None:
     return [value] if isinstance(value, str) else list(value) if value else None
 
 
 def _absolute(path: str | Path | None) -> str | None:
     return None if path is None else str(path) if "://" in str(path) else str(Path(path).absolute())
-
-
-def _cache_of(folder: Path) -> dict[str, str]:
-    """The one key that is taken from the folder's config, which may also be another workflow's."""
-    with contextlib.suppress(UserError, OSError):
-        stated = {
-            str(key).lower(): value for key, value in ConfigFile(folder / DEFAULT_CONFIG).values.items()
-        }
-        if {"models", "benchmarks"} <= stated.keys() and isinstance(stated.get("cache"), str):
-            return {"cache": stated["cache"]}
-    return {}
-
-
-def _run_config(
-    values: dict[str, Any], folder: Path, environment: Mapping[str, str], *, dry_run: bool
-) -> "Result | Estimate":
-    values = _cache_of(folder) | values
-    is_here = folder.resolve() == Path.cwd()
-    if not is_here:
-        config = Config.from_mapping(values)
-        values["models"] = [model.values() | model.absolute_paths() for model in config.models]
-    folder.mkdir(parents=True, exist_ok=True)
-    with contextlib.nullcontext() if is_here else contextlib.chdir(folder):
-        plan = Plan(Config.from_mapping(values))
-        if dry_run:
-            from refeval.api.estimating import estimate_plan
-
-            return estimate_plan(plan)
-
-    with free_results_folder(folder) as results:
-        is_parallel = results != DEFAULT_RESULTS
-        config_file = (folder / results / "eval-config.yaml").absolute()
-        # The folder's own config/config.yaml, which may be another project's, has no further say.
-        arguments = ["--replace-workflow-config", "--configfile", str(config_file)]
-        if is_parallel:
-            values["results"] = results
-            arguments.append("--nolock")  # the folder is ours, and Snakemake's lock is not safe in a race
-        elif advice := lock_advice(folder):
-            raise UserError(advice)
-        write_file(config_file, yaml.safe_dump(values, sort_keys=False, allow_unicode=True))
-        launch(arguments, folder, environment)
-        return load_results(folder / results)
 
 
 _Datasets = str | Sequence[str | Mapping[str, Any]]
@@ -231,4 +169,4 @@ def evaluate(
     settings |= {"log_to": trackers_from(log_to) or None}
     values = validated(plain({"models": [entry], "benchmarks": benchmarks, "limit": limit, **settings}))
     # The API key goes in the environment, since the config is written to disk.
-    return _run_config(values, Path(work_dir), {KEY_VARIABLE: api_key} if api_key else {}, dry_run=dry_run)
+    return run_config(values, Path(work_dir), {KEY_VARIABLE: api_key} if api_key else {}, dry_run=dry_run)

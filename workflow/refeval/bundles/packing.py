@@ -56,7 +56,7 @@ def _samples(run: KeptRun) -> list[Sample]:
 
 def _answers(run: KeptRun, samples: Sequence[Sample]) -> Iterator[BundledAnswer]:
     has_segmenter = bool((run.record.scored_as or {}).get("segmenter"))
-    for position, (_, _, answer, read, _, draw) in enumerate(run.cases(all_draws=True)):
+    for position, (_, _, answer, read, _, draw, _) in enumerate(run.cases(all_draws=True)):
         sample = samples[position % len(samples)]
         if sample.size is None and not sample.absent and read.text and (read.boxes or read.points):
             raise UserError(

@@ -55,6 +55,13 @@ class Conversion(Struct, frozen=True, gc=False):
     encoding: str
 
 
+class FollowUp(Struct, frozen=True, gc=False):
+    """A further turn of a conversation."""
+
+    answer: str  # what the model said to the message before
+    message: str
+
+
 class Request(Struct, kw_only=True, omit_defaults=True, gc=False):
     """All that a model is given for one sample."""
 
@@ -73,6 +80,7 @@ class Request(Struct, kw_only=True, omit_defaults=True, gc=False):
     conversion: Conversion | None = None  # of a large image, which the inference job makes
     image_first: bool = True
     style: Literal["standard", "evalscope"] = "standard"  # how the image is wrapped for a server
+    follow_ups: tuple[FollowUp, ...] = ()  # the turns after the one with the prompt and the image
 
     def parts(self, image: Part, text: Callable[[str], Part]) -> list[Part]:
         """The user's message in its order, given a wire format's parts."""
@@ -113,6 +121,13 @@ class Answer(Struct, kw_only=True, omit_defaults=True, gc=False):
     def is_empty(self) -> bool:
         shapes = (self.boxes, self.points, self.mask, self.polygons, self.absent)
         return not (self.text or "").strip() and all(shape is None for shape in shapes)
+
+
+class Round(Struct, gc=False):
+    """One request about a sample, and its answer."""
+
+    request: Request | None  # None where the answer was made elsewhere
+    answer: Answer | None  # None for a missing one
 
 
 class Prediction(Struct, kw_only=True, omit_defaults=True, gc=False):

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from msgspec.structs import replace
 
-from refeval.core.records import Answer, Prediction, Request, Sample
+from refeval.core.records import Answer, Prediction, Request, Round, Sample
 from refeval.core.summaries import SampleResult
 from refeval.files.atomic import replacing
 
@@ -31,6 +31,7 @@ _COLUMNS = {
     "request": pa.binary(),
     "given": pa.binary(),  # the answer as it was journalled or imported
     "prediction": pa.binary(),
+    "earlier": pa.binary(),  # the rounds before the last, if any. Runs of the first releases lack the column.
 }
 _ROWS_AT_ONCE = 2000
 _CHARACTERS_AT_ONCE = 4_000_000  # a thinking model's answers would otherwise fill the memory
@@ -45,6 +46,7 @@ class Case(NamedTuple):
     prediction: Prediction
     result: SampleResult
     draw: int = 0
+    earlier: Sequence[Round] = ()  # the rounds before that of `request` and `answer`, oldest first
 
     @property
     def text(self) -> str | None:
@@ -70,7 +72,7 @@ def as_table(rows: Iterable[Sequence[object]], schema: pa.Schema) -> pa.Table:
 
 
 def _row(case: Case, metrics: Sequence[str]) -> tuple[Any, ...]:
-    _, request, answer, prediction, result, draw = case
+    _, request, answer, prediction, result, draw, earlier = case
     encode = msgspec.json.encode
     text = answer.text if answer and answer.text else prediction.text
     # An empty text stands for the one in the column `answer`.
@@ -78,7 +80,7 @@ def _row(case: Case, metrics: Sequence[str]) -> tuple[Any, ...]:
     read = encode(replace(prediction, text=prediction.text and ""))
     scored = (draw, result.id, prediction.status, result.outcome, *result.headline)
     texts = (text, answer and answer.reasoning, request and encode(request), given, read)
-    return (*scored, *texts, *map(result.values.get, metrics))
+    return (*scored, *texts, encode(earlier) if earlier else None, *map(result.values.get, metrics))
 
 
 def write_rows(path: Path, cases: Iterable[Case], metrics: Sequence[str]) -> None:
@@ -107,7 +109,8 @@ def case_from(row: dict[str, Any], sample: Sample) -> Case:
     result = SampleResult(
         row["id"], sample.image, row["outcome"], (row["numerator"], row["denominator"]), values
     )
-    return Case(sample, _decoded(row["request"], Request), answer, prediction, result, row["draw"])
+    earlier = _decoded(row.get("earlier"), list[Round]) or ()
+    return Case(sample, _decoded(row["request"], Request), answer, prediction, result, row["draw"], earlier)
 
 
 def read_rows(path: Path) -> Iterator[dict[str, Any]]:

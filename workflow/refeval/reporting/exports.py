@@ -59,7 +59,7 @@ def sample_rows(run: KeptRun, metrics: Sequence[str]) -> Iterator[list[tuple[Any
     openable = functools.cache(functools.partial(_openable, run.project.absolute()))
 
     def row(case: Case) -> tuple[Any, ...]:
-        sample, request, answer, prediction, result, draw = case
+        sample, request, answer, prediction, result, draw, _ = case
         expression = sample.expression or "; ".join(sample.references)
         return (
             *place,
@@ -80,7 +80,7 @@ def write_predictions(run: KeptRun, path: Path) -> None:
     official = BENCHMARKS[data.benchmark].prediction_format or PredictionFormat()
 
     def rows(is_wanted: Callable[[str], bool]) -> Iterator[dict[str, Any]]:
-        for sample, _, _, prediction, _, _ in run.cases():
+        for sample, _, _, prediction, *_ in run.cases():
             if is_wanted(prediction.status):
                 if prediction.status == "abstained" and data.task == "mask" and sample.size:
                     prediction.mask = prediction.mask or masks.empty(sample.size)

@@ -103,7 +103,7 @@ def _read_span(run: KeptRun, case: Case) -> tuple[int, int] | None:
 
 
 def answer_in_full(split: SplitIndex, row: int, position: int, case: Case, longest_mask: int) -> Document:
-    _, request, answer, prediction, result, _ = case
+    _, request, answer, prediction, result, *_ = case
     units = {score.metric: score.unit for score in split.runs[row].result.scores if score.unit}
     document = answer_summary(split, row, position, prediction, longest_mask) | {
         "text": case.text,
