@@ -90,7 +90,7 @@ def test_parse(project, options, answer, expected):
         ("eval --model m --api-url localhost --datasets demo", "must be a URL"),
         ("probe --model m", "--api-url is needed"),
         ("probe --model m --api-url http://127.0.0.1:1/v1 --concurrency 0", "concurrency"),
-        ("overlap toy/test.jsonl", "samples.parquet"),
+        ("overlap toy/test.jsonl", "No run is kept"),
     ],
 )
 def test_a_mistake_gets_one_message(toy, capsys, arguments, words):

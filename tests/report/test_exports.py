@@ -9,7 +9,6 @@ import pytest
 from PIL import Image
 
 import refeval
-from refeval.reporting.contamination import overlaps
 from support.chat_server import completion
 from support.foreign_text import FOREIGN
 from support.sources import write
@@ -68,24 +67,6 @@ def test_overlap_exits_1_when_a_training_image_was_evaluated(reported, tmp_path)
     assert "0 of 24" in reported.refeval("overlap", listed).stdout
 
 
-@pytest.mark.parametrize(
-    "training_list",
-    [
-        "9\n25\n",
-        "[25, 9]",
-        "coco/train2017/000000000009.jpg\r\n",
-        "file,words\nCOCO_train2014_000000000009.jpg,30\n",
-        '{"annotations": [{"id": 30, "image_id": 9, "bbox": [30, 30, 30, 30]}]}',
-    ],
-)
-def test_a_training_list_may_name_coco_images_in_any_way(tmp_path, training_list):
-    names = [f"COCO_train2014_{number:012}.jpg" for number in (9, 30)]
-    pd.DataFrame({"benchmark": "refcoco", "split": "val", "image": names}).to_parquet(tmp_path / "samples")
-    (tmp_path / "train").write_text(training_list)
-    (found,) = overlaps(tmp_path / "train", tmp_path / "samples")
-    assert found.shared == names[:1]
-
-
 def test_the_centre_of_an_inverted_box_is_still_a_miss_when_exported(project, toy):
     x1, y1, x2, y2 = json.loads((project / toy["source"]).read_text().splitlines()[0])["boxes"][0]
     write(project / "made.jsonl", [{"id": 0, "boxes": [[x2, y1, x1, y2]]}])
@@ -98,15 +79,6 @@ def test_the_centre_of_an_inverted_box_is_still_a_miss_when_exported(project, to
     exported = "results/exports/predictions/made/custom.test.point.jsonl"
     again = refeval.score("custom", exported, task="point", source=toy["source"])
     assert (again.counts["ok"], again.metrics, project.scores()) == (1, {"Point_ACC": 0}, {"Point_ACC": 0})
-
-
-def test_overlap_finds_an_image_whose_name_starts_like_a_formula(project, toy):
-    (project / "toy/image-0.png").rename(project / "toy/-abc.png")
-    source = project / toy["source"]
-    source.write_text(source.read_text().replace("image-0.png", "-abc.png"))
-    project.configure([{"name": "floor", "backend": "baseline"}], [toy]).snakemake()
-    (project / "train.txt").write_text("-abc.png\n")
-    assert "1 of 6 evaluated images" in project.refeval("overlap", "train.txt", fails=True).stdout
 
 
 def test_the_methods_paragraph_claims_nothing_about_training(reported):

@@ -14,7 +14,9 @@ from refeval.scoring.scored_model import ScoredModel
 from support.sources import write
 
 
-def split_of(benchmark, source=None, split=None, task=None, *, images=None, partition=None, **settings):
+def split_of(
+    benchmark, source=None, split=None, task=None, *, images=None, partition=None, label="", **settings
+):
     entry = benchmark_entry(
         benchmark,
         splits=[split] if split else [],
@@ -22,6 +24,7 @@ def split_of(benchmark, source=None, split=None, task=None, *, images=None, part
         source=source and str(source),
         images=images and str(images),
         partition=partition,
+        label=label,
     )
     return expand(entry, Settings(**settings))[0]
 

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from refeval.api.evaluating import evaluate, init
     from refeval.api.evaluator import Evaluator
     from refeval.api.listing import forget, listing
+    from refeval.api.overlapping import overlap
     from refeval.api.parsing import parse
     from refeval.api.probing import probe
     from refeval.api.results import Result, load_results
@@ -33,6 +34,7 @@ __all__ = [
     "init",
     "listing",
     "load_results",
+    "overlap",
     "parse",
     "probe",
     "report",
@@ -50,6 +52,7 @@ _MODULES = {
     "run": "running",
     **dict.fromkeys(("Result", "load_results"), "results"),
     "Evaluator": "evaluator",
+    "overlap": "overlapping",
     "parse": "parsing",
     "probe": "probing",
     "reward": "rewards",

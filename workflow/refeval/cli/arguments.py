@@ -227,9 +227,4 @@ def build_parser() -> argparse.ArgumentParser:
     probe = command("probe", "find out how a served model writes coordinates")
     _add_server(probe)
     probe.add_argument("--json", dest="as_json", action="store_true")
-    overlap = command(
-        "overlap", "check a training list against the evaluated images; exits 1 if any is in it"
-    )
-    overlap.add_argument("training_list", metavar="FILE", help="file names or COCO ids, in any text format")
-    overlap.add_argument("--results", help="a finished run's results folder")
     return parser

@@ -11,7 +11,7 @@ from typing import Any
 
 from refeval.api import evalscope_names
 from refeval.core import limits
-from refeval.core.errors import UserError, first_few
+from refeval.core.errors import UserError
 from refeval.core.types import Size
 
 
@@ -147,16 +147,3 @@ def probe(as_json: bool = False, api_key: str | None = None, **options: Any) -> 
             "The model may be unable to ground, or may need its own prompt: try --family."
         )
     return 0
-
-
-def overlap(training_list: str, results: str = "results") -> int:
-    from refeval.reporting.contamination import overlaps
-
-    found = overlaps(Path(training_list), Path(results) / "exports" / "samples.parquet")
-    for item in found:
-        examples = f": {first_few(item.shared)}" if item.shared else "."
-        print(
-            f"{item.split}: {len(item.shared):,} of {item.evaluated:,} evaluated images are in "
-            f"the list{examples}"
-        )
-    return int(any(item.shared for item in found))

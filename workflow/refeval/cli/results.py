@@ -7,10 +7,12 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from refeval.core.errors import one_line
+from refeval.core.errors import first_few, one_line
 
 AddCommand = Callable[..., argparse.ArgumentParser]
 AddFlags = Callable[[argparse.ArgumentParser], None]
+
+_WORK_DIR_HELP = "where the runs are kept; by default here"
 
 
 class _AddsToList(argparse.Action):
@@ -24,9 +26,7 @@ def add_filters(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--benchmark", action=_AddsToList, help="only runs on these, by name or label: a,b")
     parser.add_argument("--split", action=_AddsToList, help="only runs on these splits")
     parser.add_argument("--task", action=_AddsToList, help="only runs of these tasks")
-    parser.add_argument(
-        "--work-dir", dest="project", metavar="FOLDER", help="where the runs are kept; by default here"
-    )
+    parser.add_argument("--work-dir", dest="project", metavar="FOLDER", help=_WORK_DIR_HELP)
 
 
 def _add_table(parser: argparse.ArgumentParser) -> None:
@@ -52,6 +52,14 @@ def _add_compare(parser: argparse.ArgumentParser, add_file_flags: AddFlags) -> N
     add_file_flags(parser)
 
 
+def _add_overlap(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("training_list", metavar="FILE", help="file names or COCO ids, in any text format")
+    parser.add_argument("--json", dest="as_json", action="store_true", help="an object for each split")
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument("--work-dir", dest="project", metavar="FOLDER", help=_WORK_DIR_HELP)
+    where.add_argument("--results", metavar="FOLDER", help="check all runs of the project with these results")
+
+
 def add_commands(command: AddCommand, add_file_flags: AddFlags) -> None:
     """`add_file_flags` adds those that say how a predictions file is scored."""
     listing = command("list", "list benchmarks, families, or the runs kept and under way", show_list)
@@ -70,6 +78,8 @@ def add_commands(command: AddCommand, add_file_flags: AddFlags) -> None:
     forgetting = command("forget", "delete a model's kept runs; its journalled answers stay", forget)
     forgetting.add_argument("model", metavar="MODEL")
     add_filters(forgetting)
+    summary = "check a training list against the kept runs' images; exits 1 unless all are clear"
+    _add_overlap(command("overlap", summary, overlap))
 
 
 def table(**options: Any) -> int:
@@ -184,3 +194,23 @@ def forget(**options: Any) -> int:
     for run in listing.forget(**options):
         print(f"Deleted {one_line(run)}.")
     return 0
+
+
+def overlap(training_list: str, as_json: bool = False, project: str = ".", results: str | None = None) -> int:
+    from refeval.api.overlapping import overlaps, project_of_results
+
+    found = overlaps(Path(training_list), project_of_results(Path(results)) if results else Path(project))
+    if as_json:
+        print(json.dumps(list(map(vars, found))))
+    else:
+        for row in found:
+            name = f"{row.benchmark} {row.split}"
+            if sum((other.benchmark, other.split) == (row.benchmark, row.split) for other in found) > 1:
+                name += f" ({row.partition})"
+            if row.evaluated:
+                examples = f": {first_few(row.shared)}" if row.shared else "."
+                count = f"{len(row.shared):,} of {row.evaluated:,}"
+                print(one_line(f"{name}: {count} evaluated images are in the list{examples}"))
+            for run in row.not_checked:
+                print(f"{one_line(run)} could not be checked: only its scores were kept. Run it again.")
+    return 0 if all(row.clear for row in found) else 1

@@ -5,6 +5,14 @@ from collections.abc import Container, Iterable
 
 from refeval.core.digests import digest_of
 
+# COCO's 2014 and 2017 files are named differently, and number an image alike.
+COCO_NAME = re.compile(r"(?<![0-9A-Za-z])(0\d{11})(?![0-9A-Za-z])")
+
+
+def coco_id(name: str) -> int | None:
+    match = COCO_NAME.search(name)
+    return int(match[1]) if match else None
+
 
 def slug(name: str) -> str:
     """A name that is safe as a folder and on a command line. Plain names stay as they are."""

@@ -50,7 +50,7 @@ def _with_states(runs: Sequence[KeptRun]) -> list[KeptRun]:
     ]
 
 
-def all_runs(project: str | Path = ".") -> list[KeptRun]:
+def all_runs(project: str | Path = ".", *, skip_damaged: bool = True) -> list[KeptRun]:
     """Every run that the project keeps, superseded ones too, by model and then by split."""
     take_in(Path(project))
     runs = []
@@ -58,6 +58,8 @@ def all_runs(project: str | Path = ".") -> list[KeptRun]:
         try:
             runs.append(KeptRun.open(path.parent))
         except UserError as error:
+            if not skip_damaged:
+                raise
             log.warning("Warning: %s It is left out.", error)
     runs.sort(key=lambda run: run.record.finished)
     return sorted(

@@ -10,13 +10,14 @@ import pyarrow as pa
 from refeval.benchmarks import BENCHMARKS
 from refeval.benchmarks.base import PredictionFormat
 from refeval.core import masks
+from refeval.core.names import coco_id
 from refeval.files.records import write_lines
 from refeval.importers.writing import prediction_row
 from refeval.kept.rows import Case, in_batches
 from refeval.kept.run import KeptRun
-from refeval.reporting.contamination import IMAGE_COLUMNS, coco_id
 from refeval.reporting.tables import RUN_COLUMNS, write_csv
 
+_IMAGE_COLUMNS = ("benchmark", "partition", "split", "image", "coco_id")
 _SAMPLE_COLUMNS = ("id", "image", "groups", "expression")
 _ANSWER_COLUMNS = ("status", "outcome", "prompt", "picture", "answer", "boxes", "points", "true_boxes")
 _TEXT_COLUMNS = RUN_COLUMNS + _SAMPLE_COLUMNS + _ANSWER_COLUMNS
@@ -105,4 +106,4 @@ def write_images(runs: Sequence[KeptRun], path: Path) -> None:
         for run in {run.samples_path: run for run in runs}.values()
         for name in run.headlines.images
     }
-    write_csv(path, IMAGE_COLUMNS, ((*row, coco_id(row[-1])) for row in listed))
+    write_csv(path, _IMAGE_COLUMNS, ((*row, coco_id(row[-1])) for row in listed))
