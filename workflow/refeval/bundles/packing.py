@@ -1,5 +1,6 @@
 """Writing a bundle."""
 
+import dataclasses
 import hashlib
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,6 +18,7 @@ from refeval.core import images
 from refeval.core.errors import UserError
 from refeval.core.names import slug
 from refeval.core.records import Sample
+from refeval.core.signature import Signature
 from refeval.files.atomic import replacing
 from refeval.kept.run import KeptRun
 from refeval.metrics import SCORERS
@@ -98,15 +100,16 @@ def _described(run: KeptRun, model: str, samples_file: str, answers_file: str) -
         return shortened(name, run.project)
 
     result, scored_as = run.result, {k: shared_family(v) for k, v in (run.record.scored_as or {}).items()}
-    signature = result.signature
+    signature = Signature.parse(result.signature)
     if segmenter := scored_as["segmenter"]:
-        scored_as["segmenter"], signature = short(segmenter), signature.replace(segmenter, short(segmenter))
+        scored_as["segmenter"] = short(segmenter)
+        signature = dataclasses.replace(signature, segmenter=short(segmenter))
     return BundledRun(
         model=model,
         settings=shared_settings(run.entry, run.project),
         served_models=list(map(short, result.served_models)),
         template=result.template,
-        signature=signature,
+        signature=str(signature),
         packages=run.record.packages,
         plugins=_plugins(run),
         split=_split_settings(run),

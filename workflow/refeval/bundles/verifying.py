@@ -17,6 +17,7 @@ from refeval.bundles.contents import BUNDLE_FORMAT, MANIFEST, BundledAnswer, Bun
 from refeval.core import limits, masks
 from refeval.core.errors import UserError, excerpt, first_few, within
 from refeval.core.records import Prediction, Rle, Sample, Score
+from refeval.core.signature import Signature
 from refeval.core.summaries import ParseSummary, RunResult
 from refeval.core.types import Polygon
 from refeval.files.records import Versioned
@@ -181,11 +182,11 @@ def _verdict(run: BundledRun, archive: Archive, digests: dict[str, str]) -> Verd
 
     problems, intervals = _differences(run.scores, again.scores)
     notes = []
-    claimed = run.signature.split("|")
+    claimed, found = Signature.parse(run.signature).parts(), Signature.parse(again.signature).parts()
     problems += [
-        f"it is scored with {part}, which its signature does not say"
-        for part in again.signature.split("|")
-        if part.startswith(("protocol:", "n:", "partition:")) and part not in claimed
+        f"it is scored with {name}:{found[name]}, which its signature does not say"
+        for name in ("partition", "protocol", "n")
+        if claimed[name] != found[name]
     ]
     if again.score(run.headline) and (run.headline, "all") not in ((s.metric, s.group) for s in run.scores):
         problems.append("the bundle lacks its headline score")

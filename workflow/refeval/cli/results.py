@@ -101,13 +101,17 @@ def compare(a: str, b: str, as_json: bool = False, overall: bool = False, **opti
     return 0
 
 
+def _marked(text: str, is_partial: bool) -> str:
+    return f"{text}, partial" if is_partial else text
+
+
 def _shown_run(run: Mapping[str, Any]) -> dict[str, str]:
     from refeval.reporting.formatting import format_cost, format_score
 
     total = f" of {run['total']:,}" if run["partial"] and run["total"] else ""
     return {name: run[name] or "" for name in ("model", "benchmark", "split", "task", "metric")} | {
         "%": "" if run["value"] is None else format_score(run["value"]),
-        "samples": f"{run['samples']:,}{total}" + ", partial" * run["partial"],
+        "samples": _marked(f"{run['samples']:,}{total}", run["partial"]),
         "state": run["state"],
         "draws": str(run["repeats"]) if (run["repeats"] or 1) > 1 else "",
         "warnings": str(run["warnings"] or ""),
@@ -117,10 +121,11 @@ def _shown_run(run: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _shown_version(row: Mapping[str, Any]) -> dict[str, str]:
+    from refeval.core.signature import Signature
     from refeval.reporting.formatting import format_score
 
     names = ("series", "version", "date", "benchmark", "split", "task", "metric")
-    samples = f"{row['n']:,}" + ", partial" * ("partial" in row["signature"].split("|"))
+    samples = _marked(f"{row['n']:,}", Signature.parse(row["signature"]).partial)
     return {name: row[name] or "" for name in names} | {"%": format_score(row["value"]), "samples": samples}
 
 
@@ -162,7 +167,7 @@ def _print_verdicts(rows: Sequence[Mapping[str, Any]]) -> None:
 
     def cells(row: Mapping[str, Any]) -> list[str]:
         scores = ["-" if row[name] is None else format_score(row[name]) for name in ("recorded", "value")]
-        split = f"{row['benchmark']} {row['split']}" + ", partial" * row["partial"]
+        split = _marked(f"{row['benchmark']} {row['split']}", row["partial"])
         return [row["model"], split, row["task"], row["metric"], *scores, row["state"]]
 
     print(plain_table(("model", "split", "task", "metric", "in the bundle", "again", ""), map(cells, rows)))

@@ -19,6 +19,7 @@ from refeval.core.errors import UserError
 from refeval.core.locations import KEPT_RUNS
 from refeval.core.names import slug
 from refeval.core.records import Answer, Prediction, Request, Sample
+from refeval.core.signature import Signature
 from refeval.core.summaries import Results, RunResult, SampleResult, SplitSummary
 from refeval.files.atomic import write_file
 from refeval.files.records import read_lines, read_record
@@ -73,7 +74,8 @@ def _cases(project: Path, result: RunResult) -> list[Case]:
         summary, own = read_record(prepared / "summary.json", SplitSummary), folder / "result.json"
         if summary != result.data or read_record(own, RunResult) != result:
             return []
-        final = folder / ("segmented.jsonl" if "|segmenter:" in result.signature else "predictions.jsonl")
+        has_segmenter = bool(Signature.parse(result.signature).segmenter)
+        final = folder / ("segmented.jsonl" if has_segmenter else "predictions.jsonl")
         requests = (
             read_lines(folder / "requests.jsonl", Request) if result.template else itertools.repeat(None)
         )
@@ -89,18 +91,16 @@ def _cases(project: Path, result: RunResult) -> list[Case]:
 
 
 def _split(result: RunResult, config: Mapping[str, Any]) -> Split:
-    stated = dict(part.partition(":")[::2] for part in result.signature.split("|"))
+    stated = Signature.parse(result.signature)
     data = result.data
     entry: Mapping[str, Any] = next(
         (e for e in config.get("benchmarks", ()) if (e["label"] or e["name"]) == data.label), {}
     )
     keys = {key: entry[key] for key in ("source", "images") if entry.get(key)}
     label = "" if data.label == data.benchmark else data.label
-    limit = None if stated["limit"] == "none" else json.loads(stated["limit"])
+    limit = None if stated.limit == "none" else json.loads(stated.limit)
     entry_now = benchmark_entry(data.benchmark, label=label, **keys)
-    return Split(
-        entry_now, data.split, data.task, data.partition, result.protocol, limit, int(stated["seed"])
-    )
+    return Split(entry_now, data.split, data.task, data.partition, result.protocol, limit, int(stated.seed))
 
 
 def _model(

@@ -7,6 +7,7 @@ import numpy as np
 
 from refeval.benchmarks import BENCHMARKS
 from refeval.core.records import Score
+from refeval.core.signature import Signature, average_signature
 from refeval.core.summaries import Average
 from refeval.core.tasks import GROUNDING_TASKS
 from refeval.kept.run import KeptRun
@@ -52,16 +53,7 @@ class AveragedRuns:
 
     @property
     def signature(self) -> str:
-        """The splits' signatures as one, in which a part lists each value that they have."""
-        values: dict[str, list[str]] = {}
-        for run in self.runs:
-            for part in run.result.signature.split("|"):
-                name, _, value = part.partition(":")
-                values.setdefault(name, []).append(value)
-        joined = {
-            name: ",".join(found if name == "n" else dict.fromkeys(found)) for name, found in values.items()
-        }
-        return "|".join(f"{name}:{value}" if value else name for name, value in joined.items())
+        return average_signature(Signature.parse(run.result.signature) for run in self.runs)
 
     def score(self, metric: str | None = None, *, resampled: bool = True) -> Score | None:
         """Each split weighs the same. None unless all have the metric."""

@@ -13,6 +13,7 @@ import msgspec
 from refeval.core.digests import digest_of
 from refeval.core.ordering import natural_order
 from refeval.core.records import Score
+from refeval.core.signature import Signature
 from refeval.files.records import read_record, write_record
 from refeval.kept.run import KeptRun
 from refeval.reporting.averages import averaged_runs
@@ -140,7 +141,9 @@ def _versions(runs: Sequence[KeptRun]) -> Iterator[Version]:
     for averaged in averaged_runs(runs):
         if score := averaged.score():
             result = averaged.runs[0].result
-            size = f"{score.n:,}" + ", partial" * any(run.result.partial for run in averaged.runs)
+            size = f"{score.n:,}"
+            if any(run.result.partial for run in averaged.runs):
+                size += ", partial"
             about = f"{result.data.task}, {score.metric} (samples: {size}; {result.protocol})"
             yield _version(
                 averaged.runs[0],
@@ -180,7 +183,7 @@ def forget(runs: Sequence[KeptRun], folder: Path) -> None:
         for result in (run.record.result for run in runs if run.record.result.model == version.model):
             is_average = version.place is not None and version.place[1:] == ("average", result.data.task)
             if version.signature == result.signature or (
-                is_average and result.data.digest in version.signature
+                is_average and result.data.digest in Signature.parse(version.signature).data.split(",")
             ):
                 (folder / version.file_name).unlink(missing_ok=True)
 
@@ -210,8 +213,8 @@ def rows(history: Sequence[Chart], *, headlines_only: bool = False) -> Iterator[
         for versions in chart.series.values():
             steps = steps_of([version.label for version in versions])
             for v in versions:
-                stated = dict(part.partition(":")[::2] for part in v.signature.split("|"))
-                place = v.place or tuple(map(stated.get, ("benchmark", "split", "task")))
+                stated = Signature.parse(v.signature)
+                place = v.place or (stated.benchmark, stated.split, stated.task)
                 step = f"{steps[v.label]:.15g}" if steps else None
                 for s in (v.score, *(() if headlines_only else v.other_scores)):
                     measured = (s.metric, s.value, s.ci_low, s.ci_high, s.n, v.signature)

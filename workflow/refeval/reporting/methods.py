@@ -1,13 +1,13 @@
 """The methods paragraph, to paste into a paper. It says only what the kept runs record."""
 
 import json
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import PurePath
 
 from refeval.backends.base import FILL_BOXES
 from refeval.benchmarks import BENCHMARKS
 from refeval.core.protocols import PROTOCOLS
+from refeval.core.signature import Signature
 from refeval.core.tasks import CAPTION_TASKS, TASKS
 from refeval.families.formats import in_words, resizing_in_words
 from refeval.kept.run import KeptRun
@@ -40,11 +40,6 @@ def _without_folders(name: str) -> str:
     return PurePath(name).name if name.startswith(("/", "~", ".")) else name
 
 
-def _signed(run: KeptRun, part: str) -> str | None:
-    found = re.search(rf"\|{part}:([^|]*)", run.result.signature)
-    return found[1] if found else None
-
-
 def _split_name(run: KeptRun) -> str:
     data = run.result.data
     is_public = data.label == data.benchmark and data.benchmark in BENCHMARKS
@@ -62,7 +57,7 @@ def _split_phrase(run: KeptRun) -> str:
 
 
 def _opening(runs: Sequence[KeptRun]) -> str:
-    tools = [f"refeval {_signed(run, 'version')}" for run in runs]
+    tools = [f"refeval {Signature.parse(run.result.signature).version}" for run in runs]
     for run in runs:
         if (package := _SCORING_PACKAGES.get(run.result.data.task)) in run.record.packages:
             tools.append(f"{package} {run.record.packages[str(package)]}")
@@ -105,15 +100,15 @@ def _prompting(run: KeptRun) -> Iterator[str]:
 
 
 def _reading(run: KeptRun) -> Iterator[str]:
-    result = run.result
+    result, signature = run.result, Signature.parse(run.result.signature)
     model = ScoredModel.from_fields(run.record.scored_as) if run.record.scored_as else None
     if model and model.sent_as and (resizing := resizing_in_words(model.sent_as)):
         yield f"Images were first fitted to {resizing}"
     if model and result.family not in ("none", result.protocol):
         yield f"Coordinates were read as {in_words(model.family)}"
-    if cut := _signed(run, "min_score"):
+    if cut := signature.min_score:
         yield f"Boxes with a confidence under {cut} were dropped"
-    if segmenter := _signed(run, "segmenter"):
+    if segmenter := signature.segmenter:
         made_by = f"made from the predicted boxes or points by {_without_folders(segmenter)}"
         yield f"Masks were {'the predicted boxes, filled in' if segmenter == FILL_BOXES else made_by}"
     if result.repeats > 1:

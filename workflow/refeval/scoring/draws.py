@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from refeval.benchmarks.split import Split
 from refeval.core.records import Prediction, Sample, Score
+from refeval.core.signature import Signature
 from refeval.core.summaries import ParseSummary, RunResult, SplitSummary
 from refeval.metrics.measurement import Measurement, Metric
 from refeval.metrics.scorer import measure
@@ -74,7 +75,7 @@ def score_draws(
         repeats=len(draws),
         scores=[_with_mean(score, values[score.group, score.metric]) for score in pooled],
         usage=usage_of([prediction for draw in draws for prediction in draw]),
-        signature=first.result.signature.replace("|limit:", f"|repeats:{len(draws)}|limit:"),
+        signature=str(dataclasses.replace(Signature.parse(first.result.signature), repeats=str(len(draws)))),
         notes=[*first.result.notes, note],
     )
     return result, each

@@ -96,7 +96,7 @@ def score_run(
         template=read.template,
         served_models=read.served_models,
         urls=read.urls,
-        signature=signature(model, split, data, read, predictions),
+        signature=str(signature(model, split, data, read, predictions)),
         partial=is_partial(data, len(samples)),
         headline=measured.headline,
         scores=scores,

@@ -1,9 +1,10 @@
-"""The line that says how a score was made."""
+"""Making a run's signature."""
 
 from collections.abc import Sequence
 
 from refeval.benchmarks.split import Split
 from refeval.core.records import Prediction
+from refeval.core.signature import Signature
 from refeval.core.summaries import ParseSummary, SplitSummary
 from refeval.core.tasks import CAPTION_TASKS
 from refeval.families import describe
@@ -30,24 +31,24 @@ def signature(
     data: SplitSummary,
     parsed: ParseSummary,
     predictions: Sequence[Prediction],
-) -> str:
+) -> Signature:
     parser, count = model.parser(split, multi_target=data.multi_target), len(predictions)
-    parts = {
-        "benchmark": data.benchmark,
-        "partition": data.partition,
-        "split": data.split,
-        "data": data.digest,
-        "task": data.task,
-        "protocol": split.protocol,
-        "scorer": split.entry.scorer,
-        "family": coordinate_format(model, parser, predictions),
-        "prompt": parsed.prompt_digest or "none",
-        "settings": model.settings_digest,
-        "segmenter": model.segmenter,
-        "min_score": parser.min_score,
-        "limit": split.limit or "none",
-        "seed": split.seed,
-        "n": f"{count}/{data.full_size or '?'}" + ("|partial" if is_partial(data, count) else ""),
-        "version": __version__,
-    }
-    return "|".join(f"{key}:{value}" for key, value in parts.items() if value is not None)
+    return Signature(
+        benchmark=data.benchmark,
+        partition=data.partition,
+        split=data.split,
+        data=data.digest,
+        task=data.task,
+        protocol=split.protocol,
+        scorer=split.entry.scorer,
+        family=coordinate_format(model, parser, predictions),
+        prompt=parsed.prompt_digest or "none",
+        settings=model.settings_digest,
+        segmenter=model.segmenter,
+        min_score=None if parser.min_score is None else str(parser.min_score),
+        limit=str(split.limit or "none"),
+        seed=str(split.seed),
+        n=f"{count}/{data.full_size or '?'}",
+        partial=is_partial(data, count),
+        version=__version__,
+    )
