@@ -233,7 +233,7 @@ def test_snakemake_shows_a_mistake_as_one_line():
     ("command", "form", "name"),
     [
         (["refeval", "run", "--configfile", "my.yaml"], "utf-16", "my.yaml"),
-        (["refeval", "run", "--configfile", "my.yaml"], "windows-1252", "my.yaml"),
+        (["refeval", "run", "--configfile", "my.yaml"], "bom", "my.yaml"),
         (["snakemake", "--configfile", "my.yaml"], "bom", "my.yaml"),
         (["snakemake"], "utf-16", "config/config.yaml"),
     ],

@@ -61,20 +61,6 @@ def test_a_fence_inside_an_answer_is_kept():
     assert [row.fields["answer"] for row in read_rows(path, ("id", "answer"))] == [answer]
 
 
-@pytest.mark.parametrize("text", ["« l’été… »", "informação", "hääyö", "“É” – 5 €"])
-def test_western_text_is_read_as_windows_1252(text):
-    assert prepared(as_table([CUP | {"expression": text}]).encode("cp1252")).samples[0].expression == text
-
-
-@pytest.mark.parametrize(
-    ("text", "encoding"),
-    [("左边的杯子", "gbk"), ("чашка слева", "cp1251"), ("左のカップ", "shift_jis"), ("왼쪽 컵", "cp949")],
-)
-def test_another_code_page_is_not_taken_for_windows_1252(text, encoding):
-    with pytest.raises(UserError, match=r"mine, line 3: .*Save the file as UTF-8"):
-        prepared(as_table([CUP, CUP | {"expression": text}]).encode(encoding))
-
-
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -96,8 +82,8 @@ def test_another_code_page_is_not_taken_for_windows_1252(text, encoding):
         (LINE.replace("}", ', "x1": 21}'), "line 1: the key 'x1' is given twice"),
         (LINE.replace("}", ', "X1": 21}'), "line 1: two keys differ only in case"),
         ("[1, 2]", "line 1: a row must be a JSON object"),
-        ("# é\n".encode() + "# é\n".encode("cp1252"), "line 2: not valid utf-8"),
-        (LINE.encode("utf-16")[:-1], "not valid utf-16; is it cut off"),
+        ("# é\n".encode() + "# é\n".encode("cp1252"), "line 2: not UTF-8 text"),
+        (LINE.encode("utf-16")[:-1], "not UTF-16 text, or cut off"),
         (gzip.compress(LINE.encode(), mtime=0), "this is gzip-compressed"),
         (b"PK\x03\x04\x14\x00", "this is a zip archive or a workbook"),
         (HEADER, "it holds no sample"),

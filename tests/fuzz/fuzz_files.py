@@ -31,6 +31,7 @@ with atheris.instrument_imports(include=["refeval"]):
     from refeval.scoring.scored_model import ScoredModel
 
 FILE = Path("input")
+ENCODINGS = (None, "cp1250", "gbk", "utf-16")
 SAMPLES = [Sample(id=str(n), image="a.png", size=(8, 6), boxes=((1, 1, 5, 4),)) for n in range(3)]
 MASKS = ('{"size": [6, 8], "counts": [7, 3, 38]}', '{"size": [6, 8], "counts": "73V1"}', '"a.png"')
 MASKS += ("[[1, 1, 5, 1, 5, 4]]", "[[[1, 1], [5, 1], [5, 4]]]")
@@ -60,7 +61,8 @@ limit: 1e2
 
 
 def split_for(choice):
-    entry = benchmark_entry("custom", source=str(FILE), normalized=choice >= 128)
+    encoding = ENCODINGS[choice // 32 % len(ENCODINGS)]
+    entry = benchmark_entry("custom", source=str(FILE), normalized=choice >= 128, encoding=encoding)
     return Split(entry, "test", list(TASKS)[choice % len(TASKS)], "default")
 
 
@@ -73,7 +75,7 @@ def read_predictions(choice):
     parser = ScoredModel(name="fuzzed", family=get_family("generic-unit")).parser(
         split, multi_target=choice >= 128
     )
-    msgspec.json.encode(parse_imported(parser, SAMPLES, FILE, split).predictions)
+    msgspec.json.encode(parse_imported(parser, SAMPLES, FILE, split, (), split.entry.encoding).predictions)
 
 
 def read_config(_):

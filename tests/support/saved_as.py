@@ -11,7 +11,7 @@ ANY_TEXT = {
     "utf-16": lambda text: text.encode("utf-16"),
     "utf-16-be": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
     "utf-16 without a mark": lambda text: text.encode("utf-16-le"),
-    "windows-1252": lambda text: text.encode("cp1252"),
+    "utf-16-be without a mark": lambda text: text.encode("utf-16-be"),
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
     "cr": lambda text: text.replace("\n", "\r").encode(),
     "no last line break": lambda text: text.rstrip().encode(),

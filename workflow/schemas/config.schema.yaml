@@ -196,6 +196,7 @@ properties:
                 enum: [bbox_rec, point, mask, bbox, seg]
                 type: string
               path: {format: path, type: string}
+              encoding: {description: 'Of a file that is not UTF-8 or UTF-16, such as cp1250.', type: string}
             required: [benchmark, path]
             type: object
           minItems: 1
@@ -242,6 +243,8 @@ properties:
           format: path, minLength: 1}
         images: {type: string, description: 'The images'' folder, or a mirror''s URL, where the source has none.',
           format: path}
+        encoding: {type: string, description: 'The encoding of local text files that are not UTF-8 or UTF-16, such
+            as cp1250.', minLength: 1}
         scorer: {type: string, description: 'A scorer in place of the benchmark''s own, for the tasks that it scores.'}
         box_format:
           default: xyxy

@@ -28,6 +28,7 @@ _BENCHMARK_KEYS = (
     "columns",
     "question",
     "subset",
+    "encoding",
     "reviewed_labels",
     "language",
 )

@@ -48,7 +48,7 @@ class Evaluator:
         family: The model's prompts and coordinates: a name, or a mapping of `base` and fields to override.
         source: A local file or folder instead of the download.
         **keys: Config keys of the model (`name`, `model`, `read_as`, `prompt`, `system_prompt`,
-            `min_score`), of the benchmark (`images`, `partition`, `columns` and so on), and `protocol`,
+            `min_score`), of the benchmark (`images`, `partition`, `encoding` and so on), and `protocol`,
             `limit`, `seed` and `cache`.
 
     Attributes:
@@ -248,12 +248,14 @@ class Evaluator:
         """Take many answers.
 
         Args:
-            predictions: In any form that `score` takes.
+            predictions: In any form that `score` takes. The evaluator's `encoding` applies to a file.
         """
         given = given_predictions(predictions)
         if given.rows:
             samples = list(self._by_id.values())
-            parsed = parse_imported(self._parser, samples, given.rows, self._split, self._left_out)
+            parsed = parse_imported(
+                self._parser, samples, given.rows, self._split, self._left_out, self._split.entry.encoding
+            )
             for answer, prediction in zip(parsed.answers, parsed.predictions, strict=True):
                 if answer is not None:
                     self._answers[prediction.id], self._predictions[prediction.id] = answer, prediction

@@ -14,7 +14,7 @@ from refeval.core.locations import KEPT_RUNS
 from refeval.core.names import COCO_NAME, coco_id
 from refeval.core.summaries import Results
 from refeval.files.records import read_record
-from refeval.files.text import encoding_of
+from refeval.files.text import read_text
 from refeval.kept.query import all_runs
 from refeval.kept.run import KeptRun
 
@@ -45,7 +45,7 @@ class Overlap:
 
 def _listed(path: Path) -> tuple[set[int], set[str]]:
     """The COCO ids and file names in any list. Bare numbers count only in a list of nothing else."""
-    text = path.read_text(encoding_of(path), errors="replace")
+    text = read_text(path)
     ids = set(map(int, COCO_NAME.findall(text)))
     names = {name.strip() for name in _FILE_NAME.findall(text)}
     is_bare = not names and "{" not in text

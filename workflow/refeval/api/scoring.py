@@ -62,7 +62,7 @@ def score(
         log_to: Send the scores to `mlflow`, `tensorboard` or `wandb`. The run is kept, by default under
             the file's name.
         **benchmark_keys: Further keys of the benchmark's entry, such as `box_format`, `normalized` and
-            `columns`, and `limit`.
+            `columns`, and `limit`. `encoding` applies to the predictions' file too.
 
     Returns:
         The scores, with each sample's values.
@@ -76,7 +76,7 @@ def score(
         raise UserError("`series` and `version` are for a kept run. Give it a name with --name.")
     given = given_predictions(predictions)
     file = given.rows if isinstance(given.rows, Path) else None
-    implied = implied_settings(given.rows)
+    implied = implied_settings(given.rows, benchmark_keys.get("encoding"))
     if PROTOCOLS[arguments.settings_from({"protocol": protocol}).protocol].follows_tool:
         read_as = read_as or family  # the tool has its own parser, so a family can only mean "read it so"
     else:

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -36,9 +37,9 @@ class CocoImage(NamedTuple):
 
 
 class CocoFile:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, encoding: str | None) -> None:
         self.path = path
-        self._document = read_document(path, _Document)
+        self._document = read_document(path, _Document, encoding)
         with within(path):
             self.category_names = {
                 to_id(each.get("id")): each.get("name") for each in map(_folded, self._document.categories)
@@ -73,9 +74,10 @@ def _decoded(raw: msgspec.Raw, shape: Any) -> Any:
         raise UserError(f"not a COCO annotation ({error}).") from None
 
 
-def is_coco_file(path: Path) -> bool:
+def is_coco_file(path: Path, encoding: str | None) -> bool:
     """A list of rows under `annotations` is none, since it has no list of `images`."""
-    with path.open(encoding=encoding_of(path), errors="replace") as file:
+    # What does not decode is left to the reader, which names the place.
+    with suppress(UnicodeError), path.open(encoding=encoding_of(path, encoding), errors="replace") as file:
         text = file.read(_HEAD_CHARACTERS)
         if not (text.lstrip().startswith("{") and _COCO_LIST.search(text)):
             return False

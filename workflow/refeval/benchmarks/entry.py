@@ -39,6 +39,9 @@ class BenchmarkEntry:
     images: str | None = key(
         "The images' folder, or a mirror's URL, where the source has none.", None, format="path"
     )
+    encoding: str | None = key(
+        "The encoding of local text files that are not UTF-8 or UTF-16, such as cp1250.", None, minLength=1
+    )
     scorer: str | None = key("A scorer in place of the benchmark's own, for the tasks that it scores.", None)
 
     @property

@@ -52,7 +52,7 @@ class _Referred(NamedTuple):
 
 def referred(source: Source, refs: list[Ref]) -> Iterator[_Referred]:
     refs_path, instances_path = source.files
-    instances = read_document(instances_path, _Instances)
+    instances = read_document(instances_path, _Instances, source.encoding)
     images = {image.id: image for image in instances.images}
     annotations = {annotation.id: annotation for annotation in instances.annotations}
     for ref in refs:

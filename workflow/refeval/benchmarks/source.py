@@ -36,6 +36,11 @@ class Source:
     def task(self) -> str:
         return self.split.task
 
+    @property
+    def encoding(self) -> str | None:
+        """What the user states for text files that are not Unicode."""
+        return self.split.entry.encoding
+
     def expect(self, box_format: BoxFormat) -> None:
         """For a reader that knows a copy with another format by its columns."""
         if not self.is_format_settled:

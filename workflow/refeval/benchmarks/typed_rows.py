@@ -14,9 +14,9 @@ Side = Annotated[int, Meta(gt=0)]  # of an image
 Fields = TypeVar("Fields", bound=Struct)
 
 
-def typed_rows(path: Path, shape: type[Fields]) -> Iterator[tuple[str, Fields]]:
+def typed_rows(path: Path, shape: type[Fields], encoding: str | None) -> Iterator[tuple[str, Fields]]:
     """Each row with its place. An empty file is refused, since the rows of other files would hide it."""
-    lines = list(read_rows(path, shape.__struct_fields__))
+    lines = list(read_rows(path, shape.__struct_fields__, encoding=encoding))
     if not lines:
         raise UserError(f"{path}: it holds no row. Fetch it again.")
     for line in lines:

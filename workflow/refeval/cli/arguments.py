@@ -73,6 +73,7 @@ def _add_data(parser: argparse.ArgumentParser) -> None:
         "--columns", type=_json_object, metavar="JSON", help='its own names, such as {"expression": "query"}'
     )
     parser.add_argument("--question", help="the words around {expression} in its questions")
+    parser.add_argument("--encoding", help="of text files that are not UTF-8 or UTF-16, such as cp1250")
     parser.add_argument("--subset", help="the configuration of a --source on the hub")
     parser.add_argument(
         "--reviewed-labels", metavar="FOLDER", help="or `download`; adds RefCOCO's group clean"

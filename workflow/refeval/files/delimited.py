@@ -67,9 +67,11 @@ def _long_cells() -> Iterator[None]:
 
 
 @_long_cells()
-def read_delimited(path: Path, known: Collection[str]) -> tuple[str, list[tuple[int, dict[str, str]]]]:
+def read_delimited(
+    path: Path, known: Collection[str], encoding: str | None = None
+) -> tuple[str, list[tuple[int, dict[str, str]]]]:
     """The delimiter, and each row that holds anything, with its line number."""
-    lines = list(lines_of(path))
+    lines = list(lines_of(path, encoding))
     start, delimiter = _find_header(path, lines, known)
     cells_by_line = _cells(path, lines, start, delimiter)
     header = [column_name(cell) for cell in next(cells_by_line)[1]]

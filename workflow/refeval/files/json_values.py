@@ -10,7 +10,7 @@ import msgspec
 
 from refeval.core import limits
 from refeval.core.errors import UserError, excerpt
-from refeval.files.text import encoding_of, lines_of, well_formed
+from refeval.files.text import lines_of, read_text, well_formed
 
 T = TypeVar("T")
 
@@ -108,9 +108,9 @@ def _is_whole_record(line: str) -> bool:
     return bare.count("{") <= bare.count("}")
 
 
-def json_values(path: Path) -> Iterator[tuple[int, Any]]:
+def json_values(path: Path, encoding: str | None = None) -> Iterator[tuple[int, Any]]:
     """The records of JSON Lines, a JSON list or indented JSON, each with its line number."""
-    lines = lines_of(path)
+    lines = lines_of(path, encoding)
     for number, line in enumerate(lines, 1):
         text = line.strip()
         if not text or text.startswith(("#", "//")):
@@ -121,15 +121,13 @@ def json_values(path: Path) -> Iterator[tuple[int, Any]]:
             yield from _values_in(line + "".join(lines), path, number)
 
 
-def read_document(path: Path, shape: type[T]) -> T:
+def read_document(path: Path, shape: type[T], encoding: str | None = None) -> T:
     """A benchmark's large JSON file, decoded straight into the fields that are needed."""
-    encoding = encoding_of(path)
     try:
-        content = path.read_bytes() if encoding == "utf-8" else path.read_text(encoding)
-        return msgspec.json.decode(content, type=shape, strict=False)
+        return msgspec.json.decode(read_text(path, encoding), type=shape, strict=False)
     except msgspec.ValidationError as error:
         raise UserError(f"{path}: not in the benchmark's layout ({error}).") from None
-    except (msgspec.DecodeError, UnicodeError) as error:
+    except msgspec.DecodeError as error:
         raise UserError(f"{path}: not valid JSON ({error}). If it is cut off, fetch it again.") from None
     except RecursionError:
         raise UserError(f"{path}: {_TOO_DEEP}") from None

@@ -68,7 +68,12 @@ class Row:
 
 
 def read_rows(
-    path: Path, columns: Collection[str], numeric: Collection[str] = (), wrappers: Collection[str] = ()
+    path: Path,
+    columns: Collection[str],
+    numeric: Collection[str] = (),
+    wrappers: Collection[str] = (),
+    *,
+    encoding: str | None = None,
 ) -> Iterator[Row]:
     """Read rows whatever the file is called. Names are folded.
 
@@ -77,13 +82,14 @@ def read_rows(
         columns: Those that the caller knows. They find a table's header.
         numeric: Those that hold numbers. They settle a table's decimal mark.
         wrappers: Further keys under which a JSON object may hold the rows.
+        encoding: That of a file which is not Unicode.
     """
-    content = (text for line in lines_of(path) if (text := line.strip()))
+    content = (text for line in lines_of(path, encoding) if (text := line.strip()))
     first = next((text for text in content if not text.startswith(("#", "//"))), "[")
     if first.startswith("{") or (first.startswith("[") and not first[1:].lstrip()[:1].isalpha()):
-        yield from _json_rows(path, frozenset(columns), _WRAPPERS.union(wrappers))
+        yield from _json_rows(path, frozenset(columns), _WRAPPERS.union(wrappers), encoding)
         return
-    delimiter, rows = read_delimited(path, columns)
+    delimiter, rows = read_delimited(path, columns, encoding)
     numeric = [name for name in numeric if rows and name in rows[0][1]]
     mark = decimal_mark_of(fields.get(name, "") for _, fields in rows for name in numeric)
     if mark is None and delimiter == ";":
@@ -118,10 +124,12 @@ def _plain(value: Any, depth: int = 0) -> Any:
     return value
 
 
-def _json_rows(path: Path, columns: Collection[str], wrappers: frozenset[str]) -> Iterator[Row]:
+def _json_rows(
+    path: Path, columns: Collection[str], wrappers: frozenset[str], encoding: str | None
+) -> Iterator[Row]:
     folded = functools.cache(column_name)
     per_line = Counter[int]()
-    values = json_values(path)
+    values = json_values(path, encoding)
     first_two = list(itertools.islice(values, 2))
     for line, value in itertools.chain(first_two, values):
         for record in _unwrapped(value, columns, wrappers, is_alone=len(first_two) == 1):

@@ -1,22 +1,17 @@
-"""Decoding text files in the encodings that editors and spreadsheets save."""
+"""Bytes as text: Unicode, or the encoding that the user states. No other encoding is guessed."""
 
-import codecs
+import functools
 import itertools
+import json
+import logging
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
 
 from refeval.core import limits
-from refeval.core.errors import UserError
+from refeval.core.errors import UserError, excerpt
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),  # before UTF-16, whose mark is its first half
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
+_WITH_A_MARK = ("utf-8-sig", "utf-16", "utf-32")
 _NOT_TEXT = {
     b"PK\x03\x04": "a zip archive or a workbook",
     b"\xd0\xcf\x11\xe0": "a workbook",
@@ -24,51 +19,39 @@ _NOT_TEXT = {
     b"PAR1": "Parquet",
 }
 _SURROGATE = re.compile("[\ud800-\udfff]")
-# Read as Windows-1252, the code pages of Chinese, Russian and others give runs that no Western word has.
-_NOT_WESTERN = re.compile(r"[\ud800-\udfff]|[^\x00-\x7f\xa0«»\u2013-\u2019“-…]{4}")
 _FENCE = re.compile(r"```\w*\s*")
 
+log = logging.getLogger(__name__)
 
-def _is_utf8(file: BinaryIO) -> bool:
-    """A file that starts as UTF-8 and then breaks counts too: it is damaged, and reading says where."""
-    decoder = codecs.getincrementaldecoder("utf-8")()
-    seen_multibyte = False
+
+def check_encoding(name: str) -> None:
     try:
-        while chunk := file.read(1 << 20):
-            seen_multibyte |= not decoder.decode(chunk).isascii()
-        decoder.decode(b"", final=True)
-    except UnicodeDecodeError as error:
-        return seen_multibyte or not error.object[: error.start].isascii()
-    return True
+        "a".encode(name)
+    except (LookupError, ValueError):
+        raise UserError(
+            f"{excerpt(name)} is not a known encoding. Name one as Python does: cp1252, cp1250, gbk."
+        ) from None
 
 
-def encoding_of(path: Path) -> str:
-    """Go by the byte-order mark; else UTF-8, or Windows-1252 where the bytes are not UTF-8."""
-    try:
-        if path.is_fifo() or path.is_char_device():  # it could be read only once
-            raise UserError(f"{path}: this is a stream, not a file. Save it to a file first.")
-        file = path.open("rb")
-    except OSError as error:
-        raise UserError(f"{path}: {error.strerror}. Check the path.") from None
-    with file:
-        head = file.read(4096)
-        for mark, encoding in _MARKS:
-            if head.startswith(mark):
-                return encoding
-        for magic, kind in _NOT_TEXT.items():
-            if head.startswith(magic):
-                raise UserError(f"{path}: this is {kind}, not text. Unpack it, or save it as text.")
-        if head.count(0) * 4 > len(head):
-            return "utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"
-        file.seek(0)
-        return "utf-8" if _is_utf8(file) else "cp1252"
+def _not_valid(place: object, encoding: str) -> UserError:
+    return UserError(
+        f"{place}: not {encoding.removesuffix('-sig').upper()} text, or cut off. Save the file as UTF-8 (in "
+        "Excel, as CSV UTF-8). For a benchmark or predictions, you can give `encoding` instead: "
+        "--encoding cp1252 for Western Windows, cp1250 for Central European, gbk, utf-16-le and so on."
+    )
 
 
-def _decoded_lines(path: Path) -> Iterator[str]:
-    encoding = encoding_of(path)
-    errors = "strict" if encoding.startswith(("utf-16", "utf-32")) else "surrogateescape"
-    undecoded = _NOT_WESTERN if encoding == "cp1252" else _SURROGATE
-    with path.open(encoding=encoding, errors=errors, newline="") as file:
+def _is_misread(text: str) -> bool:
+    """UTF-16 without a mark can decode without an error, and wrongly.
+
+    Read as UTF-8 it holds NULs. Read in the other byte order its line breaks are U+0A00, which is unassigned.
+    """
+    return "\0" in text.rstrip("\0") or "\u0a00" in text
+
+
+def _decoded_lines(path: Path, encoding: str) -> Iterator[str]:
+    # Bytes that do not decode become surrogates, so that the message can name their line.
+    with path.open(encoding=encoding, errors="surrogateescape", newline="") as file:
         number = 0
         try:
             while line := file.readline(limits.LINE_CHARACTERS + 1):
@@ -78,17 +61,64 @@ def _decoded_lines(path: Path) -> Iterator[str]:
                         f"{path}, line {number}: longer than the limit of {limits.LINE_CHARACTERS:,} "
                         "characters. Save it as JSON Lines, one record a line."
                     )
-                if not line.isascii() and undecoded.search(line):
-                    raise UserError(f"{path}, line {number}: not valid {encoding}. Save the file as UTF-8.")
+                if _is_misread(line) or (not line.isascii() and _SURROGATE.search(line)):
+                    raise _not_valid(f"{path}, line {number}", encoding)
                 # Files joined with `cat` carry a byte-order mark on later lines too.
                 yield line.removeprefix("\ufeff")
         except UnicodeError:
-            raise UserError(f"{path}: not valid {encoding}; is it cut off? Save it as UTF-8.") from None
+            raise _not_valid(f"{path}, after line {number}", encoding) from None
 
 
-def lines_of(path: Path) -> Iterator[str]:
+@functools.cache  # a file is opened several times
+def _warn_once(message: str) -> None:
+    log.warning(message)
+
+
+def encoding_of(path: Path, stated: str | None = None) -> str:
+    """The file's own form of Unicode, by its first bytes. `stated` is for a file that is not Unicode.
+
+    One `--encoding` serves a source and its predictions, of which one is often UTF-8.
+    """
+    try:
+        if path.is_fifo() or path.is_char_device():  # it could be read only once
+            raise UserError(f"{path}: this is a stream, not a file. Save it to a file first.")
+        with path.open("rb") as file:
+            head = file.read(4)
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}. Check the path.") from None
+    for magic, kind in _NOT_TEXT.items():
+        if head.startswith(magic):
+            raise UserError(f"{path}: this is {kind}, not text. Unpack it, or save it as text.")
+    own = json.detect_encoding(head)
+    if stated is None or own in _WITH_A_MARK:
+        return own
+    check_encoding(stated)
+    try:
+        differing = sum(
+            line.encode(own).decode(stated, "replace") != line for line in _decoded_lines(path, own)
+        )
+    except (UserError, UnicodeError):
+        return stated
+    if differing:
+        _warn_once(f"{path} is valid {own.upper()}, so it is read as that, not as {stated}.")
+    return own
+
+
+def read_text(path: Path, encoding: str | None = None) -> str:
+    """The whole file, however long its lines."""
+    encoding = encoding_of(path, encoding)
+    try:
+        text = path.read_bytes().decode(encoding)
+    except UnicodeDecodeError as error:
+        raise _not_valid(f"{path}, byte {error.start + 1:,}", encoding) from None
+    if _is_misread(text):
+        raise _not_valid(path, encoding)
+    return text
+
+
+def lines_of(path: Path, encoding: str | None = None) -> Iterator[str]:
     """The file's lines, each with its line ending as saved. A Markdown fence around them all is blanked."""
-    lines = _decoded_lines(path)
+    lines = _decoded_lines(path, encoding_of(path, encoding))
     first = next(lines, "")
     if not _FENCE.fullmatch(first):
         return itertools.chain([first] if first else [], lines)

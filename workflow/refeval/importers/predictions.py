@@ -63,7 +63,7 @@ def _official_formats() -> list[PredictionFormat]:
     return [found for found in formats if found and found.column]
 
 
-def _rows(given: PredictionRows) -> Iterator[Row]:
+def _rows(given: PredictionRows, encoding: str | None) -> Iterator[Row]:
     if not isinstance(given, Path):
         return rows_of(given, _IN_MEMORY)
     if is_workbook(given):
@@ -71,13 +71,12 @@ def _rows(given: PredictionRows) -> Iterator[Row]:
     formats = _official_formats()
     official = (name for own in formats for name in (own.column, own.id_column) if name)
     columns = dict.fromkeys((*_COLUMNS, *ID_COLUMNS, *COLUMN_NAMES, *CLUE_COLUMNS, *official))
-    return read_rows(
-        given, columns, NUMERIC_NAMES, ("details", *(own.wrapper for own in formats if own.wrapper))
-    )
+    wrappers = ("details", *(own.wrapper for own in formats if own.wrapper))
+    return read_rows(given, columns, NUMERIC_NAMES, wrappers, encoding=encoding)
 
 
-def implied_settings(given: PredictionRows) -> Implied:
-    if (first := next(_rows(given), None)) is None:
+def implied_settings(given: PredictionRows, encoding: str | None = None) -> Implied:
+    if (first := next(_rows(given, encoding), None)) is None:
         return Implied()
     task = "point" if result_files.is_click_log(first.fields) else None
     return Implied(is_tool_log(first.fields), result_files.implied_family(first.fields), task)
@@ -252,13 +251,17 @@ def _is_detection(row: Row, split: Split) -> bool:
 
 
 def read_predictions(
-    given: PredictionRows, split: Split, samples: Sequence[Sample], left_out: Collection[str]
+    given: PredictionRows,
+    split: Split,
+    samples: Sequence[Sample],
+    left_out: Collection[str],
+    encoding: str | None = None,
 ) -> Imported:
     """The answers by sample id. `left_out` holds the split's other ids, which are no mistake."""
     importer = _Importer(given if isinstance(given, Path) else _IN_MEMORY, split, samples, left_out)
     repeats = {str(position): sample.id for position, sample in enumerate(samples) if "#" in sample.id}
     rows: list[Row] = []
-    for row in _rows(given):
+    for row in _rows(given, encoding):
         if other := _other_split(row, split):
             importer.problems["other split"].append(other)
         elif is_tool_log(row.fields):  # these lines can hold their images, so they are not kept

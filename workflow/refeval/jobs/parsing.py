@@ -3,8 +3,10 @@
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import cast
 
 from refeval.backends.base import RequestBackend
+from refeval.backends.predictions import Predictions
 from refeval.core.errors import UserError
 from refeval.core.records import Answer, Request, Sample
 from refeval.core.summaries import OTHER_SERVED_MODELS, ShardSummary, SplitSummary, Weights
@@ -73,8 +75,9 @@ def parse(
         prompter = Prompter(model, split.task, split.protocol, multi_target=multi_target, setup=split.setup)
         parsed.summary.template, parsed.summary.prompt_digest = prompter.template, prompter.digest
     elif run.predictions_file:
+        encoding = cast(Predictions, run.model).encoding_of(run.predictions_file)
         parsed = parse_imported(
-            parser, each, run.predictions_file, split, set(read_lines(Path(left_out), str))
+            parser, each, run.predictions_file, split, set(read_lines(Path(left_out), str)), encoding
         )
         watch(watch_list_of(predictions), parsed.local_files, started)
     else:

@@ -12,6 +12,7 @@ from refeval.core.config_errors import ConfigError, about
 from refeval.core.errors import UserError, nearest_hint
 from refeval.core.protocols import PROTOCOLS
 from refeval.core.tasks import CAPTION_TASKS
+from refeval.files.text import check_encoding
 from refeval.metrics import SCORERS
 
 
@@ -63,6 +64,9 @@ def _check_entry(entry: BenchmarkEntry) -> None:
         if task not in benchmark.tasks:
             hint = nearest_hint(task, benchmark.tasks)
             raise ConfigError(["tasks"], f"{entry.name} has no task {task!r}. {hint}")
+    if entry.encoding:
+        with about("encoding"):
+            check_encoding(entry.encoding)
     benchmark.check_entry(entry)
     if not (entry.source or benchmark.downloads or benchmark.is_bundled):
         raise UserError(f"{entry.name} has no download, so it needs `source`.")

@@ -57,8 +57,9 @@ def parse_imported(
     rows: PredictionRows,
     split: Split,
     left_out: Collection[str] = (),
+    encoding: str | None = None,
 ) -> Parsed:
-    imported = read_predictions(rows, split, samples, left_out)
+    imported = read_predictions(rows, split, samples, left_out, encoding)
     predictions = []
     for sample in samples:
         with within(imported.places.get(sample.id, sample.id)):

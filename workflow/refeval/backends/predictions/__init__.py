@@ -12,6 +12,7 @@ from refeval.core.config_keys import key
 from refeval.core.errors import UserError, nearest_hint
 from refeval.core.tasks import TASKS
 from refeval.families import guess_family
+from refeval.files.text import check_encoding
 
 _FILE = {
     "type": "object",
@@ -22,6 +23,10 @@ _FILE = {
         "split": {"type": "string", "description": "Needed where the benchmark lists several."},
         "task": {"type": "string", "enum": list(TASKS)},
         "path": {"type": "string", "format": "path"},
+        "encoding": {
+            "type": "string",
+            "description": "Of a file that is not UTF-8 or UTF-16, such as cp1250.",
+        },
     },
 }
 
@@ -52,6 +57,16 @@ class Predictions(Backend):
         for number, file in enumerate(self.files):
             if not Path(file["path"]).is_file():
                 raise ConfigError(["files", number, "path"], f"{file['path']}: no such file.")
+            if "encoding" in file:
+                with about("files", number, "encoding"):
+                    check_encoding(file["encoding"])
+
+    def encoding_of(self, path: Path) -> str | None:
+        """What `files` states for this file."""
+        stated = (
+            file["encoding"] for file in self.files if "encoding" in file and Path(file["path"]) == path
+        )
+        return next(stated, None)
 
     @property
     def guessed_family(self) -> str | None:

@@ -114,8 +114,10 @@ def _false_premises(scenes: list[Scene], seed: int) -> Iterator[Sample]:
 
 def read_clevr(source: Source) -> Iterator[Sample]:
     expressions_path, scenes_path = source.files
-    scenes = {scene.image_index: scene for scene in read_document(scenes_path, _Scenes).scenes}
-    expressions = read_document(expressions_path, _Expressions).refexps
+    scenes = {
+        scene.image_index: scene for scene in read_document(scenes_path, _Scenes, source.encoding).scenes
+    }
+    expressions = read_document(expressions_path, _Expressions, source.encoding).refexps
     source.expressions_seen = len(expressions)
     if source.split.name == "false-premise":
         yield from _false_premises(list(scenes.values()), source.split.seed)

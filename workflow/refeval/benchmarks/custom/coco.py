@@ -19,9 +19,11 @@ _CAPTIONS = (("caption",), ("expression",), ("sentence", "sentences", "phrase", 
 
 
 class CocoRows:
-    def __init__(self, path: Path, stated: Mapping[str, Any], *, needs_masks: bool) -> None:
+    def __init__(
+        self, path: Path, stated: Mapping[str, Any], encoding: str | None, *, needs_masks: bool
+    ) -> None:
         self.path, self.stated, self.needs_masks = path, stated, needs_masks
-        self.file = CocoFile(path)
+        self.file = CocoFile(path, encoding)
         self.seen: set[str] = {"category"}
         self.has_own_captions: dict[bool, Row] = {}
 

@@ -52,11 +52,11 @@ def _annotations(source: Source, entry: CustomEntry) -> Iterator[Annotation]:
     numeric = [name for role in ("box", "width", "height") for name in stated.get(role, ())]
     needed = {role: entry.columns[role] for role in ("image", "expression") if role in entry.columns}
     for path in source.files:
-        if is_text(path) and is_coco_file(path):
-            yield from CocoRows(path, entry.columns, needs_masks=needs_masks).read()
+        if is_text(path) and is_coco_file(path, entry.encoding):
+            yield from CocoRows(path, entry.columns, entry.encoding, needs_masks=needs_masks).read()
             continue
         seen: dict[str, object] = {}
-        for row in stored_rows(path, known, numeric):
+        for row in stored_rows(path, known, numeric, entry.encoding):
             with within(row.place):
                 check_stated(needed, row.fields)
                 seen |= dict.fromkeys(row.fields)

@@ -67,9 +67,11 @@ def is_text(path: Path) -> bool:
     return not (path.suffix == ".arrow" or _is_parquet(path) or is_workbook(path))
 
 
-def stored_rows(path: Path, known: Collection[str], numeric: Collection[str]) -> Iterator[Row]:
+def stored_rows(
+    path: Path, known: Collection[str], numeric: Collection[str], encoding: str | None = None
+) -> Iterator[Row]:
     if is_text(path):
-        return read_rows(path, known, (*NUMERIC_NAMES, *numeric))
+        return read_rows(path, known, (*NUMERIC_NAMES, *numeric), encoding=encoding)
     if is_workbook(path):
         return workbook_rows(path)
     return _arrow_rows(path) if path.suffix == ".arrow" else _parquet_rows(path)

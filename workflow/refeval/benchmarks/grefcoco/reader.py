@@ -14,7 +14,9 @@ from refeval.files.json_values import read_document
 
 
 def read_grefcoco(source: Source) -> Iterator[Sample]:
-    for place, ref, name, size, targets in referred(source, read_document(source.files[0], list[Ref])):
+    for place, ref, name, size, targets in referred(
+        source, read_document(source.files[0], list[Ref], source.encoding)
+    ):
         with within(place):
             boxes = tuple(source.box(target.bbox) for target in targets)
             mask = None

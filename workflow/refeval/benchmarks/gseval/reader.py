@@ -28,7 +28,7 @@ class _Row(Struct):
 
 
 def read_gseval(source: Source) -> Iterator[Sample]:
-    for line in read_rows(source.files[0], _Row.__struct_fields__):
+    for line in read_rows(source.files[0], _Row.__struct_fields__, encoding=source.encoding):
         with within(line.place):
             row = convert(line.fields, _Row)
             boxes = (source.box(row.box),)

@@ -68,7 +68,7 @@ def _sample(row: _Row, task: str) -> Sample:
 
 def read_humanref(source: Source) -> Iterator[Sample]:
     """The authors look a point up in each mask as it is, so a mask of another size is kept while few are."""
-    lines = list(read_rows(source.files[0], _Row.__struct_fields__))
+    lines = list(read_rows(source.files[0], _Row.__struct_fields__, encoding=source.encoding))
     tolerated = int(_ODD_SHARE * len(lines))
     for line in lines:
         with within(line.place):

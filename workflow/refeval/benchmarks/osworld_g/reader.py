@@ -41,7 +41,7 @@ def _categories_by_id(source: Source) -> dict[str, list[str]]:
     if not path.is_file():
         source.warnings.append(f"{path} is missing, so there are no scores by the paper's categories.")
         return found
-    categories = read_document(path, _Categories)
+    categories = read_document(path, _Categories, source.encoding)
     for name, members in {**categories.classified, "unclassified": categories.unclassified}.items():
         for member in members:
             found[member.id].append(name)
@@ -62,7 +62,7 @@ def _set_truth(sample: Sample, row: _Row, source: Source) -> None:
 
 def read_osworld_g(source: Source) -> Iterator[Sample]:
     categories = _categories_by_id(source)
-    for place, row in typed_rows(source.files[0], _Row):
+    for place, row in typed_rows(source.files[0], _Row, source.encoding):
         kind = ("refusal",) if row.box_type == "refusal" else ("with target", f"shape:{row.box_type}")
         sample = Sample(
             id=row.id,

@@ -39,7 +39,7 @@ def _given_points(source: Source) -> dict[str, list[Point]]:
     source.also_read.add(path)
     if not path.is_file():
         raise UserError(f"{path} is missing. It holds the points that the steerable rows refer to.")
-    for row in read_rows(path, ("image_filename", "points")):
+    for row in read_rows(path, ("image_filename", "points"), encoding=source.encoding):
         with within(row.place):
             listed = convert(structured(row.fields.get("points")) or [], list[_Percent])
             points[plain_name(row.text("image_filename"))] = [(point.x, point.y) for point in listed]
@@ -64,7 +64,7 @@ def _add_files(sample: Sample, row: _Row, images: Files, masks: Files, source: S
 
 
 def read_point_bench(source: Source) -> Iterator[Sample]:
-    rows = list(typed_rows(source.files[0], _Row))
+    rows = list(typed_rows(source.files[0], _Row, source.encoding))
     given = _given_points(source) if any(row.category == "steerable" for _, row in rows) else {}
     if source.split.entry.images_url:
         raise UserError("Point-Bench's images are not fetched one by one. Name a folder as `images`.")

@@ -30,7 +30,7 @@ def _image_path(annotation: Path, source: Source) -> Path:
 
 
 def _sample(path: Path, source: Source) -> Sample:
-    annotation, image = read_document(path, _Annotation), _image_path(path, source)
+    annotation, image = read_document(path, _Annotation, source.encoding), _image_path(path, source)
     text = annotation.text[0].strip()
     question = text if annotation.is_sentence else f"What is {text} in this image?"
     sample = Sample(

@@ -36,7 +36,7 @@ _KNOWN = (
 def _mdetr_rows(source: Source) -> Iterator[Row]:
     """An entry of `images` for each expression, with one annotation."""
     path = source.files[0]
-    for number, (fields, annotations) in enumerate(CocoFile(path).images(), 1):
+    for number, (fields, annotations) in enumerate(CocoFile(path, source.encoding).images(), 1):
         row = Row(path, number, fields, unit="image")
         if len(annotations) != 1:
             raise UserError(f"{row.place}: {len(annotations)} objects where one is needed. Is this gRefCOCO?")
@@ -62,10 +62,12 @@ def read_flat(source: Source) -> Iterator[Sample]:
             f"{path}: a flat list has no outlines, which {source.task} needs. "
             "Leave `source` out, or use the refer layout."
         )
-    columns = _MDETR if is_coco_file(path) else None
+    columns = _MDETR if is_coco_file(path, source.encoding) else None
     names = dict.fromkeys((*(name for known in _KNOWN for name in known[:3]), "width", "height"))
     first_ids: dict[object, str] = {}
-    for position, row in enumerate(_mdetr_rows(source) if columns else read_rows(path, names)):
+    for position, row in enumerate(
+        _mdetr_rows(source) if columns else read_rows(path, names, encoding=source.encoding)
+    ):
         columns = columns or next((known for known in _KNOWN if row.fields.keys() >= {*known[:3]}), _MINIGPT)
         source.expect(columns.box_format)
         with within(row.place):

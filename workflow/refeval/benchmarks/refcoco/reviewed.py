@@ -55,8 +55,8 @@ def _key(image: int | str, text: str) -> tuple[int, str]:
     return (int(digits[-1]) if digits else -1, re.sub(r"[\W_]", "", text.casefold()))
 
 
-def _verdicts(path: Path) -> dict[tuple[int, str], list[_Verdict]]:
-    review = read_document(path, _Review)
+def _verdicts(path: Path, encoding: str | None) -> dict[tuple[int, str], list[_Verdict]]:
+    review = read_document(path, _Review, encoding)
     keys = {row.id: _key(row.original_id, row.caption) for row in review.images}
     verdicts = defaultdict(list)
     for verdict in review.annotations:
@@ -69,7 +69,7 @@ def add_clean_group(samples: Sequence[Sample], source: Source, stated: str) -> N
     """Join on the image, the text and the box. An object's equal texts take their verdicts in turn."""
     path = _review_file(stated, source)
     source.also_read.add(path)
-    verdicts, unmatched = _verdicts(path), []
+    verdicts, unmatched = _verdicts(path, source.encoding), []
     for sample in samples:
         left = verdicts.get(_key(sample.image, sample.expression), [])
         same = (v for v in left if geometry.iou(geometry.from_xywh(*v.bbox), sample.boxes[0]) >= _SAME_BOX)

@@ -33,14 +33,16 @@ def _part_ids(source: Source, segments: list[_Segment]) -> set[str]:
     if len(source.files) == 1:
         source.warnings.append(f"{source.files[0]} has no _part_only.json beside it: no 'part only' scores.")
         return set()
-    parts = {str(segment.segment_id) for segment in read_document(source.files[1], list[_Segment])}
+    parts = {
+        str(segment.segment_id) for segment in read_document(source.files[1], list[_Segment], source.encoding)
+    }
     if strays := parts.difference(str(segment.segment_id) for segment in segments):
         raise UserError(f"{source.files[1]}: segment {min(strays)} is not in {source.files[0].name}.")
     return parts
 
 
 def read_refcocom(source: Source) -> Iterator[Sample]:
-    segments = read_document(source.files[0], list[_Segment])
+    segments = read_document(source.files[0], list[_Segment], source.encoding)
     parts = _part_ids(source, segments)
     own_ids = [sentence.sent_id for segment in segments for sentence in segment.texts]
     ids = iter(own_ids) if None not in own_ids and len(set(own_ids)) == len(own_ids) else itertools.count()

@@ -55,7 +55,7 @@ def read_parquet(source: Source) -> Iterator[Sample]:
 
 def read_folder(source: Source) -> Iterator[Sample]:
     folder = source.files[0].parent
-    for place, row in typed_rows(source.files[0], _FolderRow):
+    for place, row in typed_rows(source.files[0], _FolderRow, source.encoding):
         source.also_read.add(folder / row.mask_path)
         with within(place):
             yield _sample(row, f"{folder.name}/{row.rgb_path}", folder / row.mask_path, source)

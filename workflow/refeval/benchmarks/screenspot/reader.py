@@ -29,7 +29,7 @@ def read_screenspot(source: Source) -> Iterator[Sample]:
         platform = re.search("mobile|desktop|web", path.name)
         if not platform:
             raise UserError(f"{path}: the name must tell the platform, as screenspot_web.json does.")
-        lines = list(read_rows(path, _Row.__struct_fields__))
+        lines = list(read_rows(path, _Row.__struct_fields__, encoding=source.encoding))
         if not lines:  # the other platforms' rows would hide that
             raise UserError(f"{path}: it holds no row. Fetch it again.")
         for line in lines:

@@ -33,7 +33,7 @@ def _groups(row: _Row) -> tuple[str, ...]:
 def read_screenspot_pro(source: Source) -> Iterator[Sample]:
     is_chinese = cast(ScreenSpotProEntry, source.split.entry).language == "cn"
     for path in source.files:
-        for place, row in typed_rows(path, _Row):
+        for place, row in typed_rows(path, _Row, source.encoding):
             with within(place):
                 instruction = row.instruction_cn if is_chinese else row.instruction
                 if instruction is None:

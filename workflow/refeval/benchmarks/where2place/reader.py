@@ -33,7 +33,7 @@ def _check_order(rows: Sequence[_Row], source: Source) -> None:
 
 
 def read_where2place(source: Source) -> Iterator[Sample]:
-    rows = list(typed_rows(source.files[0], _Row))
+    rows = list(typed_rows(source.files[0], _Row, source.encoding))
     _check_order([row for _, row in rows], source)
     for position, (place, row) in enumerate(rows):
         sample = Sample(
