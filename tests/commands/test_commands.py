@@ -158,7 +158,7 @@ def test_evalscopes_other_flags_are_passed_over_or_get_a_remedy(capsys):
     assert "use --allow-failed" in capsys.readouterr().err.splitlines()[-1]
 
 
-@pytest.mark.parametrize("mistake", [{"split": ["val"]}, {"seed": "1"}, {"family": 3}, {"min_score": 70}])
+@pytest.mark.parametrize("mistake", [{"split": ["val"]}, {"seed": "x"}, {"family": [3]}, {"min_score": 70}])
 def test_score_refuses_an_argument_of_the_wrong_kind(toy, mistake):
     with pytest.raises(refeval.UserError, match=f"{next(iter(mistake))}.* must be"):
         refeval.score("custom", toy["source"], source=toy["source"], **mistake)

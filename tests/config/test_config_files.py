@@ -274,3 +274,16 @@ def test_a_scorer_must_exist_and_fit_a_task():
         with_scorer.replace("SCORER", "box-set")
     )
     assert "masks scores only mask" in refusal(with_scorer.replace("SCORER", "masks"))
+
+
+def test_a_device_map_may_be_a_mapping():
+    local = {"name": "a", "backend": "transformers", "model": "a/b", "device_map": {"visual": 0, "lm": "cpu"}}
+    assert loaded(json.dumps(VALUES | {"models": [local]}))["models"] == [local]
+
+
+def test_values_stay_plain_and_in_their_order():
+    """They enter journal keys and the ids of kept runs."""
+    line = "generation: {stop: [a], top_p: 1.0, temperature: '0.50', top_k: null}\n    timeout: 9.0"
+    (model,) = loaded(CONFIG.replace(LINE_7, line))["models"]
+    assert repr(model["generation"]) == "{'stop': ['a'], 'top_p': 1, 'temperature': 0.5, 'top_k': None}"
+    assert repr(model["timeout"]) == "9"

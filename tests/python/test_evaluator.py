@@ -2,7 +2,6 @@
 
 import asyncio
 import csv
-import dataclasses
 import json
 import pickle
 import sys
@@ -12,16 +11,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import refeval
-from refeval.api.arguments import is_plainly_right
-from refeval.backends.chat import ChatBackend
-from refeval.benchmarks import BENCHMARKS
 from refeval.cli import main
-from refeval.config.entries import Settings
-from refeval.config.validation import validated_keys
 from refeval.kept.query import all_runs
 from support import sources
 from support.sources import write
@@ -145,7 +137,7 @@ state = lambda: (warnings.filters[:], csv.field_size_limit(), dict(os.environ), 
 before = state()
 import refeval
 assert refeval.score("custom", "p.csv", source="toy/test.jsonl", seed=2, family="qwen3-vl").counts["ok"] == 1
-assert not {{"pydantic", "jsonschema", "pandas", "pyarrow"}} & set(sys.modules)
+assert not {{"pydantic", "pandas", "pyarrow"}} & set(sys.modules)
 refeval.evaluate(lambda image, prompt: "[]", datasets="custom", source="toy/test.jsonl", family={SHRINKING})
 refeval.reward("qwen3-vl")(["[]"], boxes=[[]], width=[9], height=[9])
 assert [(old, new) for old, new in zip(before, state()) if old != new] == []
@@ -246,17 +238,3 @@ def test_a_kept_validation_verifies(toy):
 def test_a_mistake_in_the_arguments(toy, keys, words):
     with pytest.raises(refeval.UserError, match=words):
         refeval.Evaluator("custom", source=toy["source"], **keys)
-
-
-words = st.sampled_from(["", " ", "a", "A", "~/a", "none", "official", "xywh", "point", "cpu", "2026-01-31"])
-values = words | st.lists(words, max_size=2) | st.integers(-1, 600) | st.floats() | st.booleans()
-
-
-@pytest.mark.parametrize("declaration", [Settings, ChatBackend, BENCHMARKS["custom"].entry_type])
-@given(value=values)
-def test_what_is_plainly_right_passes_the_schema_unchanged(declaration, value):
-    names = [field.name for field in dataclasses.fields(declaration)]
-    for name in names:
-        keys = {"name": "a"} if "name" in names else {}
-        if is_plainly_right(declaration, keys := keys | {name: value}):
-            assert repr(validated_keys(declaration, keys)) == repr(keys)

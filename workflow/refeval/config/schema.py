@@ -1,13 +1,18 @@
-"""The config's JSON Schema, generated from the declared keys. `python -m refeval.config.schema` prints it."""
+"""The declared keys as JSON Schema, from which the validator, the flags and the reference are made.
+
+`python -m refeval.config.schema` prints the schema of a whole config.
+"""
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping
+import types
+import typing
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
 import yaml
-from pydantic import TypeAdapter
 
 from refeval.backends import BACKENDS
 from refeval.backends.base import Backend
@@ -19,28 +24,64 @@ from refeval.registry import Registry
 
 Schema = dict[str, Any]
 
+_SCALAR_TYPES = {str: "string", Path: "string", int: "integer", float: "number", bool: "boolean"}
 
-def _merged(schema: Mapping[str, Any]) -> Schema:
-    """A key's schema in one piece: a list of types for `anyOf`, less the null that means "left out"."""
-    options = [option for option in schema.get("anyOf", ()) if option.get("type") != "null"]
-    merged = {name: value for option in options for name, value in option.items()}
-    if len(options) > 1:
-        merged["type"] = [option["type"] for option in options]
-    merged |= {name: value for name, value in schema.items() if name not in ("anyOf", "title")}
-    if is_empty(merged.get("default")) and "null" not in merged.get("type", ()):
-        merged.pop("default", None)
-    return merged
+
+def types_of(schema: Schema) -> list[str]:
+    stated = schema.get("type", [])
+    return [stated] if isinstance(stated, str) else list(stated)
+
+
+def schema_at(schema: Schema, keys: Sequence[str | int]) -> Schema:
+    """The part for a key within a key. It is empty where anything goes."""
+    for key in keys:
+        if isinstance(key, int):
+            inner = schema.get("items")
+        else:
+            inner = schema.get("properties", {}).get(key, schema.get("additionalProperties"))
+        schema = inner if isinstance(inner, dict) else {}
+    return schema
+
+
+def _annotation_schema(annotation: Any) -> Schema:
+    origin, members = typing.get_origin(annotation) or annotation, typing.get_args(annotation)
+    if origin in (typing.Union, types.UnionType):
+        # None means that the key is left out.
+        options = [_annotation_schema(member) for member in members if member is not types.NoneType]
+        if not all(options):
+            return {}
+        merged = {name: value for option in options for name, value in option.items()}
+        if len(options) > 1:
+            merged["type"] = [option["type"] for option in options]
+        return merged
+    if origin is Literal:
+        return {"type": _SCALAR_TYPES[type(members[0])], "enum": list(members)}
+    if origin in _SCALAR_TYPES:
+        return {"type": _SCALAR_TYPES[origin]}
+    if isinstance(origin, type) and issubclass(origin, Mapping):
+        values = _annotation_schema(members[1]) if members else {}
+        return {"type": "object", "additionalProperties": values or True}
+    if isinstance(origin, type) and issubclass(origin, Collection):
+        item_types = set(members) - {...}
+        return {"type": "array", "items": _annotation_schema(members[0]) if len(item_types) == 1 else {}}
+    return {}
 
 
 @functools.cache
 def keys_schema(declaration: type) -> Schema:
-    generated = TypeAdapter(declaration).json_schema()
-    return {
-        "type": "object",
-        "additionalProperties": False,
-        "required": generated.get("required", []),
-        "properties": {name: _merged(schema) for name, schema in generated["properties"].items()},
-    }
+    """For a dataclass whose fields are made by `key`."""
+    annotations = typing.get_type_hints(declaration)
+    properties, required = {}, []
+    for field in dataclasses.fields(declaration):
+        schema = {"description": field.metadata.get("description", "")}
+        schema |= _annotation_schema(annotations[field.name]) | field.metadata.get("schema", {})
+        if field.default is dataclasses.MISSING:
+            if field.default_factory is dataclasses.MISSING:
+                required.append(field.name)
+        elif not is_empty(field.default) or "null" in types_of(schema):
+            schema["default"] = field.default
+        properties[field.name] = schema
+    return {"type": "object", "additionalProperties": False, "required": required, "properties": properties}
 
 
 @dataclass(frozen=True)
@@ -55,17 +96,24 @@ class Section:
     declaration_of: Callable[[Any], type]
 
     def declaration(self, kind: object) -> type:
-        return (
-            self.declaration_of(self.kinds[kind])
-            if isinstance(kind, str) and kind in self.kinds
-            else self.common
-        )
+        """The keys of this backend or benchmark. For an unknown one, those that all have."""
+        name = str(kind).strip()
+        for spelling in (name, name.lower()):
+            if spelling in self.kinds:
+                return self.declaration_of(self.kinds[spelling])
+        return self.common
 
     def declarations(self) -> list[type]:
-        return list(dict.fromkeys(map(self.declaration_of, self.kinds.working())))
+        """The common one first."""
+        return list(dict.fromkeys([self.common, *map(self.declaration_of, self.kinds.working())]))
 
-    def foreign_fields(self) -> dict[str, "dataclasses.Field[Any]"]:
-        return {field.name: field for each in self.declarations() for field in dataclasses.fields(each)}
+    def fields(self) -> dict[str, "dataclasses.Field[Any]"]:
+        """The keys of all kinds, each as it is first declared."""
+        found: dict[str, dataclasses.Field[Any]] = {}
+        for declaration in self.declarations():
+            for field in dataclasses.fields(declaration):
+                found.setdefault(field.name, field)
+        return found
 
     def schema(self, *declarations: type) -> Schema:
         """For an entry of the first declaration, with the keys of the others too."""
@@ -117,7 +165,7 @@ def config_schema() -> Schema:
     """The whole, in which an entry may have the keys of any backend or benchmark."""
     schema = top_level_schema()
     for name, section in SECTIONS.items():
-        schema["properties"][name]["items"] = section.schema(section.common, *section.declarations())
+        schema["properties"][name]["items"] = section.schema(*section.declarations())
     header = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "refeval configuration"}
     return header | schema
 

@@ -1,4 +1,4 @@
-"""Declaring a config key. The schema, its checks and the rerun triggers all follow from the declaration."""
+"""Declaring a config key. Its checks, its flag, its documentation and the rerun triggers follow from that."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -11,6 +11,15 @@ from typing import Any, Literal
 #   report    no answer that is already there, and no score
 Effect = Literal["results", "delivery", "pace", "report"]
 
+# The JSON Schema keywords that config/validation.py enforces.
+_KEYWORDS = {
+    *("type", "enum", "examples"),
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
+    *("minLength", "maxLength", "pattern", "format"),
+    *("items", "minItems", "maxItems", "uniqueItems"),
+    *("properties", "required", "additionalProperties"),
+}
+
 
 def key(
     description: str,
@@ -18,21 +27,26 @@ def key(
     *,
     affects: Effect = "results",
     ignored_elsewhere: bool = False,
+    see: str | None = None,
     **schema: Any,
 ) -> Any:
     """A field of a config entry's dataclass. Without a default it is required.
 
     Args:
-        description: One or two sentences for the schema.
+        description: One or two sentences, for `--help`, the schema and the table in config/README.md.
         default: The value where the key is left out.
         affects: What a change of the key can change.
         ignored_elsewhere: Entries of other backends or benchmarks may hold the key, to no effect.
+        see: The page under docs/ that says more, such as `runs.md#before-paying`.
         schema: Further JSON Schema keywords, such as `minimum=1`. `format="path"` expands `~/`, and
             `format="word"` ignores case.
     """
+    if unknown := schema.keys() - _KEYWORDS:
+        raise TypeError(f"key() has no keyword {min(unknown)}. It takes {', '.join(sorted(_KEYWORDS))}.")
     metadata = {
         "description": description,
-        "json_schema_extra": schema,
+        "schema": schema,
+        "see": see,
         "affects": affects,
         "ignored_elsewhere": ignored_elsewhere,
     }
