@@ -1,11 +1,11 @@
 import argparse
 import os
 import platform
+import subprocess
 from pathlib import Path
 
 from perf import in_memory, limited, local_models, masks, served, sweeps, viewer
-from perf.first_release import COMMIT, first_release
-from perf.measuring import Setting
+from perf.measuring import Setting, using_revision
 
 ROWS = {
     "boxes": served.boxes,
@@ -29,8 +29,8 @@ ROWS = {
     "batching": local_models.batching,
     "viewer": viewer.viewer,
 }
-# Those that only start commands, and only such as the first release had.
-OF_FIRST_RELEASE = ("boxes", "latency", "captions", "growth", "start-up", "gseval", "clevr")
+# These call the library that this process has imported, so they cannot measure another revision.
+IN_PROCESS = ("reward", "detector", "segmenter", "batching")
 HERE = Path(__file__).resolve().parent
 
 parser = argparse.ArgumentParser(prog="python -m perf", description="Measure refeval, beside EvalScope.")
@@ -43,14 +43,14 @@ parser.add_argument(
 )
 parser.add_argument("--work", type=Path, default=HERE / "work", help="scratch space; about 8 GB")
 parser.add_argument("--repeats", type=int, default=3, help="runs of the first row, whose median counts")
-parser.add_argument(
-    "--first-release", action="store_true", help=f"also measure {COMMIT}, in {', '.join(OF_FIRST_RELEASE)}"
-)
+parser.add_argument("--against", metavar="REV", help="measure each row on this git revision too")
 options = parser.parse_args()
 if unknown := set(options.rows).difference(ROWS):
     parser.error(f"no row {min(unknown)}")
 if not (options.reference / "data").is_dir():
     parser.error(f"{options.reference} has no data/; name the public test data with --reference")
+if options.against and subprocess.call(["git", "-C", HERE, "cat-file", "-e", options.against]):
+    parser.error(f"no git revision {options.against}")
 
 setting = Setting(options.reference.resolve(), options.work.resolve(), options.repeats)
 print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
@@ -58,7 +58,9 @@ for name in options.rows or ROWS:
     print(f"\n{name}", flush=True)
     for line in ROWS[name](setting):
         print(f"  {line}", flush=True)
-    if options.first_release and name in OF_FIRST_RELEASE:
-        with first_release(setting):
+    if options.against and name in IN_PROCESS:
+        print(f"  {options.against}: not measured, since this row runs in process")
+    elif options.against:
+        with using_revision(options.against, setting.fresh("revision")):
             for line in ROWS[name](setting):
-                print(f"  {COMMIT}: {line}", flush=True)
+                print(f"  {options.against}: {line}", flush=True)

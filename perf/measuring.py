@@ -7,9 +7,10 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import psutil
 
@@ -97,6 +98,17 @@ def measure(
         raise SystemExit(f"{command} failed:\n{log.read_text()[-3000:]}")
     disk = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
     return Cost(started, wall, _children_cpu() - cpu_before, peak / 1e6, disk / 1e6, log.read_text())
+
+
+@contextlib.contextmanager
+def using_revision(revision: str, folder: Path) -> Iterator[None]:
+    """Within it, each new process imports the refeval of that git revision, unpacked into `folder`."""
+    git = ["git", "-C", str(Path(__file__).parents[1]), "archive", revision]
+    archive = subprocess.run(git, check=True, stdout=subprocess.PIPE).stdout
+    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    measure([sys.executable, "-m", "compileall", "-q", "workflow"], folder)  # as an installation is
+    with mock.patch.dict(os.environ, PYTHONPATH=str(folder / "workflow")):
+        yield
 
 
 def median(costs: Sequence[Cost]) -> Cost:

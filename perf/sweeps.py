@@ -1,6 +1,5 @@
 """Many checkpoints, long answers and large images: the work that grows around the model."""
 
-import contextlib
 import json
 import random
 from collections.abc import Iterator, Sequence
@@ -8,7 +7,6 @@ from pathlib import Path
 
 from PIL import Image
 
-from perf.first_release import COMMIT, first_release
 from perf.measuring import REFEVAL, Cost, Setting, measure
 from perf.served import Served, against_mock
 
@@ -29,22 +27,11 @@ def _run(folder: Path, models: dict[str, str], benchmarks: Sequence[object], *mo
     return against_mock(mock, run)
 
 
-def _then_and_now(setting: Setting) -> Iterator[tuple[str, contextlib.AbstractContextManager[None]]]:
-    yield COMMIT, first_release(setting)
-    yield "now", contextlib.nullcontext()
-
-
 def sweep(setting: Setting) -> Iterator[str]:
     source = str(setting.reference / "data/refcoco/sample")
     benchmarks = [{"name": name, "source": source} for name in _BENCHMARKS]
     models = {f"step-{step}": f"step-{step}" for step in range(10)}
-    seconds = []
-    for name, code in _then_and_now(setting):
-        with code:
-            served = _run(setting.fresh("sweep"), models, benchmarks)
-        seconds.append(served.cost.cpu)
-        yield f"{name}: {served}"
-    yield f"CPU time {seconds[1] / seconds[0]:.2f}x"
+    yield str(_run(setting.fresh("sweep"), models, benchmarks))
 
 
 def _stand_in_images(annotations: Path, folder: Path) -> None:
@@ -91,15 +78,12 @@ def long_answers(setting: Setting) -> Iterator[str]:
     thoughts = (" ".join(draw.choices(words, k=6000))[:19_960] for _ in range(10_000))
     answers = [f"<think>{thought}</think>[0.25, 0.25, 0.75, 0.75]" for thought in thoughts]
     (data / "replies.json").write_text(json.dumps(answers))
-    for name, code in _then_and_now(setting):
-        with code:
-            folder = setting.fresh("long-answers")
-            served = _run(folder, {"mock": "mock"}, benchmarks, "--replies", str(data / "replies.json"))
-        sizes = {
-            path: path.stat().st_size / sum(map(len, answers)) for path in folder.rglob("*") if path.is_file()
-        }
-        large = ", ".join(f"{path.name} {size:.2f}" for path, size in sorted(sizes.items()) if size > 0.1)
-        yield f"{name}: {sum(sizes.values()):.2f} times the answers' size ({large}); {served}"
+    folder = setting.fresh("long-answers")
+    served = _run(folder, {"mock": "mock"}, benchmarks, "--replies", str(data / "replies.json"))
+    length = sum(map(len, answers))
+    sizes = {path: path.stat().st_size / length for path in folder.rglob("*") if path.is_file()}
+    large = ", ".join(f"{path.name} {size:.2f}" for path, size in sorted(sizes.items()) if size > 0.1)
+    yield f"{sum(sizes.values()):.2f} times the answers' size ({large}); {served}"
 
 
 def transparent(setting: Setting) -> Iterator[str]:
@@ -110,6 +94,4 @@ def transparent(setting: Setting) -> Iterator[str]:
         image = Image.new("RGBA", (3840, 2160), "white")
         image.paste(Image.frombytes("RGB", (3840, 100), draw.randbytes(3840 * 100 * 3)))
         image.save(data / name, compress_level=1)
-    for name, code in _then_and_now(setting):
-        with code:
-            yield f"{name}: {_run(setting.fresh('transparent'), {'mock': 'mock'}, _custom(data, names))}"
+    yield str(_run(setting.fresh("transparent"), {"mock": "mock"}, _custom(data, names)))
