@@ -96,7 +96,6 @@ def test_all_draws_are_exported_and_the_recorded_config_can_be_run(project, toy,
     scores = (project / "results/scores.csv").read_text()
 
     table = pd.read_parquet(project / "results/exports/samples.parquet")
-    assert list(table.columns[-5:]) == ["reasoning", "draw", "width", "height", "image_path"]
     assert list(zip(table.model, table.draw, strict=True))[::4] == [
         *(("floor", 0), ("served:plain", 0), ("served:hot", 0), ("served:hot", 1))
     ]

@@ -1,13 +1,15 @@
 """An export that reuses the last one's parts equals one that is written from nothing."""
 
+import sys
+
 import pyarrow.parquet as pq
 import pytest
 
 import refeval
 from refeval.kept import rows
 from refeval.kept.query import find_runs
-from refeval.reporting import exports
-from refeval.reporting.export_parts import GrowingExports
+from refeval.kept.run import KeptRun
+from refeval.reporting.exports import write_exports
 
 
 @pytest.fixture
@@ -23,55 +25,61 @@ def keep(toy, monkeypatch):
     return keep
 
 
-def exported(folder, names, code="1"):
+def exported(results, names):
     runs = {run.result.model: run for run in find_runs()}
-    growing = GrowingExports([runs[name] for name in names], folder / "notes", code)
-    growing.write_samples(folder / "samples.parquet", folder / "samples.csv")
-    growing.write_predictions(folder / "predictions")
-    predictions = [path.read_text() for name in names for path in (folder / "predictions" / name).iterdir()]
-    return (
-        pq.read_table(folder / "samples.parquet").to_pylist(),
-        (folder / "samples.csv").read_bytes(),
-        predictions,
-    )
+    write_exports([runs[name] for name in names], results)
+    folder = results / "exports"
+    texts = {
+        str(path.relative_to(folder)): path.is_file() and path.read_bytes()
+        for path in folder.rglob("*")
+        if path.suffix != ".parquet"
+    }
+    return pq.read_table(folder / "samples.parquet").to_pylist(), texts
 
 
-def test_only_what_is_new_or_changed_is_written_again(keep, tmp_path, monkeypatch):
-    written, sample_rows, folder = [], exports.sample_rows, tmp_path / "growing"
+def test_only_what_is_new_or_changed_is_read_again(keep, tmp_path, monkeypatch):
+    read, cases, folder = set(), KeptRun.cases, tmp_path / "growing"
     monkeypatch.setattr(
-        exports, "sample_rows", lambda run, m: written.append(run.result.model) or sample_rows(run, m)
+        KeptRun, "cases", lambda run, **keys: read.add(run.result.model) or cases(run, **keys)
     )
     fresh = (tmp_path / f"fresh-{number}" for number in range(99))
 
-    def anew(names, code="1"):
+    def anew(names):
         expected = exported(next(fresh), names)
         assert len(expected[0]) == 12 * len(names)
-        written.clear()
-        assert exported(folder, names, code) == expected
-        return "".join(written)
+        read.clear()
+        assert exported(folder, names) == expected
+        return "".join(sorted(read))
 
     for name in "abc":
         keep(name)
     assert anew("ac") == "ac"
     assert anew("cba") == "b"
     assert anew("ba") == ""
-    assert len(list((folder / "notes").glob("*.jsonl"))) == 2
+    assert len(list((folder / "runs").rglob("*.parquet"))) == 2
     keep("a", side=70)
     assert anew("ba") == "a"
-    keep("p", task="point")  # its metrics come first, so the columns move
-    assert anew("pba") == "pba"
-    (folder / "samples.csv").write_bytes((folder / "samples.csv").read_bytes().replace(b"custom", b"edited"))
-    assert anew("pba") == "pba"
-    (folder / "samples.parquet").unlink()
-    assert anew("pba") == "pba"
-    assert anew("pba", code="2") == "pba"
+    keep("p", task="point")  # it brings other columns
+    assert anew("pba") == "abp"
+    (folder / "exports/samples.csv").write_text("edited")
+    (folder / "exports/samples.parquet").unlink()
+    assert anew("pba") == ""
+
+
+def test_a_file_of_the_users_among_the_predictions_stays(keep, tmp_path):
+    keep("a")
+    keep("b")
+    exported(tmp_path, "a")
+    (tmp_path / "exports/predictions/a/notes.txt").write_text("mine")
+    _, texts = exported(tmp_path, "b")
+    assert [name for name in texts if name.startswith("predictions/a/")] == ["predictions/a/notes.txt"]
 
 
 def test_long_answers_are_written_and_read_a_few_at_a_time(keep, tmp_path, monkeypatch):
     keep("a")
     monkeypatch.setattr(rows, "_CHARACTERS_AT_ONCE", 50)  # two answers
     keep("b")
-    found, _, _ = exported(tmp_path, "ab")
+    found, _ = exported(tmp_path, "ab")
     assert [row["answer"].replace("\nb ", "\na ") for row in found[12:]] == [
         row["answer"] for row in found[:12]
     ]
@@ -79,3 +87,16 @@ def test_long_answers_are_written_and_read_a_few_at_a_time(keep, tmp_path, monke
         run.result.model: pq.ParquetFile(run.folder / "answers.parquet").num_row_groups for run in find_runs()
     }
     assert groups == {"a": 3, "b": 6}
+
+
+def test_the_report_and_the_exports_do_not_import_pandas(showcase, project):
+    program = f"""
+import sys, refeval
+from pathlib import Path
+from refeval.kept.query import find_runs
+from refeval.reporting.exports import write_exports
+refeval.report(project={str(showcase)!r})
+write_exports(find_runs(project={str(showcase)!r}), Path("results"))
+print("pandas" in sys.modules)
+"""
+    assert project.command(sys.executable, "-c", program).stdout == "False\n"

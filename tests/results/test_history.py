@@ -1,8 +1,10 @@
+import dataclasses
 import shutil
 from pathlib import Path
 
 import pytest
 
+from refeval.kept.query import all_runs
 from refeval.reporting import history
 from support.kept import eight_splits, keep_run, right_when
 
@@ -62,3 +64,20 @@ def test_the_first_releases_versions_get_rows(here):
     shutil.copytree(Path(__file__).parents[1] / "stored/format-1/answers/history", here / "history")
     (row,) = rows_of(history.charts(here / "history"))
     assert [row[key] for key in ("series", "benchmark", "split", "value")] == ["ours", "custom", "test", 1]
+
+
+def test_a_version_has_the_score_of_its_kept_run_and_the_folder_only_fills_gaps(forty, here):
+    gone, outdated = checkpoint("100", forty(), 4), checkpoint("200", forty(), 8)
+    history.remember([gone, outdated], here / "history")
+    kept = [checkpoint("200", forty(), 12), checkpoint("300", forty(), 16)]
+    (chart,) = history.charts(here / "history", kept[1:], kept)
+    assert [version.score.value for version in chart.series["ours"]] == [0.1, 0.3, 0.4]
+
+
+def test_a_superseded_trial_is_no_part_of_the_average(here):
+    splits = eight_splits(here / "data", images=10)
+    checkpoint("500", dataclasses.replace(splits[0], limit=2), 0)
+    for split in splits:
+        checkpoint("500", split, 5)
+    rows = rows_of(history.charts(here / "history", kept=all_runs()))
+    assert [(row["n"], row["value"]) for row in rows if row["split"] == "average"] == [(80, 0.5)]

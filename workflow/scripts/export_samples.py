@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from refeval.jobs.light_arrow import start_arrow_without_pandas
@@ -9,4 +10,4 @@ if TYPE_CHECKING:
 
 start_arrow_without_pandas()
 with logged(snakemake.log[0]):
-    export(snakemake.input.receipts, snakemake.params.notes, snakemake.params.code, **snakemake.output)
+    export(snakemake.input.receipts, Path(snakemake.output.images).parents[1])

@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from refeval.jobs.light_arrow import start_arrow_without_pandas
@@ -10,4 +11,4 @@ if TYPE_CHECKING:
 
 start_arrow_without_pandas()
 with logged(snakemake.log[0]):
-    report(plan_from(snakemake.config), snakemake.input.receipts, snakemake.output)
+    report(plan_from(snakemake.config), snakemake.input.receipts, Path(snakemake.output.page).parent)

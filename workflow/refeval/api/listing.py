@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from refeval.core.errors import UserError, check_choice
-from refeval.core.locations import ANSWERS
+from refeval.core.locations import HISTORY
 from refeval.core.names import split_at_commas
 
 if TYPE_CHECKING:
@@ -105,7 +105,7 @@ def _runs(filters: Filters, project: Path) -> Iterator[Listed]:
 def _history(filters: Filters, project: Path) -> Iterator[Listed]:
     from refeval.reporting import history
 
-    charts = history.charts(project / ANSWERS / "history", _matching({}, project))
+    charts = history.charts(project / HISTORY, _matching({}, project))
     for values in history.rows(charts, headlines_only=True):
         row: Listed = dict(zip(history.COLUMNS, values, strict=True))
         if _passes(filters, **{name: (row[name],) for name in filters}):
@@ -203,6 +203,6 @@ def forget(
             return stopped
         raise
     runs = [run for run in _matching({}, Path(project)) if str(run) in names]  # the superseded ones too
-    history.forget(runs, Path(project, ANSWERS, "history"))
+    history.forget(runs, Path(project, HISTORY))
     delete_runs(runs)
     return [*map(str, runs), *stopped]

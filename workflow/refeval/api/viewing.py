@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 from refeval.api.plain_values import Names, listed
 from refeval.core.errors import UserError, check_choice
-from refeval.core.locations import ANSWERS
+from refeval.core.locations import HISTORY
 from refeval.files.atomic import write_file
-from refeval.kept.query import find_runs
+from refeval.kept.query import all_runs, find_runs
 from refeval.kept.run import KeptRun
 from refeval.kept.sample_index import SampleIndex, wording
 from refeval.kept.sample_query import Match, Query, Selection, with_cases
@@ -283,7 +283,7 @@ def report(
         raise UserError(f"{output} is a folder. Name a file, such as {Path(output, 'report.html')}.")
     runs = find_runs(listed(*models), benchmark=benchmark, split=split, task=task, project=project)
     series = {run.entry.get("series") for run in runs}
-    charts = history.charts(Path(project, ANSWERS, "history"), runs)
+    charts = history.charts(Path(project, HISTORY), runs, all_runs(project))
     write_file(
         Path(output), render_page(runs, [chart for chart in charts if series & chart.series.keys()], [])
     )

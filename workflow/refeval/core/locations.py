@@ -9,5 +9,6 @@ DEMO_CONFIG = REPOSITORY / "config" / "config.yaml"
 # These start at the working folder.
 DEFAULT_CONFIG = Path("config/config.yaml")
 ANSWERS = Path("answers")
+HISTORY = ANSWERS / "history"
 KEPT_RUNS = Path("kept-runs")
 DEFAULT_RESULTS = "results"

@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from refeval.core.records import Answer, Prediction, Request, Round, Sample
 from refeval.core.summaries import SampleResult
@@ -71,6 +73,12 @@ def as_table(rows: Iterable[Sequence[object]], schema: pa.Schema) -> pa.Table:
     return pa.table(list(zip(*rows, strict=True)), schema=schema)
 
 
+def as_floats(table: pa.Table) -> NDArray[np.float64]:
+    """Its columns side by side, with NaN for null. `to_numpy` on a column would import pandas."""
+    (batch,) = table.combine_chunks().to_batches()
+    return np.asarray(batch.to_tensor(null_to_nan=True).to_numpy(), float)
+
+
 def _row(case: Case, metrics: Sequence[str]) -> tuple[Any, ...]:
     _, request, answer, prediction, result, draw, earlier = case
     encode = msgspec.json.encode
@@ -127,7 +135,10 @@ def rows_at(path: Path, positions: Sequence[int]) -> list[dict[str, Any]]:
         for group in range(file.num_row_groups):
             end = start + file.metadata.row_group(group).num_rows
             if wanted := [position for position in positions if start <= position < end]:
-                rows = file.read_row_group(group).take([position - start for position in wanted])
+                # `take` would import pandas to convert a list.
+                buffer = pa.py_buffer(np.array(wanted, np.int64) - start)
+                offsets = pa.Array.from_buffers(pa.int64(), len(wanted), [None, buffer])
+                rows = file.read_row_group(group).take(offsets)
                 found.update(zip(wanted, rows.to_pylist(), strict=True))
             start = end
     return [found[position] for position in positions]

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import msgspec
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -18,7 +17,7 @@ from refeval.core.records import Sample
 from refeval.core.summaries import RunResult
 from refeval.files.records import Versioned, read_lines, read_record
 from refeval.kept.record import ANSWERS_FILE, KEPT_FORMAT, RECORD_FILE, KeptRecord
-from refeval.kept.rows import Case, case_from, read_rows, rows_at
+from refeval.kept.rows import Case, as_floats, case_from, read_rows, rows_at
 from refeval.metrics.measurement import Floats
 
 
@@ -124,7 +123,7 @@ class KeptRun:
     def headlines(self) -> Headlines:
         samples = self.samples
         table = self.columns("outcome", "numerator", "denominator")
-        terms = np.column_stack([table[name].to_numpy() for name in ("numerator", "denominator")])
+        terms = as_floats(table.select(["numerator", "denominator"]))
         return Headlines(
             *_ids_and_images(self.samples_path.absolute()),
             list(map(sys.intern, table["outcome"][: len(samples)].to_pylist())),

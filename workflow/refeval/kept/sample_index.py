@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from refeval.core.errors import UserError
 from refeval.core.records import Sample
-from refeval.kept.rows import VALUE_PREFIX, Case
+from refeval.kept.rows import VALUE_PREFIX, Case, as_floats
 from refeval.kept.run import KeptRun
 from refeval.metrics.measurement import Flags
 
@@ -93,9 +93,9 @@ class SplitIndex:
         names = outcomes.dictionary.to_pylist()
         self.outcome_names += [name for name in names if name not in self.outcome_names]
         codes = np.array([self.outcome_names.index(name) for name in names])
-        self.outcomes[row, places] = codes[outcomes.indices.to_numpy()]
+        self.outcomes[row, places] = codes[np.from_dlpack(outcomes.indices)]
         if overlap:
-            self.ious[row, places] = table[overlap[0]].to_numpy()
+            self.ious[row, places] = as_floats(table.select(overlap))[:, 0]
 
     def has_outcome(self, *names: str) -> Flags:
         flags: Flags = np.isin(self.outcome_names, names)[self.outcomes]

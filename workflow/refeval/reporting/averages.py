@@ -10,6 +10,7 @@ from refeval.core.records import Score
 from refeval.core.signature import Signature, average_signature
 from refeval.core.summaries import Average
 from refeval.core.tasks import GROUNDING_TASKS
+from refeval.kept.rows import as_floats
 from refeval.kept.run import KeptRun
 from refeval.metrics.measurement import quotient
 from refeval.metrics.statistics import mean_interval
@@ -26,8 +27,7 @@ def _averaged_splits(title: str) -> list[tuple[str, str, str]]:
 
 
 def _draw_values(run: KeptRun) -> list[float]:
-    table = run.columns("numerator", "denominator")
-    terms = np.column_stack([column.to_numpy() for column in table.columns])
+    terms = as_floats(run.columns("numerator", "denominator"))
     return list(quotient(terms.reshape(-1, len(run.samples), 2).sum(axis=1)))
 
 

@@ -1,35 +1,47 @@
-"""Per-sample results for pandas, predictions in the benchmarks' own formats, and the images' ids."""
+"""Per-sample results for pandas, predictions in the benchmarks' own formats, and the images' ids.
 
+Each run's part of them is made once and then only joined, so one more checkpoint costs only its own rows.
+"""
+
+import contextlib
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import itertools
+import shutil
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import pyarrow as pa
+import pyarrow.json
+import pyarrow.parquet as pq
 
 from refeval.benchmarks import BENCHMARKS
 from refeval.benchmarks.base import PredictionFormat
 from refeval.core import masks
-from refeval.core.names import coco_id
+from refeval.core.digests import digest_of
+from refeval.core.names import coco_id, slug
+from refeval.files.atomic import replacing
 from refeval.files.records import write_lines
 from refeval.importers.writing import prediction_row
-from refeval.kept.rows import Case, in_batches
+from refeval.kept.record import ANSWERS_FILE, RECORD_FILE
+from refeval.kept.rows import in_batches
 from refeval.kept.run import KeptRun
-from refeval.reporting.tables import RUN_COLUMNS, write_csv
+from refeval.reporting.tables import RUN_COLUMNS, csv_lines, write_csv
+from refeval.version import __version__
 
 _IMAGE_COLUMNS = ("benchmark", "partition", "split", "image", "coco_id")
-_SAMPLE_COLUMNS = ("id", "image", "groups", "expression")
-_ANSWER_COLUMNS = ("status", "outcome", "prompt", "picture", "answer", "boxes", "points", "true_boxes")
-_TEXT_COLUMNS = RUN_COLUMNS + _SAMPLE_COLUMNS + _ANSWER_COLUMNS
-_NUMBER_COLUMNS = ("prompt_tokens", "completion_tokens", "seconds")
-# They follow the metrics, so that no released column moves.
-_LAST_COLUMNS = {
-    "reasoning": pa.string(),
+_SAMPLE_COLUMNS = {  # the metrics follow
+    **dict.fromkeys(RUN_COLUMNS, pa.string()),
     "draw": pa.int32(),
-    "width": pa.int32(),
-    "height": pa.int32(),
-    "image_path": pa.string(),
+    **dict.fromkeys(("id", "image", "image_path"), pa.string()),
+    **dict.fromkeys(("width", "height"), pa.int32()),
+    **dict.fromkeys(("groups", "expression", "status", "outcome", "prompt", "picture"), pa.string()),
+    **dict.fromkeys(("answer", "reasoning", "boxes", "points", "true_boxes"), pa.string()),
+    **dict.fromkeys(("prompt_tokens", "completion_tokens", "seconds"), pa.float64()),
 }
+
+Row = dict[str, Any]
 
 
 def _as_json(shapes: Sequence[Sequence[float]]) -> str | None:
@@ -41,69 +53,153 @@ def _openable(project: Path, image: str | None) -> str | None:
     return str(project / image) if image and (project / image).is_file() else None
 
 
-def metrics_of(runs: Iterable[KeptRun]) -> list[str]:
-    return list(dict.fromkeys(score.metric for run in runs for score in run.result.scores))
+def _sample_rows(run: KeptRun) -> Iterator[list[Row]]:
+    """A batch at a time."""
+    data = run.result.data
+    openable = functools.cache(functools.partial(_openable, run.project.absolute()))
+    for batch in in_batches(run.cases(all_draws=True)):
+        rows = []
+        for case in batch:
+            sample, request, prediction = case.sample, case.request, case.prediction
+            width, height = sample.size or (None, None)
+            prompt_tokens, completion_tokens = prediction.tokens or (None, None)
+            rows.append(
+                {
+                    "model": run.result.model,
+                    "benchmark": data.label,
+                    "partition": data.partition,
+                    "split": data.split,
+                    "task": data.task,
+                    "draw": case.draw,
+                    "id": sample.id,
+                    "image": sample.image,
+                    "image_path": openable(sample.path),
+                    "width": width,
+                    "height": height,
+                    "groups": "; ".join(sample.groups),
+                    "expression": sample.expression or "; ".join(sample.references),
+                    "status": prediction.status,
+                    "outcome": case.result.outcome,
+                    "prompt": request and request.prompt,
+                    "picture": request and request.image_path,
+                    "answer": prediction.text,
+                    "reasoning": case.answer and case.answer.reasoning,
+                    "boxes": _as_json(prediction.boxes),
+                    "points": _as_json(prediction.points),
+                    "true_boxes": _as_json(sample.boxes),
+                    "prompt_tokens": prompt_tokens,
+                    "completion_tokens": completion_tokens,
+                    "seconds": prediction.seconds,
+                    **case.result.values,
+                }
+            )
+        yield rows
 
 
-def sample_schema(metrics: Sequence[str]) -> pa.Schema:
-    return pa.schema(
-        [(name, pa.string()) for name in _TEXT_COLUMNS]
-        + [(name, pa.float64()) for name in (*_NUMBER_COLUMNS, *metrics)]
-        + list(_LAST_COLUMNS.items())
+def _as_table(rows: Sequence[Row], schema: pa.Schema) -> pa.Table:
+    """By way of JSON, since pyarrow imports pandas to convert Python's own lists."""
+    lines = msgspec.json.Encoder().encode_lines(rows)
+    return pyarrow.json.read_json(
+        pa.BufferReader(lines),
+        pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines)),
+        pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
     )
 
 
-def sample_rows(run: KeptRun, metrics: Sequence[str]) -> Iterator[list[tuple[Any, ...]]]:
-    """A batch at a time."""
-    data = run.result.data
-    place = (run.result.model, data.label, data.partition, data.split, data.task)
-    openable = functools.cache(functools.partial(_openable, run.project.absolute()))
-
-    def row(case: Case) -> tuple[Any, ...]:
-        sample, request, answer, prediction, result, draw, _ = case
-        expression = sample.expression or "; ".join(sample.references)
-        return (
-            *place,
-            *(sample.id, sample.image, "; ".join(sample.groups), expression),
-            *(prediction.status, result.outcome, request and request.prompt, request and request.image_path),
-            *(prediction.text, *map(_as_json, (prediction.boxes, prediction.points, sample.boxes))),
-            *(*(prediction.tokens or (None, None)), prediction.seconds),
-            *map(result.values.get, metrics),
-            *(answer and answer.reasoning, draw, *(sample.size or (None, None)), openable(sample.path)),
-        )
-
-    return (list(map(row, batch)) for batch in in_batches(run.cases(all_draws=True)))
+def _parquet_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
+    return pq.ParquetWriter(path, schema, compression="zstd", write_statistics=list(RUN_COLUMNS))
 
 
-def write_predictions(run: KeptRun, path: Path) -> None:
+def _write_predictions(run: KeptRun, path: Path) -> None:
     """In the authors' format where the benchmark has one, else in ours. `refeval score` reads both."""
     data = run.result.data
     official = BENCHMARKS[data.benchmark].prediction_format or PredictionFormat()
 
-    def rows(is_wanted: Callable[[str], bool]) -> Iterator[dict[str, Any]]:
-        for sample, _, _, prediction, *_ in run.cases():
+    def rows(is_wanted: Callable[[str], bool]) -> Iterator[Row]:
+        for case in run.cases():
+            prediction = case.prediction
             if is_wanted(prediction.status):
-                if prediction.status == "abstained" and data.task == "mask" and sample.size:
-                    prediction.mask = prediction.mask or masks.empty(sample.size)
+                if prediction.status == "abstained" and data.task == "mask" and case.sample.size:
+                    prediction.mask = prediction.mask or masks.empty(case.sample.size)
                 yield prediction_row(data.benchmark, data.task, prediction)
 
     if official.has_every_row:
         ordered = rows(lambda status: True)
     else:  # HumanRef's script crashes if the first row is empty, so those that found something come first
         found = rows(lambda status: status == "ok")
-        ordered = (
-            row for part in (found, rows(lambda status: status not in ("ok", "missing"))) for row in part
-        )
+        ordered = itertools.chain(found, rows(lambda status: status not in ("ok", "missing")))
     if official.wrapper or official.is_list:
         write_lines(path, [{official.wrapper: list(ordered)} if official.wrapper else list(ordered)])
     else:
         write_lines(path, ordered)
 
 
-def write_images(runs: Sequence[KeptRun], path: Path) -> None:
-    listed = {
-        (run.result.data.label, run.result.data.partition, run.result.data.split, name): None
-        for run in {run.samples_path: run for run in runs}.values()
-        for name in run.headlines.images
-    }
+def _part_of(run: KeptRun, schema: pa.Schema, cache: Path) -> Path:
+    """The run's rows lie in this path with `.parquet` and `.csv`, and its predictions with `.jsonl`."""
+    times = [(run.folder / name).stat().st_mtime_ns for name in (RECORD_FILE, ANSWERS_FILE)]
+    names = schema.names
+    part = cache / digest_of([__version__, names, str(run), run.folder.absolute(), times])
+    if all(part.with_suffix(suffix).exists() for suffix in (".parquet", ".csv", ".jsonl")):
+        return part
+    with (
+        replacing(part.with_suffix(".parquet")) as parquet_path,
+        replacing(part.with_suffix(".csv")) as csv_path,
+        _parquet_writer(parquet_path, schema) as parquet,
+        csv_path.open("wb") as spreadsheet,
+    ):
+        for rows in _sample_rows(run):
+            parquet.write_table(_as_table(rows, schema))
+            spreadsheet.write(csv_lines([row.get(name) for name in names] for row in rows))
+    _write_predictions(run, part.with_suffix(".jsonl"))
+    return part
+
+
+def _join_samples(parts: Sequence[Path], schema: pa.Schema, folder: Path) -> None:
+    with replacing(folder / "samples.parquet") as path, _parquet_writer(path, schema) as parquet:
+        for part in parts:
+            with pq.ParquetFile(part.with_suffix(".parquet")) as file:
+                for group in range(file.num_row_groups):
+                    parquet.write_table(file.read_row_group(group, use_threads=False))
+    with replacing(folder / "samples.csv") as path, path.open("wb") as spreadsheet:
+        spreadsheet.write(csv_lines([schema.names]))
+        for part in parts:
+            with part.with_suffix(".csv").open("rb") as rows:
+                shutil.copyfileobj(rows, spreadsheet)
+
+
+def _copy_predictions(runs: Sequence[KeptRun], parts: Sequence[Path], folder: Path) -> None:
+    """Those of an earlier command's other runs are removed."""
+    stale = set(folder.glob("*/*.*.*.jsonl"))
+    for run, part in zip(runs, parts, strict=True):
+        data = run.result.data
+        path = folder / slug(run.result.model) / f"{slug(data.label)}.{slug(data.split)}.{data.task}.jsonl"
+        with replacing(path) as temporary:
+            shutil.copyfile(part.with_suffix(".jsonl"), temporary)
+        stale.discard(path)
+    for path in stale:
+        path.unlink()
+        with contextlib.suppress(OSError):  # it still holds other files
+            path.parent.rmdir()
+
+
+def _write_images(runs: Sequence[KeptRun], path: Path) -> None:
+    listed: dict[tuple[str, str, str, str], None] = {}
+    for run in {(run.split_name, run.samples_path): run for run in runs}.values():
+        data = run.result.data
+        for sample in run.samples:
+            listed[data.label, data.partition, data.split, sample.image] = None
     write_csv(path, _IMAGE_COLUMNS, ((*row, coco_id(row[-1])) for row in listed))
+
+
+def write_exports(runs: Sequence[KeptRun], results_folder: Path) -> None:
+    """Write samples.parquet, samples.csv, images.csv and predictions/ into the folder's exports/."""
+    folder, cache = results_folder / "exports", results_folder / "runs" / ".exported"
+    metrics = {score.metric: pa.float64() for run in runs for score in run.result.scores}
+    schema = pa.schema(_SAMPLE_COLUMNS | metrics)
+    parts = [_part_of(run, schema, cache) for run in runs]
+    _join_samples(parts, schema, folder)
+    _copy_predictions(runs, parts, folder / "predictions")
+    _write_images(runs, folder / "images.csv")
+    for path in cache.glob("*"):
+        if path.with_suffix("") not in parts:
+            path.unlink()

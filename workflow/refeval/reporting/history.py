@@ -122,8 +122,8 @@ def _version(
 
 
 def _versions(runs: Sequence[KeptRun]) -> Iterator[Version]:
-    """The latest come last."""
-    runs = sorted((run for run in runs if run.entry.get("series")), key=lambda run: run.record.finished)
+    """Of two runs for one version and scale, the later in `runs` counts, so it comes last."""
+    runs = [run for run in runs if run.entry.get("series")]
     for run in runs:
         result, data = run.record.result, run.record.result.data
         if score := result.score():
@@ -138,7 +138,8 @@ def _versions(runs: Sequence[KeptRun]) -> Iterator[Version]:
             )
             version.other_scores = [s for s in result.scores if s.group == "all" and s is not score]
             yield version
-    for averaged in averaged_runs(runs):
+    latest_first = [run for run in reversed(runs) if run.state == "finished"]
+    for averaged in reversed(list(averaged_runs(latest_first))):
         if score := averaged.score():
             result = averaged.runs[0].result
             size = f"{score.n:,}"
@@ -155,10 +156,14 @@ def _versions(runs: Sequence[KeptRun]) -> Iterator[Version]:
             )
 
 
+def _by_time(runs: Sequence[KeptRun]) -> list[KeptRun]:
+    return sorted(runs, key=lambda run: run.record.finished)
+
+
 def remember(runs: Sequence[KeptRun], folder: Path) -> None:
     """A project may read another's answers without being allowed to write there."""
     try:
-        for version in _versions(runs):
+        for version in _versions(_by_time(runs)):
             write_record(folder / version.file_name, version)
     except OSError as error:
         log.warning("Warning: %s cannot be written (%s), so it lacks these versions.", folder, error.strerror)
@@ -188,10 +193,13 @@ def forget(runs: Sequence[KeptRun], folder: Path) -> None:
                 (folder / version.file_name).unlink(missing_ok=True)
 
 
-def charts(folder: Path, runs: Sequence[KeptRun] = ()) -> list[Chart]:
-    """Of the versions in the folder, and of these runs whether they are in it or not."""
+def charts(folder: Path, runs: Sequence[KeptRun] = (), kept: Sequence[KeptRun] = ()) -> list[Chart]:
+    """A version's score is that of `runs`, else of the project's `kept` runs, else the one in the folder."""
+    own = {run.folder.absolute() for run in runs}
+    others = [run for run in kept if run.folder.absolute() not in own]
+    measured = _versions([*_by_time(others), *_by_time(runs)])
     by_scale: dict[str, list[Version]] = {}
-    for version in {v.file_name: v for v in (*_stored(folder), *_versions(runs))}.values():
+    for version in {v.file_name: v for v in (*_stored(folder), *measured)}.values():
         by_scale.setdefault(version.scale, []).append(version)
     found = []
     for versions in by_scale.values():

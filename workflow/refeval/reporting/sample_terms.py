@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from refeval.core.records import Sample
 from refeval.core.summaries import RunResult
-from refeval.kept.rows import VALUE_PREFIX
+from refeval.kept.rows import VALUE_PREFIX, as_floats
 from refeval.kept.run import Headlines
 from refeval.metrics.measurement import Floats, quotient
 from refeval.metrics.statistics import Terms
@@ -33,8 +33,7 @@ class ScoredSamples(Protocol):
 
 
 def _mean_terms(run: ScoredSamples, metric: str) -> Floats:
-    column = run.columns(VALUE_PREFIX + metric).column(0)
-    values = np.asarray(column.to_numpy(zero_copy_only=False), float).reshape(-1, len(run.samples))
+    values = as_floats(run.columns(VALUE_PREFIX + metric)).reshape(-1, len(run.samples))
     terms: Floats = np.stack([np.nan_to_num(values), ~np.isnan(values)], axis=-1).mean(axis=0)
     return terms
 
