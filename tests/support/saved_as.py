@@ -57,7 +57,6 @@ ROWS = {
     "numbers as strings": lambda rows: as_lines(_numbers(rows, str)),
     "json list": json.dumps,
     "indented json list": lambda rows: json.dumps(rows, indent=2),
-    "indented objects": lambda rows: "\n".join(json.dumps(row, indent=2) for row in rows),
     "wrapped list": lambda rows: json.dumps({"version": 2, "data": rows}),
     "wrapped list, a row a line": lambda rows: '{"data": [' + ",\n".join(map(json.dumps, rows)) + "]}",
 }

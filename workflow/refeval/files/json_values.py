@@ -9,14 +9,13 @@ from typing import Any, TypeVar
 import msgspec
 
 from refeval.core import limits
-from refeval.core.errors import UserError, excerpt
+from refeval.core.errors import UserError, excerpt, within
 from refeval.files.text import lines_of, read_text, well_formed
 
 T = TypeVar("T")
 
 _TOO_DEEP = f"nested deeper than the limit of {limits.NESTING_DEPTH} levels."
-_BETWEEN_VALUES = re.compile(r"[\s,\x1a]*")
-_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
+_BLANKS = " \t\r\n\x1a"  # DOS tools end a file with Ctrl-Z
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
@@ -25,7 +24,10 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(mapping) < len(pairs):
         for key, value in pairs:
             if mapping[key] != value:
-                raise UserError(f"the key {excerpt(key)} is given twice, with different values. Keep one.")
+                raise UserError(
+                    f"the key {excerpt(key)} is given twice, "
+                    f"as {excerpt(value)} and {excerpt(mapping[key])}. Keep one."
+                )
     return mapping
 
 
@@ -47,78 +49,66 @@ def _check_depth(value: object) -> None:
     raise UserError(_TOO_DEEP)
 
 
-def decode_at(text: str, start: int = 0) -> tuple[Any, int]:
-    """The value that starts there, and where it ends. Bad syntax raises JSONDecodeError."""
+def loads(text: str) -> Any:
+    """As `json.loads`, within the limits. Bad syntax raises JSONDecodeError."""
     try:
-        value, end = _DECODER.raw_decode(text, start)
+        value = _DECODER.decode(text)
     except RecursionError:
         raise UserError(_TOO_DEEP) from None
     except json.JSONDecodeError:
         raise
     except ValueError:
         raise UserError("a number has thousands of digits.") from None
-    if text.count("[", start, end) + text.count("{", start, end) > limits.NESTING_DEPTH:
+    if text.count("[") + text.count("{") > limits.NESTING_DEPTH:
         _check_depth(value)
-    if _ESCAPED_SURROGATE.search(text, start, end):
+    if _ESCAPED_SURROGATE.search(text):
         value = json.loads(well_formed(json.dumps(value, ensure_ascii=False)))
-    return value, end
+    return value
 
 
-def _skip(text: str, position: int) -> int:
-    gap = _BETWEEN_VALUES.match(text, position)
-    return gap.end() if gap else position
+def _not_valid(path: Path, first_line: int, error: json.JSONDecodeError) -> UserError:
+    line = first_line + error.lineno - 1
+    if error.msg == "Extra data":
+        return UserError(
+            f"{path}, line {line}: text follows the end of a JSON value, at column {error.colno}. "
+            "Save one list, or one record a line with no comma after it, as `jq -c .` does."
+        )
+    cause = f"{error.msg.removesuffix(' at')} at column {error.colno}"
+    if line > first_line:
+        cause += f", in the value that starts on line {first_line}"
+    return UserError(
+        f"{path}, line {line}: not valid JSON ({cause}). "
+        "Fix the record, or fetch the file again if it is cut off."
+    )
 
 
-def _values_in(text: str, path: Path, line: int) -> Iterator[tuple[int, Any]]:
-    """The items of a JSON list, or values that follow one another, each with its line."""
-    position = counted = _skip(text, 0)
-    line += text.count("\n", 0, position)
-    in_list = text.startswith("[", position)
-    position = _skip(text, position + in_list)
-    while position < len(text):
-        line = line + text.count("\n", counted, position)
-        counted = position
-        if in_list and text[position] == "]":
-            in_list, position = False, position + 1
-        else:
-            try:
-                value, position = decode_at(text, position)
-            except json.JSONDecodeError as error:
-                noticed = line + text.count("\n", counted, min(error.pos, len(text.rstrip())))
-                raise UserError(
-                    f"{path}, line {line}: not valid JSON ({error.msg.removesuffix(' at')}"
-                    f"{f' on line {noticed}' if noticed > line else ''}). "
-                    "Fix the record, or fetch the file again if it is cut off."
-                ) from None
-            except UserError as error:
-                raise UserError(f"{path}, line {line}: {error}") from None
-            yield line, value
-        position = _skip(text, position)
-    if in_list:
-        raise UserError(f"{path}, line {line}: the JSON list never closes; the file is cut off.")
+def _first_value(line: str, further_lines: Iterator[str]) -> Any:
+    """A first line that is no whole value starts one that fills the file."""
+    try:
+        return loads(line.rstrip(_BLANKS))
+    except json.JSONDecodeError:
+        return loads((line + "".join(further_lines)).rstrip(_BLANKS))
 
 
-def _is_whole_record(line: str) -> bool:
-    if not (line.startswith("{") and line.endswith(("}", "},"))):
-        return False
-    if line.count("{") == line.count("}"):
-        return True
-    # Either a text holds a brace, or an inner object ends here and the outer one goes on.
-    bare = _STRING.sub("", line)
-    return bare.count("{") <= bare.count("}")
+def is_blank_or_comment(line: str) -> bool:
+    return not line.strip(_BLANKS) or line.lstrip().startswith(("#", "//"))
 
 
 def json_values(path: Path, encoding: str | None = None) -> Iterator[tuple[int, Any]]:
-    """The records of JSON Lines, a JSON list or indented JSON, each with its line number."""
+    """The records of JSON Lines, which stream, or of one JSON value, each with the line where that starts."""
     lines = lines_of(path, encoding)
+    is_first = True
     for number, line in enumerate(lines, 1):
-        text = line.strip()
-        if not text or text.startswith(("#", "//")):
+        if is_blank_or_comment(line):
             continue
-        if _is_whole_record(text):
-            yield from _values_in(text, path, number)  # JSON Lines can be large, so they stream
-        else:
-            yield from _values_in(line + "".join(lines), path, number)
+        try:
+            with within(f"{path}, line {number}"):
+                value = _first_value(line, lines) if is_first else loads(line.rstrip(_BLANKS))
+        except json.JSONDecodeError as error:
+            raise _not_valid(path, number, error) from None
+        is_first = False
+        for record in value if isinstance(value, list) else [value]:
+            yield number, record
 
 
 def read_document(path: Path, shape: type[T], encoding: str | None = None) -> T:

@@ -12,7 +12,7 @@ from typing import Any
 from refeval.core import limits
 from refeval.core.errors import UserError, excerpt, within
 from refeval.files.delimited import column_name, read_delimited
-from refeval.files.json_values import json_values
+from refeval.files.json_values import is_blank_or_comment, json_values
 from refeval.files.numbers import decimal_mark_of, to_number
 from refeval.files.text import lines_of
 
@@ -84,8 +84,7 @@ def read_rows(
         wrappers: Further keys under which a JSON object may hold the rows.
         encoding: That of a file which is not Unicode.
     """
-    content = (text for line in lines_of(path, encoding) if (text := line.strip()))
-    first = next((text for text in content if not text.startswith(("#", "//"))), "[")
+    first = next((line.strip() for line in lines_of(path, encoding) if not is_blank_or_comment(line)), "[")
     if first.startswith("{") or (first.startswith("[") and not first[1:].lstrip()[:1].isalpha()):
         yield from _json_rows(path, frozenset(columns), _WRAPPERS.union(wrappers), encoding)
         return

@@ -15,7 +15,7 @@ from refeval.core import images, limits, masks
 from refeval.core.errors import UserError, excerpt
 from refeval.core.records import Rle
 from refeval.core.types import Box, Point, Polygon, Size
-from refeval.files.json_values import decode_at
+from refeval.files.json_values import loads
 from refeval.files.numbers import to_number
 from refeval.files.paths import find_file
 from refeval.files.rows import Row
@@ -49,11 +49,9 @@ def structured(value: Any) -> Any:
         return text
     for spelling in _as_json(text):
         try:
-            decoded, end = decode_at(spelling)
+            return loads(spelling)
         except json.JSONDecodeError:
             continue
-        if end == len(spelling):
-            return decoded
     raise UserError(f"{excerpt(value)} is not valid JSON.")
 
 

@@ -24,6 +24,10 @@ _FENCE = re.compile(r"```\w*\s*")
 log = logging.getLogger(__name__)
 
 
+class EncodingError(UserError):
+    pass
+
+
 def check_encoding(name: str) -> None:
     try:
         "a".encode(name)
@@ -33,8 +37,8 @@ def check_encoding(name: str) -> None:
         ) from None
 
 
-def _not_valid(place: object, encoding: str) -> UserError:
-    return UserError(
+def _not_valid(place: object, encoding: str) -> EncodingError:
+    return EncodingError(
         f"{place}: not {encoding.removesuffix('-sig').upper()} text, or cut off. Save the file as UTF-8 (in "
         "Excel, as CSV UTF-8). For a benchmark or predictions, you can give `encoding` instead: "
         "--encoding cp1252 for Western Windows, cp1250 for Central European, gbk, utf-16-le and so on."
@@ -97,7 +101,7 @@ def encoding_of(path: Path, stated: str | None = None) -> str:
         differing = sum(
             line.encode(own).decode(stated, "replace") != line for line in _decoded_lines(path, own)
         )
-    except (UserError, UnicodeError):
+    except (EncodingError, UnicodeError):
         return stated
     if differing:
         _warn_once(f"{path} is valid {own.upper()}, so it is read as that, not as {stated}.")

@@ -13,6 +13,7 @@ from refeval.core.errors import UserError, within
 from refeval.core.progress import tracked
 from refeval.core.records import Sample
 from refeval.files.json_values import read_document
+from refeval.files.text import EncodingError
 
 
 class _Annotation(Struct):
@@ -29,8 +30,16 @@ def _image_path(annotation: Path, source: Source) -> Path:
     return in_split if in_split.is_file() else Path(stated) / image.name
 
 
+def _annotation(path: Path, source: Source) -> _Annotation:
+    """Some of the published files are in Windows-1252, and the authors' loader reads them so."""
+    try:
+        return read_document(path, _Annotation, source.encoding)
+    except EncodingError:
+        return read_document(path, _Annotation, source.encoding or "cp1252")
+
+
 def _sample(path: Path, source: Source) -> Sample:
-    annotation, image = read_document(path, _Annotation, source.encoding), _image_path(path, source)
+    annotation, image = _annotation(path, source), _image_path(path, source)
     text = annotation.text[0].strip()
     question = text if annotation.is_sentence else f"What is {text} in this image?"
     sample = Sample(
