@@ -34,6 +34,7 @@ schema: $(VENV)/.develops
 
 docs: $(VENV)/.develops
 	$(VENV)/bin/python tools/python_reference.py > docs/python.md
+	$(VENV)/bin/python tools/config_reference.py
 
 perf: $(VENV)/.develops
 	$(VENV)/bin/python -m perf $(ARGS)

@@ -151,7 +151,7 @@ def test_evaluate_in_another_folder_finds_a_function_here_and_takes_evalscopes_n
 
 def test_evalscopes_other_flags_are_passed_over_or_get_a_remedy(capsys):
     command = ["eval", "--model", "m", "--datasets", "refcoco"]
-    harmless = ["--use-cache", "out", "--repeats", "1", "--eval-type", "openai_api", "--stream"]
+    harmless = ["--use-cache", "out", "--eval-type", "openai_api", "--stream"]
     assert build_parser().parse_args([*command, *harmless]) == build_parser().parse_args(command)
     with pytest.raises(SystemExit):
         main([*command, "--ignore-errors"])

@@ -1,18 +1,18 @@
 """The schema, the typed entries, config/README.md and the shipped configs agree."""
 
 import re
+import runpy
 from pathlib import Path
 
 import jsonschema
 import pytest
 import yaml
 
-from refeval.backends import BACKENDS
 from refeval.config.entries import Config
 from refeval.config.schema import config_schema, schema_text
 from refeval.planning.loading import load_config
 from refeval.planning.plan import Plan
-from support.needs import CHECKOUT
+from support.needs import CHECKOUT, TOOLS
 from support.own_files import saved
 
 FOLDER = CHECKOUT / "config"
@@ -33,27 +33,14 @@ def test_the_shipped_schema_takes_the_shipped_configs(name):
     jsonschema.validate(yaml.safe_load((FOLDER / name).read_bytes()), yaml.safe_load(schema_text()))
 
 
-@pytest.mark.parametrize(
-    ("schema", "heading"), [(TOP, "Top level"), (MODEL, "Models"), (BENCHMARK, "Benchmarks")]
-)
-def test_the_readme_has_every_key_default_and_choice(schema, heading):
-    section = README.partition(f"## {heading}\n")[2].partition("\n## ")[0]
-    rows = {
-        key: (default.strip(), rest)
-        for key, default, rest in re.findall(r"^\| `(\w+)` \|(.*?)\|(.*)", section, re.M)
-    }
-    assert rows.keys() == schema["properties"].keys()
-    for key, stated in schema["properties"].items():
-        default, meaning = rows[key]
-        assert (default == "required") == (key in schema["required"]), key
-        assert default.startswith("`") == ("default" in stated), key
-        if "default" in stated:
-            assert yaml.safe_load(default.strip("`")) == stated["default"], key
-        assert [word for word in stated.get("enum", ()) if f"`{word}`" not in default + meaning] == []
+def test_the_readmes_tables_are_the_generated_ones():
+    assert runpy.run_path(str(TOOLS / "config_reference.py"))["page"]() == README, "run `make docs`"
 
 
-def test_the_readme_names_every_backend():
-    assert [name for name in BACKENDS if f"`{name}`" not in README] == []
+def test_the_readme_has_every_key():
+    keys = [*TOP["properties"], *MODEL["properties"], *BENCHMARK["properties"]]
+    assert sorted(re.findall(r"^\| `(\w+)` \|", README, re.M)) == sorted(keys)
+    assert "| `concurrency` | `32` | openai | The most requests in flight" in README
 
 
 def test_the_readme_lists_the_shipped_configs():

@@ -134,7 +134,7 @@ def test_nesting_depth_of_rows(depth):
 def test_nesting_depth_of_a_config():
     deepest = nested(limits.NESTING_DEPTH - 1)
     assert ConfigFile(saved("my.yaml", f"models: {deepest}")).values == {"models": json.loads(deepest)}
-    assert "my.yaml: levels of nesting: 65 is past the limit of 64" in capped_config(f"a: {nested(100_000)}")
+    assert "my.yaml: nested deeper than the limit of 64 levels" in capped_config(f"a: {nested(100_000)}")
     assert "my.yaml: levels of nesting: 65 is past the limit of 64" in capped_config("a: &a [*a]")
 
 

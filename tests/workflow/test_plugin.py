@@ -1,5 +1,6 @@
 """tests/plugin, installed by pip, adds one part of each kind with no edit to refeval."""
 
+import json
 import os
 import shutil
 import sys
@@ -57,6 +58,14 @@ def test_its_keys_are_checked_as_ours_are(with_plugin):
     config.write_text(config.read_text().replace("threshold: 100", "threshold: 300"))
     said = with_plugin.snakemake("--dry-run", fails=True).output
     assert "config.yaml, line 5: models[0].threshold: must be 255 or less, not 300." in said
+
+
+def test_its_keys_are_flags_of_eval(with_plugin):
+    command = ["eval", "--backend", "dark-pixels", "--model", "m", "--datasets", "signs", "--source", "signs"]
+    estimate = with_plugin.refeval(*command, "--threshold", 100, "--dry-run", "--json").stdout
+    assert json.loads(estimate)["requests"] == 2
+    for flags in (["--threshold", 300], ["--set", "threshold=300"]):
+        assert "threshold: must be 255 or less" in with_plugin.refeval(*command, *flags, fails=True).stderr
 
 
 def test_a_broken_plugin_stops_only_what_names_it(with_plugin):

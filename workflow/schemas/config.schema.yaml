@@ -6,7 +6,7 @@ additionalProperties: false
 required: [models, benchmarks]
 properties:
   models:
-    description: The models to evaluate.
+    description: A list of the models to evaluate.
     type: array
     minItems: 1
     items:
@@ -15,18 +15,20 @@ properties:
       required: [name, backend]
       properties:
         name: {description: The label in results., type: string, minLength: 1}
-        model: {description: Which model. Each backend says what it takes., type: string, format: path, minLength: 1}
+        model: {description: 'The served name (openai); a hub name or folder (transformers, detector, or with `serve`);
+            `module:function` (python); `whole-image`, the default, or `absent` (baseline).', type: string, format: path,
+          minLength: 1}
         family:
-          description: Prompt and coordinates. A name, or a mapping of `base` and the fields to override. Guessed
-            from `model` where known, else generic-unit.
+          description: 'Prompt and coordinates: a name, or a mapping of `base` and the fields to override. By default
+            guessed from `model`, else generic-unit.'
           type: [string, object]
           additionalProperties: true
         read_as:
-          description: Read coordinates as this family does and keep the prompt, so no request is repeated.
+          description: Reads coordinates as this family does and keeps the prompt, so no request is repeated.
           type: [string, object]
           additionalProperties: true
         revision: {description: 'A hub revision, or any word that tells checkpoints apart. Under a new one, all
-            requests are new.', type: string}
+            requests are new. Two entries that ask the same of different URLs need one.', type: string}
         tasks:
           description: Limits the model to these tasks. By default, all that it can do.
           type: array
@@ -35,18 +37,20 @@ properties:
             enum: [bbox_rec, point, mask, bbox, seg]
           minItems: 1
           uniqueItems: true
-        min_score: {description: 'Where any number of targets may be right, boxes under this confidence are dropped.',
-          type: number, minimum: 0, maximum: 1}
+        min_score: {description: 'Where any number of targets may be right, boxes under this confidence are dropped.
+            By default 0.7 on gRefCOCO, else 0.1 for a detector.', type: number, minimum: 0, maximum: 1}
         segmenter: {description: 'Turns boxes or points into masks. A SAM or SAM 2 hub name or folder, or `box`
             to fill boxes in.', type: string, format: path, minLength: 1}
         device:
-          description: Where a local model or the segmenter runs. auto takes CUDA, else MPS, else the CPU.
+          description: 'Where a local model or the segmenter runs: `cpu`, `mps`, `cuda` or `cuda:1`. `auto` takes
+            CUDA, else MPS, else the CPU.'
           type: string
           pattern: ^(auto|cpu|mps|cuda(:[0-9]+)?)$
           examples: [auto, cpu, mps, cuda, 'cuda:1']
           default: auto
-        series: {description: The line in the report's history chart that this model is a version of., type: string}
-        version: {description: Its place in the series., type: string}
+        series: {description: 'The training run that the model is a checkpoint of, and its line in the report''s
+            history chart. It needs `version` or `date`.', type: string}
+        version: {description: 'Its place in the series, such as a training step.', type: string}
         date:
           description: Its place in the series, as YYYY-MM-DD.
           type: string
@@ -61,7 +65,8 @@ properties:
           additionalProperties:
             type: [object, 'null']
         prompt:
-          description: Replaces the prompt. One text for the grounding tasks, or a mapping from task to text.
+          description: Replaces the family's prompt. One text with `{expression}` for the grounding tasks, or a
+            mapping from task to text.
           type: [string, object]
           additionalProperties: false
           properties:
@@ -80,25 +85,27 @@ properties:
             enum: [empty, cut-off]
           uniqueItems: true
         price:
-          description: What a million tokens cost, in any currency.
+          description: 'What a million tokens cost, in any currency: `{input: 0.2, output: 0.6}`.'
           type: object
           additionalProperties: false
           required: [input, output]
           properties:
             input: {type: number, minimum: 0}
             output: {type: number, minimum: 0}
-        max_cost: {description: No request is sent that would take the cost of the entry's stored answers past this.,
+        max_cost: {description: Stops the run before the entry's stored answers cost more than this. It needs `price`.,
           type: number, minimum: 0}
         processor: {description: 'Options for a local model''s processor, such as do_image_splitting or max_pixels.',
           type: object, additionalProperties: true}
         dtype:
-          description: A local model's precision. auto is a chat model's own on a GPU, and otherwise float32.
+          description: A local model's precision. `auto` is a chat model's own on a GPU, and otherwise float32.
+            A run warns if its answers mix precisions.
           type: string
           enum: [auto, float32, float16, bfloat16]
           default: auto
         system_prompt: {description: 'A system message, sent before each request.', type: string}
         generation:
-          description: Overrides the protocol's settings (temperature 0, max_tokens 1024). A null leaves one out.
+          description: Overrides the default of temperature 0 and max_tokens 1024. A null leaves a setting out,
+            and `n` above 1 is refused. The protocol `evalscope` has no default for max_tokens.
           type: object
           additionalProperties: true
           properties:
@@ -146,7 +153,8 @@ properties:
           default: false}
         api_url: {description: 'The server''s base URL, such as http://localhost:8000/v1.', type: string}
         serve:
-          description: 'In place of `api_url`, a server for the job to start: vllm, sglang, transformers or a mapping.'
+          description: 'In place of `api_url`, a server that the job starts and ends: `vllm`, `sglang`, `transformers`,
+            or a mapping of `engine` or `command`, `args`, `gpus`, `mem_mb` and `start_timeout`.'
           type: [string, object]
           additionalProperties: false
           format: word
@@ -163,10 +171,10 @@ properties:
             gpus: {type: integer, minimum: 0}
             mem_mb: {type: integer, minimum: 1}
             start_timeout: {type: number, exclusiveMinimum: 0}
-        api_key_env: {description: The name of the environment variable that holds the key. Leave out to send none.,
-          type: string}
+        api_key_env: {description: The name of the environment variable that holds the key. By default no key is
+            sent. A key in the config or the URL is refused., type: string}
         api_key_header:
-          description: The header that carries the key, for a gateway that takes no bearer token.
+          description: The header that carries the key, for a gateway that takes no bearer token. Azure's is known.
           type: string
           pattern: ^[A-Za-z][A-Za-z0-9_-]*$
           examples: [api-key, x-api-key]
@@ -185,7 +193,9 @@ properties:
           type: string
           enum: [auto, low, high, original]
         files:
-          description: The predictions files, one for each split and task.
+          description: 'The predictions to import: a list of `{benchmark, split, task, path, encoding}`. `split`
+            and `task` are needed where the benchmark lists several, and `encoding` where the file is not UTF-8
+            or UTF-16.'
           type: array
           items:
             type: object
@@ -203,16 +213,19 @@ properties:
         batch_size: {description: Requests in one batch of a local chat model., type: integer, minimum: 1, default: 8}
         adapter: {description: 'A LoRA adapter''s hub name or folder, loaded on top of `model`.', type: string,
           format: path, minLength: 1}
-        trust_remote_code: {description: Run the code that comes with the checkpoint., type: boolean, default: false}
+        trust_remote_code: {description: Runs the code that comes with the checkpoint. refeval never asks., type: boolean,
+          default: false}
         device_map:
-          description: Spreads the model over several devices, in place of `device`.
+          description: Spreads the model over several devices, in place of `device`. A strategy, or a mapping from
+            module to device.
           type: [string, object]
           enum: [auto, balanced, balanced_low_0, sequential]
           additionalProperties: true
-        gpus: {description: 'With `device_map`, the GPUs that a cluster job asks for.', type: integer, minimum: 1}
+        gpus: {description: 'With `device_map`, the GPUs that a cluster job asks for. By default one.', type: integer,
+          minimum: 1}
         backend: {description: Which backend., type: string}
   benchmarks:
-    description: The benchmarks to evaluate on.
+    description: A list of the benchmarks to evaluate on.
     type: array
     minItems: 1
     items:
@@ -221,27 +234,29 @@ properties:
       required: [name]
       properties:
         name: {description: Which benchmark., type: string}
-        label: {description: 'Its name in results, where one benchmark is listed twice.', type: string, minLength: 1}
+        label: {description: 'Its name in results, by default `name`. Needed where one benchmark is listed twice.',
+          type: string, minLength: 1}
         splits:
-          description: By default, the partition's splits that the source has.
+          description: The splits to run. By default all that the source has.
           type: array
           items: {type: string, minLength: 1}
           minItems: 1
           uniqueItems: true
         tasks:
-          description: By default the benchmark's first task.
+          description: The tasks to run. By default the benchmark's first.
           type: array
           items:
             type: string
             enum: [bbox_rec, point, mask, bbox, seg]
           minItems: 1
           uniqueItems: true
-        partition: {description: 'By default the one that papers use, or that a local source holds.', type: string,
+        partition: {description: '`unc`, `umd`, `google` or `lmms-lab`. By default the one that papers use or that
+            a local source holds, and `lmms-lab` under the protocols `evalscope` and `lmms-eval`.', type: string,
           format: word}
         source: {description: A local file or folder instead of the download. Its layout is recognised., type: string,
           format: path, minLength: 1}
-        images: {description: 'The images'' folder, or a mirror''s URL, where the source has none.', type: string,
-          format: path}
+        images: {description: 'The images'' folder, where the source has none. For a public benchmark, a mirror''s
+            URL will do.', type: string, format: path}
         encoding: {description: 'The encoding of local text files that are not UTF-8 or UTF-16, such as cp1250.',
           type: string, minLength: 1}
         scorer: {description: 'A scorer in place of the benchmark''s own, for the tasks that it scores.', type: string}
@@ -250,12 +265,13 @@ properties:
           type: string
           enum: [xyxy, xywh, cxcywh, yxyx]
           default: xyxy
-        normalized: {description: A custom benchmark's boxes are fractions of the image's width and height., type: boolean,
-          default: false}
+        normalized: {description: A custom benchmark's coordinates are fractions of the image's width and height.,
+          type: boolean, default: false}
         box_scale: {description: 'What stands for the image''s whole width or height in a custom benchmark: 100
             or 1000.', type: integer, minimum: 1}
         targets:
-          description: How many targets a custom benchmark's rows may have. By default, what its rows show.
+          description: How many targets a custom benchmark's rows may have. By default, what its rows show. That
+            decides every row's prompt and metrics, so state it if rows will be added.
           type: string
           enum: [one, any, one_or_none]
         columns: {description: 'A custom benchmark''s own names for image, expression, box, mask, id, group, width
@@ -266,7 +282,7 @@ properties:
         reviewed_labels: {description: 'Adds the group `clean` to RefCOCO, + and g: the folder of Ref-L4''s reviewed
             labels, or `download`.', type: string, format: path, minLength: 1}
         language:
-          description: 'Of ScreenSpot-Pro''s instructions: English or Chinese.'
+          description: 'The language of ScreenSpot-Pro''s instructions: English or Chinese.'
           type: string
           enum: [en, cn]
           default: en
@@ -276,7 +292,8 @@ properties:
     enum: [standard, official, evalscope, lmms-eval]
     default: standard
   limit:
-    description: Samples per split, or a fraction of it. A seeded draw; a larger limit includes a smaller one.
+    description: Samples per split, or a fraction under 1. A seeded draw, in which a larger limit includes a smaller
+      one. The protocols `evalscope` and `lmms-eval` take the first rows.
     type: [number, 'null']
     exclusiveMinimum: 0
     default: null
@@ -287,7 +304,8 @@ properties:
   cache: {description: The folder for downloads and images. Projects can share one., type: string, format: path,
     default: resources}
   results:
-    description: The folder for the report and the exports. Runs with different ones can go on at the same time.
+    description: The folder for the report and the exports. Runs with different ones can go on in one project at
+      the same time.
     type: string
     format: path
     pattern: ^[^{}]+$

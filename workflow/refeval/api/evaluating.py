@@ -1,15 +1,19 @@
-"""Running the workflow from Python."""
+"""`refeval.evaluate`, which makes a config of its arguments, and `refeval.init`."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 from refeval.api import evalscope_names
 from refeval.api.arguments import trackers_from
-from refeval.api.plain_values import plain
+from refeval.api.own_models import OwnChatModel
+from refeval.api.plain_values import listed, plain
 from refeval.api.results import Result
 from refeval.api.running import run_config
+from refeval.config.schema import SECTIONS
 from refeval.config.validation import validated
+from refeval.core.config_keys import field_names, is_empty
 from refeval.core.errors import UserError
 from refeval.core.locations import DEFAULT_CONFIG, REPOSITORY
 from refeval.download.sources import hub_name
@@ -19,19 +23,6 @@ if TYPE_CHECKING:
     from refeval.api.estimating import Estimate
 
 KEY_VARIABLE = "REFEVAL_API_KEY"
-_BENCHMARK_KEYS = (
-    "label",
-    "targets",
-    "box_format",
-    "normalized",
-    "box_scale",
-    "columns",
-    "question",
-    "subset",
-    "encoding",
-    "reviewed_labels",
-    "language",
-)
 
 
 def init(folder: str | Path = ".") -> Path:
@@ -47,12 +38,31 @@ def init(folder: str | Path = ".") -> Path:
     return path
 
 
-def _listed(value: str | Sequence[str] | None) -> list[str] | None:
-    return [value] if isinstance(value, str) else list(value) if value else None
+def _absolute(path: object) -> str | None:
+    if path is None:
+        return None
+    return str(path) if "://" in str(path) else str(Path(os.path.expanduser(str(path))).absolute())  # noqa: PTH111
 
 
-def _absolute(path: str | Path | None) -> str | None:
-    return None if path is None else str(path) if "://" in str(path) else str(Path(path).absolute())
+def _with_absolute_paths(entry: dict[str, Any]) -> dict[str, Any]:
+    is_on_hub = isinstance(entry.get("source"), str) and hub_name(entry["source"])
+    paths = ("images",) if is_on_hub else ("source", "images")
+    return entry | {name: _absolute(entry.get(name)) for name in paths}
+
+
+def _give_to_benchmarks(entries: Sequence[dict[str, Any]], name: str, value: Any) -> None:
+    """To those that have the key. If none has it, to all, so that the validator says what is wrong."""
+    if is_empty(value):
+        return
+    declarations = (SECTIONS["benchmarks"].declaration(entry.get("name")) for entry in entries)
+    owners = [entry for entry, kind in zip(entries, declarations, strict=True) if name in field_names(kind)]
+    for entry in owners or entries:
+        entry[name] = value
+
+
+def _is_benchmark_key(name: str, model_kind: type) -> bool:
+    """A key that both have, such as `revision`, is the model's."""
+    return name not in {"backend", *field_names(model_kind)} and name in SECTIONS["benchmarks"].fields()
 
 
 _Datasets = str | Sequence[str | Mapping[str, Any]]
@@ -98,7 +108,7 @@ def evaluate(
     dataset_args: Mapping[str, Any] | None = None,
     dry_run: bool = False,
     log_to: str | Sequence[str] | None = None,
-    **model_keys: Any,
+    **keys: Any,
 ) -> "Result | Estimate":
     """Evaluate one model through the workflow, with results and answers under `work_dir`.
 
@@ -127,8 +137,9 @@ def evaluate(
         dataset_args: As EvalScope takes them.
         dry_run: Send nothing, and give an estimate: its `to_dict()` has `requests`, `reused` and `cost`.
         log_to: Send the scores to `mlflow`, `tensorboard` or `wandb`.
-        **model_keys: Keys of the model's entry, such as `name`, `family`, `concurrency` or `backend`.
-            A custom benchmark's keys, such as `columns` and `box_format`, go to its entry.
+        **keys: Any key of the model's entry, such as `name`, `family`, `prompt` or `backend`, or of the
+            benchmarks' entries, such as `scorer` or `columns`. One that both have, such as `revision`, is the
+            model's; give a benchmark's in its entry in `datasets`.
 
     Returns:
         The scores of each split and task.
@@ -136,25 +147,30 @@ def evaluate(
     Raises:
         UserError: for a mistake in the arguments, or a run that fails.
     """
-    shared = {
-        "splits": _listed(splits or subset_list),
-        "tasks": _listed(task or eval_mode),
-        "source": source,
-        "images": images,
-        "partition": partition,
-        **{key: model_keys.pop(key) for key in _BENCHMARK_KEYS if key in model_keys},
-    }
-    benchmarks = []
     entries = [
         {"name": dataset} if isinstance(dataset, str) else dict(dataset)
         for dataset in ([datasets] if isinstance(datasets, str) else datasets)
     ]
-    model_keys |= evalscope_names.apply_dataset_args(entries, dataset_args or {})
-    for own in entries:
-        entry: dict[str, Any] = {**own, **{key: value for key, value in shared.items() if value}}
-        is_on_hub = isinstance(entry.get("source"), str) and hub_name(entry["source"])
-        paths = ("images",) if is_on_hub else ("source", "images")
-        benchmarks.append(entry | {key: _absolute(entry.get(key)) for key in paths})
+    keys |= evalscope_names.apply_dataset_args(entries, dataset_args or {})
+    model_kind = (
+        OwnChatModel if callable(model) else SECTIONS["models"].declaration(keys.get("backend", "openai"))
+    )
+    model_keys = {}
+    benchmark_keys: dict[str, Any] = {
+        "splits": listed(splits or subset_list or ()),
+        "tasks": listed(task or eval_mode or ()),
+        "source": source,
+        "images": images,
+        "partition": partition,
+    }
+    for name, value in keys.items():
+        if _is_benchmark_key(name.lower(), model_kind):
+            benchmark_keys[name.lower()] = value
+        else:
+            model_keys[name] = value
+    for name, value in benchmark_keys.items():
+        _give_to_benchmarks(entries, name, value)
+    benchmarks = list(map(_with_absolute_paths, entries))
     if callable(model):
         from refeval.api.functions import evaluate_function
 

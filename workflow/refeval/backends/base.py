@@ -62,24 +62,33 @@ class Backend:
     default_min_score: ClassVar[float | None] = None
 
     name: str = key("The label in results.", minLength=1)
-    model: str = key("Which model. Each backend says what it takes.", "", format="path", minLength=1)
+    model: str = key(
+        "The served name (openai); a hub name or folder (transformers, detector, or with `serve`); "
+        "`module:function` (python); `whole-image`, the default, or `absent` (baseline).",
+        "",
+        format="path",
+        minLength=1,
+    )
     family: str | Mapping[str, Any] | None = key(
-        "Prompt and coordinates. A name, or a mapping of `base` and the fields to override. "
-        "Guessed from `model` where known, else generic-unit.",
+        "Prompt and coordinates: a name, or a mapping of `base` and the fields to override. By default "
+        "guessed from `model`, else generic-unit.",
         None,
+        see="families.md",
     )
     read_as: str | Mapping[str, Any] | None = key(
-        "Read coordinates as this family does and keep the prompt, so no request is repeated.", None
+        "Reads coordinates as this family does and keeps the prompt, so no request is repeated.", None
     )
     revision: str | None = key(
-        "A hub revision, or any word that tells checkpoints apart. Under a new one, all requests are new.",
+        "A hub revision, or any word that tells checkpoints apart. Under a new one, all requests are new. "
+        "Two entries that ask the same of different URLs need one.",
         None,
     )
     tasks: Sequence[str] = key(
         "Limits the model to these tasks. By default, all that it can do.", (), **TASK_LIST
     )
     min_score: float | None = key(
-        "Where any number of targets may be right, boxes under this confidence are dropped.",
+        "Where any number of targets may be right, boxes under this confidence are dropped. By default 0.7 "
+        "on gRefCOCO, else 0.1 for a detector.",
         None,
         minimum=0,
         maximum=1,
@@ -87,20 +96,26 @@ class Backend:
     segmenter: str | None = key(
         "Turns boxes or points into masks. A SAM or SAM 2 hub name or folder, or `box` to fill boxes in.",
         None,
+        see="models.md#masks-from-boxes-or-points",
         format="path",
         minLength=1,
     )
     device: str = key(
-        "Where a local model or the segmenter runs. auto takes CUDA, else MPS, else the CPU.",
+        "Where a local model or the segmenter runs: `cpu`, `mps`, `cuda` or `cuda:1`. `auto` takes CUDA, "
+        "else MPS, else the CPU.",
         "auto",
         affects="delivery",
         pattern="^(auto|cpu|mps|cuda(:[0-9]+)?)$",
         examples=["auto", "cpu", "mps", "cuda", "cuda:1"],
     )
     series: str | None = key(
-        "The line in the report's history chart that this model is a version of.", None, affects="report"
+        "The training run that the model is a checkpoint of, and its line in the report's history chart. It "
+        "needs `version` or `date`.",
+        None,
+        see="report.md#history",
+        affects="report",
     )
-    version: str | None = key("Its place in the series.", None, affects="report")
+    version: str | None = key("Its place in the series, such as a training step.", None, affects="report")
     date: str | None = key(
         "Its place in the series, as YYYY-MM-DD.",
         None,
@@ -117,6 +132,7 @@ class Backend:
     variants: Mapping[str, Any] = key(
         "Models of their own, named `name:variant`, each with keys that override the entry's. Only they run.",
         {},
+        see="runs.md#variants-and-repeats",
         additionalProperties={"type": ["object", "null"]},
     )
 
@@ -206,7 +222,8 @@ class RequestBackend(Backend):
     request_keys: ClassVar[tuple[str, ...]] = ("prompt", "repeats", "price")
 
     prompt: str | Mapping[str, str] | None = key(
-        "Replaces the prompt. One text for the grounding tasks, or a mapping from task to text.",
+        "Replaces the family's prompt. One text with `{expression}` for the grounding tasks, or a mapping "
+        "from task to text.",
         None,
         additionalProperties=False,
         properties={task: {"type": "string"} for task in TASKS},
@@ -216,20 +233,22 @@ class RequestBackend(Backend):
     redo: Sequence[str] = key(
         "Stored answers of these kinds are requested again, each time that the config runs.",
         (),
+        see="runs.md#thinking-models",
         affects="report",
         uniqueItems=True,
         items={"type": "string", "enum": ["empty", "cut-off"]},
     )
     price: Mapping[str, float] = key(
-        "What a million tokens cost, in any currency.",
+        "What a million tokens cost, in any currency: `{input: 0.2, output: 0.6}`.",
         {},
         additionalProperties=False,
         required=["input", "output"],
         properties={side: {"type": "number", "minimum": 0} for side in ("input", "output")},
     )
     max_cost: float | None = key(
-        "No request is sent that would take the cost of the entry's stored answers past this.",
+        "Stops the run before the entry's stored answers cost more than this. It needs `price`.",
         None,
+        see="runs.md#before-paying",
         affects="report",
         minimum=0,
     )

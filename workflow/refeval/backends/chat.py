@@ -76,7 +76,8 @@ class ChatBackend(RequestBackend):
 
     system_prompt: str | None = key("A system message, sent before each request.", None)
     generation: Mapping[str, Any] = key(
-        "Overrides the protocol's settings (temperature 0, max_tokens 1024). A null leaves one out.",
+        "Overrides the default of temperature 0 and max_tokens 1024. A null leaves a setting out, and `n` "
+        "above 1 is refused. The protocol `evalscope` has no default for max_tokens.",
         {},
         properties=_GENERATION,
     )

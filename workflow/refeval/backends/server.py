@@ -60,20 +60,23 @@ class ServerBackend(ChatBackend):
         "The server's base URL, such as http://localhost:8000/v1.", None, affects="delivery"
     )
     serve: str | Mapping[str, Any] | None = key(
-        "In place of `api_url`, a server for the job to start: vllm, sglang, transformers or a mapping.",
+        "In place of `api_url`, a server that the job starts and ends: `vllm`, `sglang`, `transformers`, or "
+        "a mapping of `engine` or `command`, `args`, `gpus`, `mem_mb` and `start_timeout`.",
         None,
+        see="servers.md#a-server-that-refeval-starts",
         affects="delivery",
         format="word",
         additionalProperties=False,
         properties=SERVE_FIELDS,
     )
     api_key_env: str | None = key(
-        "The name of the environment variable that holds the key. Leave out to send none.",
+        "The name of the environment variable that holds the key. By default no key is sent. A key in the "
+        "config or the URL is refused.",
         None,
         affects="delivery",
     )
     api_key_header: str | None = key(
-        "The header that carries the key, for a gateway that takes no bearer token.",
+        "The header that carries the key, for a gateway that takes no bearer token. Azure's is known.",
         None,
         affects="delivery",
         pattern="^[A-Za-z][A-Za-z0-9_-]*$",

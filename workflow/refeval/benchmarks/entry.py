@@ -18,17 +18,24 @@ TASK_LIST: dict[str, Any] = {
 @dataclass(frozen=True, kw_only=True)
 class BenchmarkEntry:
     name: str = key("Which benchmark.")
-    label: str = key("Its name in results, where one benchmark is listed twice.", "", minLength=1)
+    label: str = key(
+        "Its name in results, by default `name`. Needed where one benchmark is listed twice.", "", minLength=1
+    )
     splits: Sequence[str] = key(
-        "By default, the partition's splits that the source has.",
+        "The splits to run. By default all that the source has.",
         (),
         minItems=1,
         uniqueItems=True,
         items={"type": "string", "minLength": 1},
     )
-    tasks: Sequence[str] = key("By default the benchmark's first task.", (), **TASK_LIST)
+    tasks: Sequence[str] = key(
+        "The tasks to run. By default the benchmark's first.", (), see="benchmarks.md", **TASK_LIST
+    )
     partition: str | None = key(
-        "By default the one that papers use, or that a local source holds.", None, format="word"
+        "`unc`, `umd`, `google` or `lmms-lab`. By default the one that papers use or that a local source "
+        "holds, and `lmms-lab` under the protocols `evalscope` and `lmms-eval`.",
+        None,
+        format="word",
     )
     source: str | None = key(
         "A local file or folder instead of the download. Its layout is recognised.",
@@ -37,12 +44,21 @@ class BenchmarkEntry:
         minLength=1,
     )
     images: str | None = key(
-        "The images' folder, or a mirror's URL, where the source has none.", None, format="path"
+        "The images' folder, where the source has none. For a public benchmark, a mirror's URL will do.",
+        None,
+        format="path",
     )
     encoding: str | None = key(
-        "The encoding of local text files that are not UTF-8 or UTF-16, such as cp1250.", None, minLength=1
+        "The encoding of local text files that are not UTF-8 or UTF-16, such as cp1250.",
+        None,
+        see="files.md#encodings",
+        minLength=1,
     )
-    scorer: str | None = key("A scorer in place of the benchmark's own, for the tasks that it scores.", None)
+    scorer: str | None = key(
+        "A scorer in place of the benchmark's own, for the tasks that it scores.",
+        None,
+        see="extending.md#the-four-kinds",
+    )
 
     @property
     def shown_name(self) -> str:

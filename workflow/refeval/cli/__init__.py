@@ -31,7 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if arguments[:1] == ["run"] and not {"-h", "--help"}.intersection(arguments):
             return commands.run(arguments[1:])  # nearly all are Snakemake's
         options = vars(build_parser().parse_args(arguments))
-        command = options.pop("command")
+        command = options.pop("_command")
         return int((command if callable(command) else getattr(commands, command))(**options))
     except BrokenPipeError:  # as after `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would flush it again

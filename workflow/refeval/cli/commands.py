@@ -37,33 +37,26 @@ def init() -> int:
     return 0
 
 
-def _with_keys(options: dict[str, Any], keys: Sequence[tuple[str, Any]]) -> dict[str, Any]:
-    """`generation.temperature` is a key within a key."""
-    for name, value in keys:
-        *outer, last = name.split(".")
-        mapping = options
-        for part in outer:
-            if isinstance(mapping.get(part), str) and part in ("family", "read_as"):
-                mapping[part] = {"base": mapping[part]}
-            if not isinstance(mapping := mapping.setdefault(part, {}), dict):
-                raise UserError(f"--set {name}: {part} is not a mapping.")
-        if mapping.setdefault(last, value) != value:
-            raise UserError(f"--set {name}: it is given twice, with different values. Give it once.")
-    return options
-
-
 def evaluate(
-    datasets: Sequence[str], keys: Sequence[tuple[str, Any]] = (), as_json: bool = False, **options: Any
+    datasets: Sequence[str],
+    assignments: Sequence[tuple[str, Any]] = (),
+    as_json: bool = False,
+    **options: Any,
 ) -> int:
     from refeval.api import evaluating, launcher
+    from refeval.cli.key_flags import assign
 
-    entries = [{"name": name} for name in evalscope_names.words(datasets)]
     if "generation" in options:
         options |= evalscope_names.generation_keys(options["generation"])
     options |= {
         key: evalscope_names.words(options[key]) for key in ("splits", "task", "redo") if key in options
     }
-    options = _with_keys(options, keys)
+    options["datasets"] = evalscope_names.words(datasets)
+    for name, value in assignments:
+        assign(options, name, value)
+    if not isinstance(benchmark_keys := options.pop("benchmark", {}), dict):
+        raise UserError("--set benchmark: write benchmark.KEY=VALUE. Name the benchmarks with --datasets.")
+    entries = [{**benchmark_keys, "name": name} for name in options.pop("datasets")]
     if options.pop("dry_run", False):
         estimate = evaluating.evaluate(datasets=entries, dry_run=True, **options)
         print(json.dumps(estimate.to_dict()) if as_json else estimate)

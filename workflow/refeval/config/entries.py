@@ -20,22 +20,27 @@ class Settings:
     """The keys that hold for all models and benchmarks."""
 
     protocol: str = key(
-        "Whose prompts, parser and rules for missing answers apply.", "standard", enum=list(PROTOCOLS)
+        "Whose prompts, parser and rules for missing answers apply.",
+        "standard",
+        see="metrics.md#protocols",
+        enum=list(PROTOCOLS),
     )
     limit: float | None = key(
-        "Samples per split, or a fraction of it. A seeded draw; a larger limit includes a smaller one.",
+        "Samples per split, or a fraction under 1. A seeded draw, in which a larger limit includes a "
+        "smaller one. The protocols `evalscope` and `lmms-eval` take the first rows.",
         None,
         type=["number", "null"],
         exclusiveMinimum=0,
     )
     seed: int = key("Seeds the draw, the bootstrap and generated splits.", 0, minimum=0)
-    shards: int = key("Jobs that share one model's requests.", 1, minimum=1, maximum=512)
+    shards: int = key("Jobs that share one model's requests.", 1, see="clusters.md", minimum=1, maximum=512)
     allow_failed: int = key("How many of a model's requests may fail and be scored as wrong.", 0, minimum=0)
     cache: str = key(
         "The folder for downloads and images. Projects can share one.", "resources", format="path"
     )
     results: str = key(
-        "The folder for the report and the exports. Runs with different ones can go on at the same time.",
+        "The folder for the report and the exports. Runs with different ones can go on in one project at "
+        "the same time.",
         DEFAULT_RESULTS,
         format="path",
         pattern="^[^{}]+$",
@@ -44,6 +49,7 @@ class Settings:
     log_to: Sequence[str] = key(
         "Trackers that the scores are sent to, by step for a series.",
         (),
+        see="training.md#trackers",
         affects="report",
         uniqueItems=True,
         items={"type": "string", "enum": list(TRACKERS)},

@@ -19,7 +19,7 @@ from refeval.backends.base import Backend
 from refeval.benchmarks import BENCHMARKS
 from refeval.benchmarks.entry import BenchmarkEntry
 from refeval.config.entries import Settings
-from refeval.core.config_keys import is_empty
+from refeval.core.config_keys import fields_of, is_empty
 from refeval.registry import Registry
 
 Schema = dict[str, Any]
@@ -30,6 +30,11 @@ _SCALAR_TYPES = {str: "string", Path: "string", int: "integer", float: "number",
 def types_of(schema: Schema) -> list[str]:
     stated = schema.get("type", [])
     return [stated] if isinstance(stated, str) else list(stated)
+
+
+def choices_of(schema: Schema) -> list[str]:
+    """The fixed words that a key, or each item of its list, may be."""
+    return [str(choice) for choice in schema.get("items", schema).get("enum", ())]
 
 
 def schema_at(schema: Schema, keys: Sequence[str | int]) -> Schema:
@@ -111,8 +116,7 @@ class Section:
         """The keys of all kinds, each as it is first declared."""
         found: dict[str, dataclasses.Field[Any]] = {}
         for declaration in self.declarations():
-            for field in dataclasses.fields(declaration):
-                found.setdefault(field.name, field)
+            found = fields_of(declaration) | found
         return found
 
     def schema(self, *declarations: type) -> Schema:
@@ -128,7 +132,7 @@ class Section:
 
 SECTIONS = {
     "models": Section(
-        "The models to evaluate.",
+        "A list of the models to evaluate.",
         "backend",
         "backend",
         Backend,
@@ -136,7 +140,7 @@ SECTIONS = {
         lambda kind: kind,
     ),
     "benchmarks": Section(
-        "The benchmarks to evaluate on.",
+        "A list of the benchmarks to evaluate on.",
         "benchmark",
         "name",
         BenchmarkEntry,

@@ -69,5 +69,9 @@ def is_empty(value: object) -> bool:
     return value is None or (isinstance(value, str | list | tuple | Mapping) and not value)
 
 
+def fields_of(declaration: type) -> dict[str, "dataclasses.Field[Any]"]:
+    return {field.name: field for field in dataclasses.fields(declaration)}
+
+
 def field_names(declaration: type) -> set[str]:
-    return {field.name for field in dataclasses.fields(declaration)}
+    return set(fields_of(declaration))

@@ -18,7 +18,8 @@ class CheckpointBackend(RequestBackend):
         "Options for a local model's processor, such as do_image_splitting or max_pixels.", {}
     )
     dtype: Literal["auto", "float32", "float16", "bfloat16"] = key(
-        "A local model's precision. auto is a chat model's own on a GPU, and otherwise float32.",
+        "A local model's precision. `auto` is a chat model's own on a GPU, and otherwise float32. A run "
+        "warns if its answers mix precisions.",
         "auto",
         ignored_elsewhere=True,
     )

@@ -49,7 +49,12 @@ class Predictions(Backend):
     backend: ClassVar[str] = "predictions"
 
     files: Sequence[Mapping[str, str]] = key(
-        "The predictions files, one for each split and task.", minItems=1, items=_FILE
+        "The predictions to import: a list of `{benchmark, split, task, path, encoding}`. `split` and "
+        "`task` are needed where the benchmark lists several, and `encoding` where the file is not UTF-8 or "
+        "UTF-16.",
+        see="files.md#predictions",
+        minItems=1,
+        items=_FILE,
     )
 
     def check(self) -> None:

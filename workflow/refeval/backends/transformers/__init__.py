@@ -47,12 +47,18 @@ class Transformers(CheckpointBackend, ChatBackend):
     adapter: str | None = key(
         "A LoRA adapter's hub name or folder, loaded on top of `model`.", None, format="path", minLength=1
     )
-    trust_remote_code: bool = key("Run the code that comes with the checkpoint.", False)
+    trust_remote_code: bool = key("Runs the code that comes with the checkpoint. refeval never asks.", False)
     device_map: Literal["auto", "balanced", "balanced_low_0", "sequential"] | Mapping[str, Any] | None = key(
-        "Spreads the model over several devices, in place of `device`.", None, affects="delivery"
+        "Spreads the model over several devices, in place of `device`. A strategy, or a mapping from module "
+        "to device.",
+        None,
+        affects="delivery",
     )
     gpus: int | None = key(
-        "With `device_map`, the GPUs that a cluster job asks for.", None, affects="delivery", minimum=1
+        "With `device_map`, the GPUs that a cluster job asks for. By default one.",
+        None,
+        affects="delivery",
+        minimum=1,
     )
 
     def check(self) -> None:

@@ -30,22 +30,31 @@ class CustomEntry(BenchmarkEntry):
     box_format: Literal["xyxy", "xywh", "cxcywh", "yxyx"] = key(
         "How a custom benchmark writes its boxes.", "xyxy"
     )
-    normalized: bool = key("A custom benchmark's boxes are fractions of the image's width and height.", False)
+    normalized: bool = key(
+        "A custom benchmark's coordinates are fractions of the image's width and height.", False
+    )
     box_scale: int | None = key(
         "What stands for the image's whole width or height in a custom benchmark: 100 or 1000.",
         None,
         minimum=1,
     )
     targets: Targets | None = key(
-        "How many targets a custom benchmark's rows may have. By default, what its rows show.", None
+        "How many targets a custom benchmark's rows may have. By default, what its rows show. That decides "
+        "every row's prompt and metrics, so state it if rows will be added.",
+        None,
     )
     columns: Mapping[str, Any] = key(
         "A custom benchmark's own names for image, expression, box, mask, id, group, width and height. "
         "`box` may be four columns, and `group` several.",
         {},
+        see="files.md#other-names",
     )
     question: str | None = key("The words around {expression} in a custom benchmark's questions.", None)
-    revision: str | None = key("The commit, tag or branch of a `source` on the hub. By default main.", None)
+    revision: str | None = key(
+        "The commit, tag or branch of a `source` on the hub. By default main.",
+        None,
+        see="files.md#parquet-saved-data-sets-and-the-hub",
+    )
     subset: str | None = key("The configuration of a `source` on the hub, where it has several.", None)
 
     @property

@@ -57,6 +57,7 @@ class RefCocoEntry(BenchmarkEntry):
     reviewed_labels: str | None = key(
         "Adds the group `clean` to RefCOCO, + and g: the folder of Ref-L4's reviewed labels, or `download`.",
         None,
+        see="benchmarks.md#the-group-clean",
         format="path",
         minLength=1,
     )

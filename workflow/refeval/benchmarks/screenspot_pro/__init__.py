@@ -14,7 +14,9 @@ from refeval.download.sources import FromHub
 
 @dataclass(frozen=True, kw_only=True)
 class ScreenSpotProEntry(BenchmarkEntry):
-    language: Literal["en", "cn"] = key("Of ScreenSpot-Pro's instructions: English or Chinese.", "en")
+    language: Literal["en", "cn"] = key(
+        "The language of ScreenSpot-Pro's instructions: English or Chinese.", "en"
+    )
 
 
 def _annotation_files(folder: Path, split: str) -> tuple[Path, ...]:
