@@ -190,7 +190,7 @@ def verify(file: str, as_json: bool = False) -> int:
         print(json.dumps(rows))
     else:
         _print_verdicts(rows)
-    return int(not all(row["reproduced"] for row in rows))
+    return 0 if all(row["reproduced"] for row in rows) else 1
 
 
 def forget(**options: Any) -> int:

@@ -91,7 +91,9 @@ def _print_json(matches: Sequence["Match"]) -> None:
 
     print("[", end="")
     for number, record in enumerate(sample_records(matches)):
-        print(",\n" * bool(number) + json.dumps(record), end="")
+        if number:
+            print(",")
+        print(json.dumps(record), end="")
     print("]")
 
 

@@ -28,7 +28,9 @@ def _is_different_but_holds_zero(row: Difference) -> bool:
 
 def _signed(value: float, unit: str) -> str:
     text = format_score(abs(value), unit)
-    return text if not text.strip("0.") else "+-"[value < 0] + text
+    if not text.strip("0."):
+        return text
+    return f"-{text}" if value < 0 else f"+{text}"
 
 
 def _cells(row: Difference, place: str) -> list[str]:
@@ -36,20 +38,23 @@ def _cells(row: Difference, place: str) -> list[str]:
     if row.difference is None or row.p is None:
         return [place, row.metric, *scores, "", "", "", row.verdict, "", "", ""]
     ends = [_signed(end, row.unit) for end in (row.ci_low, row.ci_high) if end is not None]
-    verdict = f"{'AB'[row.difference < 0]} is higher" if row.verdict == "different" else row.verdict
+    verdict: str = row.verdict
+    if verdict == "different":
+        verdict = "B is higher" if row.difference < 0 else "A is higher"
     test = (
         _signed(row.difference, row.unit),
         f"[{', '.join(ends)}]" if ends else "",
         format_p(row.p),
         verdict,
     )
-    counts = (f"{row.only_a:,}", f"{row.only_b:,}", f"{row.n:,}" + ", partial" * row.partial)
+    counts = (f"{row.only_a:,}", f"{row.only_b:,}", f"{row.n:,}, partial" if row.partial else f"{row.n:,}")
     return [place, row.metric, *scores, *test, *counts]
 
 
 def comparison_text(a: str, b: str, rows: Sequence[Difference]) -> str:
-    names_task = len({row.task for row in rows}) > 1
-    places = [f"{row.benchmark} {row.split}" + f" {row.task}" * names_task for row in rows]
+    places = [f"{row.benchmark} {row.split}" for row in rows]
+    if len({row.task for row in rows}) > 1:
+        places = [f"{row.benchmark} {row.split} {row.task}" for row in rows]
     moved = [
         f"  {one_line(place)}: "
         + ", ".join(f"{one_line(g.group)} {_signed(g.a - g.b, row.unit)} (n {g.n:,})" for g in row.groups)
@@ -60,11 +65,14 @@ def comparison_text(a: str, b: str, rows: Sequence[Difference]) -> str:
     for place, row in zip(places, rows, strict=True):
         for note in row.notes:
             noted.setdefault(note, []).append(place)
+    legend = [_LEGEND]
+    if any(map(_is_different_but_holds_zero, rows)):
+        legend.append(_WIDE_INTERVAL)
     blocks = (
         f"A: {one_line(a)}\nB: {one_line(b)}",
         plain_table(_HEADER, map(_cells, rows, places)),
         "\n".join(["Groups that moved most (A - B, not tested):", *moved]) if moved else "",
         "\n".join(paragraph([f"{', '.join(where)}: {note}."]) for note, where in noted.items()),
-        paragraph([_LEGEND, *[_WIDE_INTERVAL] * any(map(_is_different_but_holds_zero, rows))]),
+        paragraph(legend),
     )
     return "\n\n".join(filter(None, blocks))

@@ -97,7 +97,8 @@ def _line(*cells: str) -> str:
 def _header(table: MainTable) -> list[str]:
     spans, rules, start = table.spans(), [], 2
     for span in spans:
-        rules += [rf"\cmidrule(lr){{{start}-{start + span.width - 1}}}"] * bool(span.title)
+        if span.title:
+            rules.append(rf"\cmidrule(lr){{{start}-{start + span.width - 1}}}")
         start += span.width
 
     def spanning(texts: list[str]) -> str:

@@ -43,8 +43,8 @@ def _what_is_shown(table: MainTable) -> Iterator[str]:
     units = {column.unit or "percent" for column in table.columns}
     unit = units.pop() if len(units) == 1 else "percent, but for metrics with a unit"
     yield f"Scores in {unit}." if table.subtitles else f"{first.metric} ({first.task}), in {unit}."
-    for column in dict.fromkeys((c.label, len(c.members)) for c in table.columns if c.members):
-        yield "Avg.: the mean of the {1} splits of {0}.".format(*column)
+    for label, count in dict.fromkeys((c.label, len(c.members)) for c in table.columns if c.members):
+        yield f"Avg.: the mean of the {count} splits of {label}."
     measured = [(row, cell.runs[0].result) for row, _, cell in _single_runs(table)]
     protocols = _by_fact((row.model, result.protocol) for row, result in measured)
     if len(protocols) > 1:
@@ -79,7 +79,10 @@ def _what_marks_mean(table: MainTable, marks: Marks) -> Iterator[str]:
 
 def legend(table: MainTable, marks: Marks, *, intervals: bool) -> list[str]:
     """Sentences on what the numbers and the marks are."""
-    return [*_what_is_shown(table), *[INTERVAL_NOTE] * intervals, *_what_marks_mean(table, marks)]
+    sentences = list(_what_is_shown(table))
+    if intervals:
+        sentences.append(INTERVAL_NOTE)
+    return [*sentences, *_what_marks_mean(table, marks)]
 
 
 def _gaps(table: MainTable) -> Iterator[str]:
@@ -106,8 +109,10 @@ def row_notes(table: MainTable, row: Row) -> str:
     said += [cell.source for _, cell in cells if cell.source]
     for column, cell in cells:
         for result in (run.result for run in cell.runs if not column.members):
-            said += [f"protocol {result.protocol}"] * (result.protocol != "standard")
-            said += [f"{column.place}: {coverage(result)}"] * result.partial
-            missing = result.counts["missing"]
-            said += [f"{column.place}: {missing:,} missing"] * bool(missing)
+            if result.protocol != "standard":
+                said.append(f"protocol {result.protocol}")
+            if result.partial:
+                said.append(f"{column.place}: {coverage(result)}")
+            if missing := result.counts["missing"]:
+                said.append(f"{column.place}: {missing:,} missing")
     return "; ".join(dict.fromkeys(said))
