@@ -56,7 +56,7 @@ def test_only_what_is_new_or_changed_is_read_again(keep, tmp_path, monkeypatch):
     assert anew("ac") == "ac"
     assert anew("cba") == "b"
     assert anew("ba") == ""
-    assert len(list((folder / "runs").rglob("*.parquet"))) == 2
+    assert len(list((folder / "runs").rglob("*.csv"))) == 2
     keep("a", side=70)
     assert anew("ba") == "a"
     keep("p", task="point")  # it brings other columns

@@ -40,6 +40,7 @@ _SAMPLE_COLUMNS = {  # the metrics follow
     **dict.fromkeys(("answer", "reasoning", "boxes", "points", "true_boxes"), pa.string()),
     **dict.fromkeys(("prompt_tokens", "completion_tokens", "seconds"), pa.float64()),
 }
+_COMPRESSED = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
 
 Row = dict[str, Any]
 
@@ -106,10 +107,6 @@ def _as_table(rows: Sequence[Row], schema: pa.Schema) -> pa.Table:
     )
 
 
-def _parquet_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
-    return pq.ParquetWriter(path, schema, compression="zstd", write_statistics=list(RUN_COLUMNS))
-
-
 def _write_predictions(run: KeptRun, path: Path) -> None:
     """In the authors' format where the benchmark has one, else in ours. `refeval score` reads both."""
     data = run.result.data
@@ -135,31 +132,34 @@ def _write_predictions(run: KeptRun, path: Path) -> None:
 
 
 def _part_of(run: KeptRun, schema: pa.Schema, cache: Path) -> Path:
-    """The run's rows lie in this path with `.parquet` and `.csv`, and its predictions with `.jsonl`."""
+    """The run's rows lie in this path with `.arrow` and `.csv`, and its predictions with `.jsonl`."""
     times = [(run.folder / name).stat().st_mtime_ns for name in (RECORD_FILE, ANSWERS_FILE)]
     names = schema.names
     part = cache / digest_of([__version__, names, str(run), run.folder.absolute(), times])
-    if all(part.with_suffix(suffix).exists() for suffix in (".parquet", ".csv", ".jsonl")):
+    if all(part.with_suffix(suffix).exists() for suffix in (".arrow", ".csv", ".jsonl")):
         return part
     with (
-        replacing(part.with_suffix(".parquet")) as parquet_path,
+        replacing(part.with_suffix(".arrow")) as arrow_path,
         replacing(part.with_suffix(".csv")) as csv_path,
-        _parquet_writer(parquet_path, schema) as parquet,
+        pa.ipc.new_stream(str(arrow_path), schema, options=_COMPRESSED) as arrow,
         csv_path.open("wb") as spreadsheet,
     ):
         for rows in _sample_rows(run):
-            parquet.write_table(_as_table(rows, schema))
+            arrow.write_table(_as_table(rows, schema))
             spreadsheet.write(csv_lines([row.get(name) for name in names] for row in rows))
     _write_predictions(run, part.with_suffix(".jsonl"))
     return part
 
 
 def _join_samples(parts: Sequence[Path], schema: pa.Schema, folder: Path) -> None:
-    with replacing(folder / "samples.parquet") as path, _parquet_writer(path, schema) as parquet:
+    with (
+        replacing(folder / "samples.parquet") as path,
+        pq.ParquetWriter(path, schema, compression="zstd", write_statistics=list(RUN_COLUMNS)) as parquet,
+    ):
         for part in parts:
-            with pq.ParquetFile(part.with_suffix(".parquet")) as file:
-                for group in range(file.num_row_groups):
-                    parquet.write_table(file.read_row_group(group, use_threads=False))
+            with pa.OSFile(str(part.with_suffix(".arrow"))) as file:
+                for batch in pa.ipc.open_stream(file):
+                    parquet.write_batch(batch)
     with replacing(folder / "samples.csv") as path, path.open("wb") as spreadsheet:
         spreadsheet.write(csv_lines([schema.names]))
         for part in parts:
