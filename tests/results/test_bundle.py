@@ -172,7 +172,7 @@ def test_nothing_of_the_machine_is_in_it_and_sizes_come_from_the_images(here, el
         assert private not in text
     assert '"top_k": 5' in text
     verdicts = json.loads(command("verify", bundle, "--json"))
-    assert [verdict["model"] for verdict in verdicts] == ["last", "last #2"]
+    assert [verdict["model"] for verdict in verdicts] == ["last", "last (2)"]
 
 
 def test_repeats_missing_answers_and_imported_geometry(forty, here, elsewhere, command):

@@ -3,7 +3,7 @@
 import dataclasses
 import hashlib
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +11,17 @@ import msgspec
 from msgspec.structs import replace
 
 from refeval.benchmarks import BENCHMARKS
-from refeval.bundles.anonymous import is_location, shared_family, shared_settings, shortened, stand_ins
 from refeval.bundles.archive import add_file
 from refeval.bundles.contents import MANIFEST, BundledAnswer, BundledRun, Manifest
 from refeval.core import images
+from refeval.core.anonymity import (
+    distinct_short_names,
+    is_location,
+    shared_family,
+    shared_settings,
+    short_checkpoint,
+    stand_ins,
+)
 from refeval.core.errors import UserError
 from refeval.core.names import slug
 from refeval.core.records import Sample
@@ -97,7 +104,7 @@ def _plugins(run: KeptRun) -> list[str]:
 
 def _described(run: KeptRun, model: str, samples_file: str, answers_file: str) -> BundledRun:
     def short(name: str) -> str:
-        return shortened(name, run.project)
+        return short_checkpoint(name, run.project)
 
     result, scored_as = run.result, {k: shared_family(v) for k, v in (run.record.scored_as or {}).items()}
     signature = Signature.parse(result.signature)
@@ -123,18 +130,10 @@ def _described(run: KeptRun, model: str, samples_file: str, answers_file: str) -
     )
 
 
-def _model_names(runs: Sequence[KeptRun]) -> Mapping[str, str]:
-    """Two checkpoints' folders may end alike."""
-    names: dict[str, str] = {}
-    for run in runs:
-        if (model := run.result.model) not in names:
-            short = shortened(model, run.project)
-            names[model] = f"{short} #{len(names) + 1}" if short in names.values() else short
-    return names
-
-
 def write_bundle(path: Path, runs: Sequence[KeptRun]) -> Manifest:
-    manifest, names = Manifest(runs=[], sha256={}), _model_names(runs)
+    manifest = Manifest(runs=[], sha256={})
+    models = (run.result.model for run in runs)
+    names = distinct_short_names(models, lambda name: short_checkpoint(name, runs[0].project))
     encode_lines = msgspec.json.Encoder().encode_lines
     with replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
 

@@ -8,11 +8,11 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from refeval.core.anonymity import PathRemover, distinct_short_names, short_name
 from refeval.core.ordering import seeded_rank
 from refeval.kept.sample_index import SampleIndex, SplitIndex, wording
 from refeval.kept.sample_query import Match, with_cases
 from refeval.metrics.measurement import Flags
-from refeval.reporting.anonymity import PathRemover, last_part
 from refeval.reporting.thumbnails import Thumbnails
 from refeval.viewer.documents import SMALL_MASK, Document, answer_in_full, catalogue, sample_document
 
@@ -72,9 +72,9 @@ def _all_outcomes(split: SplitIndex, *, with_wordings: bool) -> Document:
     group_sets = {groups: n for n, groups in enumerate(dict.fromkeys(s.groups for s in split.samples))}
     return {
         "baselines": [run.is_baseline for run in split.runs],
-        "ids": [last_part(sample.id) for sample in split.samples],
+        "ids": list(distinct_short_names(split.position_of, short_name).values()),
         "wordings": [wording(sample) if with_wordings else "" for sample in split.samples],
-        "imageNames": list(map(last_part, image_places)),
+        "imageNames": list(map(short_name, image_places)),
         "imageOf": [image_places[sample.image] for sample in split.samples],
         "groupSets": list(group_sets),
         "groupSetOf": [group_sets[sample.groups] for sample in split.samples],
@@ -112,7 +112,7 @@ def _hold(drawn: Sequence[Match], shown: Thumbnails, splits: Document, without_p
         document = sample_document(split, position, answers, size, SMALL_MASK)
         if (length := len(msgspec.json.encode(document))) <= room:
             room -= length
-            names = {name: last_part(document[name]) for name in ("id", "image")}
+            names = {"id": splits[split.name]["ids"][position], "image": short_name(match.sample.image)}
             image = {"hasImage": bool(size), "imagePlace": shown.place(match), "inset": shown.inset(match)}
             splits[split.name]["held"][position] = document | names | image
             splits[split.name]["wordings"][position] = wording(match.sample)

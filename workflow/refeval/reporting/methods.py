@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import PurePath
 
 from refeval.backends.base import FILL_BOXES
 from refeval.benchmarks import BENCHMARKS
+from refeval.core.anonymity import is_location, short_checkpoint
 from refeval.core.protocols import PROTOCOLS
 from refeval.core.signature import Signature
 from refeval.core.tasks import CAPTION_TASKS, TASKS
@@ -35,11 +35,6 @@ def _quoted(text: str) -> str:
     return f"“{words}”" if len(words) <= _LONGEST_QUOTE else f"“{words[:_LONGEST_QUOTE]}…” (shortened here)"
 
 
-def _without_folders(name: str) -> str:
-    """A local path would break a submission's anonymity."""
-    return PurePath(name).name if name.startswith(("/", "~", ".")) else name
-
-
 def _split_name(run: KeptRun) -> str:
     data = run.result.data
     is_public = data.label == data.benchmark and data.benchmark in BENCHMARKS
@@ -67,7 +62,7 @@ def _opening(runs: Sequence[KeptRun]) -> str:
 def _how_it_ran(run: KeptRun) -> str:
     model = run.record.model
     name = str(run.entry.get("model", ""))
-    sentence = model.method.replace(f"({name}", f"({_without_folders(name)}", 1)
+    sentence = model.method.replace(f"({name}", f"({short_checkpoint(name, run.project)}", 1)
     settings = [
         f"{_SETTING_TITLES.get(key, key)} {json.dumps(value, ensure_ascii=False)}"
         for key, value in model.answer_settings.items()
@@ -77,9 +72,11 @@ def _how_it_ran(run: KeptRun) -> str:
         settings.append(f"the system prompt {_quoted(system_prompt)}")
     if settings:
         sentence += f"{', and' if ' with ' in sentence else ''} with {_listed(settings)}"
-    if (weights := model.weights.get(name)) and _without_folders(name) == name:
+    if (weights := model.weights.get(name)) and not is_location(name):
         sentence += f"; its weights were those of {weights[:12]}"
-    if served := [_without_folders(served) for served in run.result.served_models if served != name]:
+    if served := [
+        short_checkpoint(served, run.project) for served in run.result.served_models if served != name
+    ]:
         sentence += f"; the server named it {_listed(served)}"
     return sentence + "."
 
@@ -109,7 +106,7 @@ def _reading(run: KeptRun) -> Iterator[str]:
     if cut := signature.min_score:
         yield f"Boxes with a confidence under {cut} were dropped"
     if segmenter := signature.segmenter:
-        made_by = f"made from the predicted boxes or points by {_without_folders(segmenter)}"
+        made_by = f"made from the predicted boxes or points by {short_checkpoint(segmenter, run.project)}"
         yield f"Masks were {'the predicted boxes, filled in' if segmenter == FILL_BOXES else made_by}"
     if result.repeats > 1:
         yield f"Each request was made {result.repeats} times, and scores are the mean of those draws"

@@ -1,6 +1,7 @@
 """The page: as report.html, one file that opens offline, and as the viewer serves it."""
 
 import base64
+import dataclasses
 import hashlib
 import re
 from collections.abc import Callable, Sequence
@@ -11,14 +12,15 @@ from urllib.parse import urlencode
 import jinja2
 import msgspec
 from markupsafe import Markup, escape
+from msgspec.structs import replace
 
 from refeval.benchmarks import BENCHMARKS
+from refeval.core.anonymity import PathRemover, distinct_short_names, named_folders, short_name
 from refeval.core.tasks import TASKS
 from refeval.kept.run import KeptRun
 from refeval.kept.sample_index import SampleIndex
 from refeval.metrics import statistics
 from refeval.reporting import formatting, sections, table_notes
-from refeval.reporting.anonymity import PathRemover
 from refeval.reporting.gallery import embedded_samples
 from refeval.reporting.history import Chart
 from refeval.reporting.main_table import MainTable, main_table
@@ -108,12 +110,26 @@ def _hash_source(content: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(content.encode()).digest()).decode()}'"
 
 
+def _with_short_names(runs: Sequence[KeptRun], without_paths: PathRemover) -> list[KeptRun]:
+    """A checkpoint's folder may be its model's name."""
+    models = (run.result.model for run in runs)
+    names = distinct_short_names(models, lambda name: short_name(without_paths(name)))
+    return [
+        run
+        if (name := names[run.result.model]) == run.result.model
+        else dataclasses.replace(run, result=replace(run.result, model=name))
+        for run in runs
+    ]
+
+
 def render_page(
     runs: Sequence[KeptRun], history: Sequence[Chart], notes: Sequence[str], table: MainTable | None = None
 ) -> str:
     """`table` is the runs' main table, where the caller has it already."""
-    without_paths = PathRemover(runs)
-    renamed = without_paths.renamed(runs)
+    without_paths = PathRemover(
+        folder for run in runs for folder in named_folders([run.entry, run.record.split], run.project)
+    )
+    renamed = _with_short_names(runs, without_paths)
     if table is None or renamed != list(runs):
         runs, table = renamed, main_table(renamed)
     index = SampleIndex(runs)
