@@ -2,18 +2,21 @@
 
 import io
 import json
+from pathlib import Path
 from urllib.parse import urlencode
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from PIL import Image
 from playwright.sync_api import expect
 
 import refeval
 from refeval.core import masks
-from refeval.core.records import Answer
+from refeval.core.records import Answer, FollowUp, Request, Round
+from refeval.kept.rows import write_rows
 from support.foreign_text import FOREIGN
-from support.kept import keep_run
+from support.kept import keep_run, right_when
 from support.needs import DATA
 from support.scoring import split_of
 from support.showcase import (
@@ -27,6 +30,7 @@ from support.showcase import (
     THINKING,
     WITHOUT_IMAGE,
 )
+from support.sources import write
 
 TRUTH_COLOUR = (0x22, 0xD3, 0xEE)
 QUERIES = [
@@ -311,3 +315,48 @@ def test_a_masks_outlines_enclose_exactly_its_pixels(viewer, open_page):
         mask = masks.from_array(inside)
         arguments = [{"size": mask.size, "counts": mask.counts}, *inside.shape[::-1]]
         assert page.evaluate(filled, arguments) == inside.tolist()
+
+
+def run_on(ids):
+    rows = [
+        {"id": name, "image": "a.png", "expression": f"thing {n}", "boxes": [[1, 1, 9, 9 + n]]}
+        | {"width": 20, "height": 20}
+        for n, name in enumerate(ids)
+    ]
+    return keep_run("ours", split_of("custom", write(Path("rows.jsonl"), rows)), right_when(lambda _: True))
+
+
+def test_every_request_about_a_sample_is_shown_in_order(tmp_path, monkeypatch, open_page):
+    monkeypatch.chdir(tmp_path)
+    run = run_on(["twice", "once"])
+    first = Request(
+        id="", key="", task="bbox_rec", prompt="Find it.", image_path="", image_key="", size=(20, 20)
+    )
+    second = replace(first, follow_ups=(FollowUp(FOREIGN[3], "<b>Only</b> the box."),))
+    twice, once = run.cases()
+    earlier = [Round(first, Answer(text=FOREIGN[3], reasoning="Hm.", finish_reason="length"))]
+    cases = [twice._replace(request=second, earlier=earlier), once._replace(request=first)]
+    write_rows(run.folder / "answers.parquet", cases, list(twice.result.values))
+    expected = {
+        "twice": [
+            *("Request 1 of 2", "Prompt", "Find it.", "Reasoning", "Hm.", "Answer (cut off)", FOREIGN[3]),
+            *("Request 2 of 2", "Prompt", "<b>Only</b> the box.", "Answer", twice.text),
+        ],
+        "once": ["Prompt", "Find it.", "Answer", once.text],
+    }
+    with refeval.view(port=0, browser=False) as viewer:
+        for place in (viewer.url, refeval.report().absolute()):
+            page = open_page(place)
+            for sample, texts in expected.items():
+                shown = show(page, run.split_name, sample).locator(".panel > :is(h4, pre)").all_inner_texts()
+                assert shown[:-2] == texts  # the last two say how it was read
+
+
+def test_samples_whose_ids_are_paths_that_end_alike_stay_apart_in_the_report(
+    tmp_path, monkeypatch, open_page
+):
+    monkeypatch.chdir(tmp_path)
+    run = run_on(["/jane/a/1", "/jane/b/1"])
+    report = refeval.report().absolute()
+    assert "jane" not in report.read_text()
+    assert "thing 1" in show(open_page(report), run.split_name, "1 (2)").inner_text()

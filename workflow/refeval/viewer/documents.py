@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from refeval.core import masks
-from refeval.core.records import Prediction, Rle, Sample
+from refeval.core.records import Prediction, Request, Rle, Round, Sample
 from refeval.core.tasks import TASKS
 from refeval.core.types import Size
 from refeval.families import Family
@@ -102,6 +102,23 @@ def _read_span(run: KeptRun, case: Case) -> tuple[int, int] | None:
     return answer_span(case.text, family, expression=case.sample.expression)
 
 
+def _message(request: Request) -> str:
+    """What this request adds to the conversation."""
+    if request.follow_ups:
+        return request.follow_ups[-1].message
+    return "\n".join(filter(None, (request.leading_text, request.prompt)))
+
+
+def _earlier_round(earlier: Round) -> Document:
+    request, answer = earlier.request, earlier.answer
+    return {
+        "prompt": request and _message(request),
+        "text": answer and answer.text,
+        "reasoning": answer and answer.reasoning,
+        "cutOff": answer and answer.is_cut_off,
+    }
+
+
 def answer_in_full(split: SplitIndex, row: int, position: int, case: Case, longest_mask: int) -> Document:
     _, request, answer, prediction, result, *_ = case
     units = {score.metric: score.unit for score in split.runs[row].result.scores if score.unit}
@@ -116,8 +133,10 @@ def answer_in_full(split: SplitIndex, row: int, position: int, case: Case, longe
         document["system"] = (
             split.runs[row].record.model.answer_settings.get("system_prompt") or request.system
         )
-        document["prompt"] = "\n".join(filter(None, (request.leading_text, request.prompt)))
+        document["prompt"] = _message(request)
         document["sentSize"] = request.size
+    if case.earlier:
+        document["earlier"] = list(map(_earlier_round, case.earlier))
     return document
 
 

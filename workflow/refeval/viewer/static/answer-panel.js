@@ -19,6 +19,15 @@ function answerText(answer) {
   return labelled(label, "answer", answer.text ? marked(answer.text, answer.read) : "(empty)");
 }
 
+function roundTexts(round, place, rounds) {
+  return [
+    rounds.length > 1 && html("h4", { class: "round" }, `Request ${place + 1} of ${rounds.length}`),
+    round.prompt && labelled("Prompt", "prompt", round.prompt),
+    round.reasoning && labelled("Reasoning", "reasoning", round.reasoning),
+    answerText(round),
+  ].flat();
+}
+
 function readAs({ boxes, points, mask, caption }) {
   if (caption != null) return labelled("Predicted caption", "read-as", caption);
   if (mask) return labelled("Read as", "read-as", "a mask");
@@ -42,9 +51,7 @@ export function answerPanel(answer) {
     "div",
     { class: "panel" },
     answer.system && labelled("System message", "system", answer.system),
-    answer.prompt && labelled("Prompt", "prompt", answer.prompt),
-    answer.reasoning && labelled("Reasoning", "reasoning", answer.reasoning),
-    answerText(answer),
+    [...(answer.earlier ?? []), answer].flatMap(roundTexts),
     readAs(answer),
     html("p", { class: "aside values" }, values),
     sentImage(answer),
