@@ -8,13 +8,14 @@ import tarfile
 import unicodedata
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
 from refeval import UserError
 from refeval.download.archives import check_zip, unpack, unpack_tar
-from refeval.download.http import RemoteFile, fetch
-from refeval.download.sources import FromGitHub
+from refeval.download.http import check_content, fetch
+from refeval.download.sources import FromGitHub, RemoteFile
 from support.file_server import files_in, zipped
 from support.sources import write
 
@@ -38,13 +39,13 @@ def starts(host):
 
 def test_a_file_is_fetched_once_however_many_ask(host, remote, target):
     with ThreadPoolExecutor(4) as pool:
-        assert set(pool.map(lambda _: fetch(remote, target).read_bytes(), range(8))) == {CONTENT}
+        assert set(pool.map(lambda _: remote.fetch(target).read_bytes(), range(8))) == {CONTENT}
     assert starts(host) == [0]
 
 
 def test_a_download_goes_on_after_every_break(host, remote, target):
     host.cut_at = CHUNK
-    fetch(remote, target)
+    remote.fetch(target)
     assert files_in(target.parent) == {"big.bin": CONTENT}
     assert starts(host) == list(range(0, len(CONTENT), CHUNK))
 
@@ -52,10 +53,10 @@ def test_a_download_goes_on_after_every_break(host, remote, target):
 def test_a_failed_download_leaves_no_file_and_the_next_run_resumes(host, remote, target):
     host.cut_at, host.start_for = 3 * CHUNK, lambda start: None
     with pytest.raises(UserError, match=r"big.bin could not be fetched from 127.0.0.1.*Run again to resume"):
-        fetch(remote, target)
+        remote.fetch(target)
     assert not target.exists()
     host.cut_at, host.start_for, host.fetched = None, lambda start: start, []
-    assert fetch(remote, target).read_bytes() == CONTENT
+    assert remote.fetch(target).read_bytes() == CONTENT
     assert starts(host) == [3 * CHUNK]
 
 
@@ -71,19 +72,19 @@ def test_a_failed_download_leaves_no_file_and_the_next_run_resumes(host, remote,
 def test_resuming_ends_with_the_right_bytes(host, remote, target, part, start_for):
     write(target.with_name("big.bin.part"), part)
     host.start_for = start_for
-    assert fetch(RemoteFile(remote.url), target).read_bytes() == CONTENT
+    assert fetch(remote.url, target).read_bytes() == CONTENT
 
 
 def test_a_busy_server_is_asked_again(host, remote, target):
     host.statuses = [503, 429, 408]
-    assert fetch(remote, target).read_bytes() == CONTENT
+    assert remote.fetch(target).read_bytes() == CONTENT
 
 
 @pytest.mark.parametrize(("status", "requests"), [(404, 1), (403, 1), (500, 5)])
 def test_a_refusal_is_reported_with_the_way_round_it(host, remote, target, status, requests):
     host.statuses = [status] * 9
     with pytest.raises(UserError, match=f"HTTP {status}.*`source`"):
-        fetch(remote, target)
+        remote.fetch(target)
     assert len(host.fetched) == requests
     assert not target.exists()
 
@@ -99,7 +100,7 @@ def test_a_refusal_is_reported_with_the_way_round_it(host, remote, target, statu
 )
 def test_a_damaged_file_is_not_kept(remote, target, expected, check, cause):
     with pytest.raises(UserError, match=f"big.bin arrived damaged: .*{cause}"):
-        fetch(RemoteFile(remote.url, **expected), target, check)
+        fetch(remote.url, target, check or partial(check_content, **expected))
     assert not any(files_in(target.parent).values())
 
 

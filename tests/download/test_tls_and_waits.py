@@ -9,7 +9,8 @@ import time
 import pytest
 
 from refeval import UserError
-from refeval.download.http import RemoteFile, fetch
+from refeval.download.http import fetch
+from refeval.download.sources import RemoteFile
 from support.asking import ask
 from support.chat_server import ChatServer
 from support.file_server import FileServer
@@ -49,11 +50,11 @@ def test_one_variable_serves_chat_downloads_and_the_hub(certificate, variable, t
         with pytest.raises(UserError, match=untrusted):
             ask(chat.entry(), toy)
         with pytest.raises(UserError, match=untrusted):
-            fetch(remote, project / "a.bin")
+            remote.fetch(project / "a.bin")
 
         monkeypatch.setenv(variable, str(certificate))
         assert len(ask(chat.entry(), toy)) == 12
-        assert fetch(remote, project / "a.bin").read_bytes() == b"content"
+        assert remote.fetch(project / "a.bin").read_bytes() == b"content"
 
         # The hub's client keeps its connections, so it gets a process of its own.
         host.add_repository("a/b", "0" * 40, {"c.json": b"[]"})
@@ -77,5 +78,5 @@ def test_a_download_waits_as_long_as_the_server_asks(host, tmp_path, monkeypatch
     waits = []
     monkeypatch.setattr(time, "sleep", waits.append)
     host.statuses, host.fault_headers = [429], headers
-    assert fetch(RemoteFile(host.add("a.bin", b"content")), tmp_path / "a.bin").read_bytes() == b"content"
+    assert fetch(host.add("a.bin", b"content"), tmp_path / "a.bin").read_bytes() == b"content"
     assert waits == [seconds]

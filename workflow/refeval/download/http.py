@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -15,7 +15,6 @@ from refeval.core.digests import file_digest
 from refeval.core.errors import UserError
 from refeval.core.progress import progress
 from refeval.core.retry_after import requested_wait
-from refeval.download.sources import RemoteFile
 
 _ATTEMPTS = 5  # in a row that bring nothing new
 _FIRST_WAIT = 0.25  # seconds; it doubles with each
@@ -36,7 +35,7 @@ def _wait(state: tenacity.RetryCallState) -> float:
     return max(requested, tenacity.wait_exponential(_FIRST_WAIT)(state))
 
 
-def _get(url: str, headers: dict[str, str]) -> requests.Response:
+def _get(url: str, headers: Mapping[str, str]) -> requests.Response:
     try:
         return requests.get(url, headers=headers, stream=True, timeout=(10, 60), verify=ca_bundle() or True)
     except requests.exceptions.SSLError as error:
@@ -49,12 +48,12 @@ def _size_of(part: Path) -> int:
     return part.stat().st_size if part.exists() else 0
 
 
-def _continue_download(remote: RemoteFile, part: Path) -> None:
+def _continue_download(url: str, part: Path, headers: Mapping[str, str]) -> None:
     offset = _size_of(part)
-    headers = {**remote.headers, "Accept-Encoding": "identity"}
+    headers = {**headers, "Accept-Encoding": "identity"}
     if offset:
         headers["Range"] = f"bytes={offset}-"
-    with _get(remote.url, headers) as response:
+    with _get(url, headers) as response:
         status = response.status_code
         sent_range = response.headers.get("Content-Range", "")
         if status == 416 and sent_range == f"bytes */{offset}":
@@ -65,14 +64,10 @@ def _continue_download(remote: RemoteFile, part: Path) -> None:
         if status in (408, 429) or status >= 500:
             wait = requested_wait(response.headers)
             if wait >= _WAIT_TO_MENTION:
-                log.warning(
-                    "%s asks for a wait of %.0f s (HTTP %d).", urlsplit(remote.url).netloc, wait, status
-                )
+                log.warning("%s asks for a wait of %.0f s (HTTP %d).", urlsplit(url).netloc, wait, status)
             raise _TransientError(f"HTTP {status}", wait)
         if status not in (200, 206):
-            raise UserError(
-                f"{remote.url}: HTTP {status}. Fetch it by hand, and name it in `source` or `images`."
-            )
+            raise UserError(f"{url}: HTTP {status}. Fetch it by hand, and name it in `source` or `images`.")
         offset = offset if status == 206 else 0  # a server may ignore the range and start over
         total = offset + int(response.headers.get("Content-Length", 0))
         bar = progress(part.stem, total or None, initial=offset, unit="B", unit_scale=True)
@@ -81,7 +76,7 @@ def _continue_download(remote: RemoteFile, part: Path) -> None:
                 bar.update(file.write(chunk))
 
 
-def _download(remote: RemoteFile, part: Path) -> None:
+def _download(url: str, part: Path, headers: Mapping[str, str]) -> None:
     """Try for as long as the part grows: a download of many gigabytes may break often."""
     retrying = tenacity.Retrying(
         retry=tenacity.retry_if_exception_type((_TransientError, requests.RequestException)),
@@ -93,7 +88,7 @@ def _download(remote: RemoteFile, part: Path) -> None:
     def get_further(reached: int) -> bool:
         """Whether the download has ended."""
         try:
-            _continue_download(remote, part)
+            _continue_download(url, part, headers)
         except requests.RequestException:
             if _size_of(part) <= reached:
                 raise
@@ -110,25 +105,25 @@ def _cause_of(error: Exception) -> str:
     return str(error) if isinstance(error, _TransientError) else type(error).__name__
 
 
-def _git_blob(path: Path) -> str:
-    content = path.read_bytes()
-    return hashlib.sha1(b"blob %d\0" % len(content) + content, usedforsecurity=False).hexdigest()
-
-
-def _verify(remote: RemoteFile, part: Path, check: Callable[[Path], object] | None) -> None:
-    size = part.stat().st_size
-    if remote.size is not None and size != remote.size:
-        raise UserError(f"it has {size:,} bytes where {remote.size:,} are expected")
-    if remote.sha256 and file_digest(part) != remote.sha256:
+def check_content(
+    path: Path, size: int | None = None, sha256: str | None = None, git_blob: str | None = None
+) -> None:
+    """Against whatever the publisher states. For a small file the hub states only git's digest."""
+    found = path.stat().st_size
+    if size is not None and found != size:
+        raise UserError(f"it has {found:,} bytes where {size:,} are expected")
+    if sha256 and file_digest(path) != sha256:
         raise UserError("its SHA-256 is not the expected one")
-    if remote.git_blob and _git_blob(part) != remote.git_blob:
-        raise UserError("its git digest is not the expected one")
-    if check:
-        check(part)
+    if git_blob:
+        blob = b"blob %d\0" % found + path.read_bytes()
+        if hashlib.sha1(blob, usedforsecurity=False).hexdigest() != git_blob:
+            raise UserError("its git digest is not the expected one")
 
 
-def fetch(remote: RemoteFile, target: Path, check: Callable[[Path], object] | None = None) -> Path:
-    """Bring a file to `target`, unless it is there. `check` raises UserError for a damaged one."""
+def fetch(
+    url: str, target: Path, *checks: Callable[[Path], object], headers: Mapping[str, str] | None = None
+) -> Path:
+    """Bring a file to `target`, unless it is there. Each check raises UserError for a damaged one."""
     if target.exists():
         return target
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -136,19 +131,20 @@ def fetch(remote: RemoteFile, target: Path, check: Callable[[Path], object] | No
     with FileLock(lock):  # projects may share the cache
         if not target.exists():
             try:
-                _download(remote, part)
+                _download(url, part, headers or {})
             except (_TransientError, requests.RequestException) as error:
                 raise UserError(
-                    f"{target.name} could not be fetched from {urlsplit(remote.url).netloc} "
+                    f"{target.name} could not be fetched from {urlsplit(url).netloc} "
                     f"({_cause_of(error)}). Run again to resume, or name a local copy in `source` or "
                     "`images`."
                 ) from None
             try:
-                _verify(remote, part, check)
+                for check in checks:
+                    check(part)
             except UserError as error:
                 part.unlink()
                 cause = str(error).removeprefix(f"{part}: ").partition(". ")[0].rstrip(".")
-                raise UserError(f"{remote.url} arrived damaged: {cause}. Run again to start over.") from None
+                raise UserError(f"{url} arrived damaged: {cause}. Run again to start over.") from None
             part.replace(target)
         lock.unlink(missing_ok=True)  # whoever still waits for it will find the target
     return target

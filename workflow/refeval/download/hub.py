@@ -8,14 +8,18 @@ import contextlib
 import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from refeval.core.certificates import share_ca_bundle
 from refeval.core.errors import UserError
 from refeval.core.progress import tracked
-from refeval.download.http import fetch
-from refeval.download.sources import RemoteFile
+from refeval.download.http import check_content, fetch
 from refeval.files.atomic import write_file
+
+if TYPE_CHECKING:
+    from huggingface_hub import RepoFile
 
 _NAMES_AT_ONCE = 500  # in one question to the hub
 _PARALLEL_DOWNLOADS = 8
@@ -45,11 +49,10 @@ class HubDataset:
         self.commit = commit
         self.folder = cache / "datasets" / repository / commit
 
-    def _remote_files(self, pattern: str) -> dict[str, RemoteFile]:
+    def _remote_files(self, pattern: str) -> list["RepoFile"]:
         # These take a second to import, and a run from the cache needs neither.
         from datasets.data_files import resolve_pattern
-        from huggingface_hub import HfApi, RepoFile, hf_hub_url
-        from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
+        from huggingface_hub import HfApi, RepoFile
 
         base = f"hf://datasets/{self.repository}@{self.commit}"
         infos = []
@@ -67,17 +70,18 @@ class HubDataset:
                     repo_type="dataset",
                 )
             ]
-        return {
-            info.path: RemoteFile(
-                hf_hub_url(self.repository, info.path, repo_type="dataset", revision=self.commit),
-                size=info.size,
-                sha256=info.lfs.sha256 if info.lfs else None,
-                git_blob=None if info.lfs else info.blob_id,
-                headers=build_hf_headers(),
-            )
-            for info in infos
-            if isinstance(info, RepoFile)
-        }
+        return [info for info in infos if isinstance(info, RepoFile)]
+
+    def _fetch_file(self, file: "RepoFile") -> Path:
+        from huggingface_hub import hf_hub_url
+        from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
+
+        url = hf_hub_url(self.repository, file.path, repo_type="dataset", revision=self.commit)
+        if file.lfs:
+            check = partial(check_content, size=file.size, sha256=file.lfs.sha256)
+        else:
+            check = partial(check_content, size=file.size, git_blob=file.blob_id)
+        return fetch(url, self.folder / file.path, check, headers=build_hf_headers())
 
     def fetch(self, pattern: str) -> list[Path]:
         """Fetch the files that match, and no others."""
@@ -92,11 +96,10 @@ class HubDataset:
                 f"The data set {self.repository} has no {pattern} at revision {self.commit}. "
                 "Name a local copy in `source`."
             )
-        paths = [self.folder / name for name in files]
-        if len(paths) <= _PARALLEL_DOWNLOADS:  # a few large files; in this thread, Ctrl-C stops them at once
-            paths = list(map(fetch, files.values(), paths))
+        if len(files) <= _PARALLEL_DOWNLOADS:  # a few large files; in this thread, Ctrl-C stops them at once
+            paths = list(map(self._fetch_file, files))
         else:
             with ThreadPoolExecutor(_PARALLEL_DOWNLOADS) as pool:
-                paths = list(tracked(pool.map(fetch, files.values(), paths), pattern, len(paths)))
-        write_file(listing, "\n".join(files))
+                paths = list(tracked(pool.map(self._fetch_file, files), pattern, len(files)))
+        write_file(listing, "\n".join(file.path for file in files))
         return paths

@@ -8,7 +8,6 @@ from refeval.core import images
 from refeval.core.errors import UserError, first_few, refusing_long_names
 from refeval.core.progress import tracked
 from refeval.core.records import Sample
-from refeval.download.sources import RemoteFile
 
 _PARALLEL_DOWNLOADS = 8
 
@@ -16,7 +15,7 @@ _PARALLEL_DOWNLOADS = 8
 def _fetch_image(url: str, path: Path) -> None:
     from refeval.download.http import fetch  # most runs have nothing to fetch
 
-    fetch(RemoteFile(url), path, images.load_rgb)
+    fetch(url, path, images.load_rgb)
 
 
 @refusing_long_names()

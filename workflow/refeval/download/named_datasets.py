@@ -6,10 +6,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from refeval.core.digests import digest_of
 from refeval.core.errors import UserError, nearest_hint
 from refeval.download.hub import HubDataset, hub_errors
-from refeval.download.sources import SPLIT_LISTING, Fetched, NamedDataset
 from refeval.files.atomic import write_file
 
 _TABLES = (".parquet", ".arrow", ".jsonl", ".json", ".csv", ".tsv")  # a split's files are of the first found
@@ -17,27 +15,27 @@ _NOT_ROWS = ("state.json", "dataset_info.json", "dataset_infos.json", "dataset_d
 _IMAGES = (".jpg", ".jpeg", ".png", ".webp", ".avif", ".tif", ".tiff", ".gif", ".bmp", ".ppm")
 
 
-def _configuration(named: NamedDataset, card: Any) -> dict[str, Any]:
+def _configuration(repository: str, subset: str | None, card: Any) -> dict[str, Any]:
     configs = {each.get("config_name", "default"): each for each in (card and card.get("configs")) or ()}
     defaults = [
         name
         for name, each in configs.items()
         if each.get("default") or name == "default" or len(configs) == 1
     ]
-    chosen = named.subset or next(iter(defaults), None)
-    if chosen in configs or not (configs or named.subset):
+    chosen = subset or next(iter(defaults), None)
+    if chosen in configs or not (configs or subset):
         return dict(configs.get(chosen, {}))
     problem = f"has no subset {chosen!r}" if chosen else "has several subsets, so it needs `subset`"
     raise UserError(
-        f"The data set {named.repository} {problem}. {nearest_hint(chosen or '', configs or ['default'])}"
+        f"The data set {repository} {problem}. {nearest_hint(chosen or '', configs or ['default'])}"
     )
 
 
-def _split_files(named: NamedDataset, commit: str, card: Any, split: str) -> list[str]:
+def _split_files(repository: str, subset: str | None, commit: str, card: Any, split: str) -> list[str]:
     from datasets.data_files import get_data_patterns, resolve_pattern, sanitize_patterns
 
-    config = _configuration(named, card)
-    root = f"hf://datasets/{named.repository}@{commit}"
+    config = _configuration(repository, subset, card)
+    root = f"hf://datasets/{repository}@{commit}"
     base = f"{root}/{config.get('data_dir') or ''}".rstrip("/")
     patterns = (
         sanitize_patterns(config["data_files"]) if config.get("data_files") else get_data_patterns(base)
@@ -45,7 +43,7 @@ def _split_files(named: NamedDataset, commit: str, card: Any, split: str) -> lis
     by_split = {str(name): found for name, found in patterns.items()}
     if split not in by_split:
         raise UserError(
-            f"The data set {named.repository} has no split {split!r}. "
+            f"The data set {repository} has no split {split!r}. "
             f"It has {', '.join(by_split)}: set `splits: [{next(iter(by_split))}]` (--split)."
         )
     names = []
@@ -58,7 +56,7 @@ def _split_files(named: NamedDataset, commit: str, card: Any, split: str) -> lis
     for ending in _TABLES:
         if found := [name for name in rows if name.endswith(ending)]:
             return found
-    raise UserError(f"The split {split} of {named.repository} has no table of rows ({', '.join(_TABLES)}).")
+    raise UserError(f"The split {split} of {repository} has no table of rows ({', '.join(_TABLES)}).")
 
 
 def _is_whole(listing: Path) -> bool:
@@ -67,33 +65,27 @@ def _is_whole(listing: Path) -> bool:
     )
 
 
-def fetch_split(named: NamedDataset, split: str, cache: Path) -> Fetched:
-    """The source is a listing of the split's files. A commit that was fetched once needs no network."""
-
-    def fetched(commit: str) -> Fetched:
-        listing = digest_of([named.subset, split], 12) + SPLIT_LISTING
-        return Fetched(
-            HubDataset(named.repository, commit, cache).folder / listing, f"{named.repository}@{commit}"
-        )
-
-    if re.fullmatch("[0-9a-f]{40}", named.revision) and _is_whole(fetched(named.revision).source):
-        return fetched(named.revision)
+def fetch_split(
+    repository: str, revision: str, subset: str | None, split: str, cache: Path, listing: str
+) -> HubDataset:
+    """The file `listing` then names the split's files. A commit that was fetched once needs no network."""
+    dataset = HubDataset(repository, revision, cache)
+    if re.fullmatch("[0-9a-f]{40}", revision) and _is_whole(dataset.folder / listing):
+        return dataset
     from huggingface_hub import HfApi
 
-    with hub_errors(named.repository):
-        info = HfApi().dataset_info(named.repository, revision=named.revision)
+    with hub_errors(repository):
+        info = HfApi().dataset_info(repository, revision=revision)
         commit = str(info.sha)
-        names = _split_files(named, commit, info.card_data, split)
+        names = _split_files(repository, subset, commit, info.card_data, split)
         holds_images = names[0].endswith(_TABLES[:2]) and not names[0].endswith("metadata.parquet")
         others = (
-            []
-            if holds_images
-            else HfApi().list_repo_files(named.repository, revision=commit, repo_type="dataset")
+            [] if holds_images else HfApi().list_repo_files(repository, revision=commit, repo_type="dataset")
         )
-    dataset = HubDataset(named.repository, commit, cache)
+    dataset = HubDataset(repository, commit, cache)
     for name in names:
         dataset.fetch(glob.escape(name))
     for ending in sorted({Path(name).suffix for name in others if name.lower().endswith(_IMAGES)}):
         dataset.fetch(f"**/*{ending}")
-    write_file(fetched(commit).source, json.dumps(names))
-    return fetched(commit)
+    write_file(dataset.folder / listing, json.dumps(names))
+    return dataset

@@ -2,12 +2,14 @@
 
 import os
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Protocol
 from urllib.parse import quote
 
+from refeval.core.digests import digest_of
 from refeval.core.errors import UserError
 
 _HUB_PREFIX = re.compile(r"hf://datasets/|https://huggingface\.co/datasets/")
@@ -21,8 +23,11 @@ class RemoteFile:
     url: str
     size: int | None = None
     sha256: str | None = None
-    git_blob: str | None = None  # the only digest that the hub states for a small file
-    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+    def fetch(self, target: Path, *checks: Callable[[Path], object]) -> Path:
+        from refeval.download.http import check_content, fetch
+
+        return fetch(self.url, target, partial(check_content, size=self.size, sha256=self.sha256), *checks)
 
 
 class Fetched(NamedTuple):
@@ -82,7 +87,9 @@ class NamedDataset:
     def fetch(self, benchmark: str, split: str, cache: Path, *, with_images: bool = True) -> Fetched:
         from refeval.download.named_datasets import fetch_split
 
-        return fetch_split(self, split, cache)
+        listing = digest_of([self.subset, split], 12) + SPLIT_LISTING
+        dataset = fetch_split(self.repository, self.revision, self.subset, split, cache, listing)
+        return Fetched(dataset.folder / listing, f"{self.repository}@{dataset.commit}")
 
 
 @dataclass(frozen=True)
@@ -91,9 +98,7 @@ class FromFile:
     name: str
 
     def fetch(self, benchmark: str, split: str, cache: Path, *, with_images: bool = True) -> Fetched:
-        from refeval.download.http import fetch
-
-        return Fetched(fetch(self.remote, cache / "datasets" / benchmark / self.name), self.remote.url)
+        return Fetched(self.remote.fetch(cache / "datasets" / benchmark / self.name), self.remote.url)
 
 
 @dataclass(frozen=True)
@@ -114,7 +119,7 @@ class FromGitHub:
 
         folder = cache / "datasets" / self.repository / self.commit
         for path in self.paths:
-            fetch(RemoteFile(self.url(path)), folder / path, lambda part: read_document(part, object))
+            fetch(self.url(path), folder / path, lambda part: read_document(part, object))
         return Fetched(folder, f"{self.repository}@{self.commit}")
 
 
@@ -125,12 +130,10 @@ class FromZip:
 
     def fetch(self, benchmark: str, split: str, cache: Path, *, with_images: bool = True) -> Fetched:
         from refeval.download.archives import check_zip, unpack
-        from refeval.download.http import fetch
 
         folder = cache / "datasets" / benchmark
-        unpack(
-            fetch(self.remote, folder / self.remote.url.rpartition("/")[2], check_zip), folder, self.members
-        )
+        archive = self.remote.fetch(folder / self.remote.url.rpartition("/")[2], check_zip)
+        unpack(archive, folder, self.members)
         return Fetched(folder, self.remote.url)
 
 
