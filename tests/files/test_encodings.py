@@ -5,6 +5,8 @@ import json
 import pytest
 
 import refeval
+from refeval.api.overlapping import _listed
+from refeval.backends.predictions import Predictions
 from refeval.benchmarks.split import Split, benchmark_entry
 from refeval.core.errors import UserError
 from refeval.files.text import read_text
@@ -71,6 +73,27 @@ def test_a_file_that_is_valid_both_ways_says_how_it_was_read(caplog):
     content = as_table([CUP | {"expression": "PÓŁ"}]).encode("iso8859-2")
     prepared(content, encoding="iso8859-2")
     assert caplog.messages == ["mine is valid UTF-8, so it is read as that, not as iso8859-2."]
+
+
+def test_a_nul_in_an_answer_is_no_sign_of_utf16():
+    assert scored([CUP], as_table([{"id": 0, "answer": "a\0b [0.1, 0.1, 0.3, 0.3]"}])).metrics["IoU"] == 0.5
+
+
+def test_each_file_of_predictions_has_its_own_encoding():
+    one, other = saved("one.csv", ""), saved("other.csv", "")
+    files = [
+        {"benchmark": "a", "path": "./one.csv", "encoding": "cp1250"},
+        {"benchmark": "b", "path": "other.csv"},
+    ]
+    model = Predictions(name="mine", files=files)
+    assert (model.encoding_of(one), model.encoding_of(other)) == ("cp1250", None)
+    with pytest.raises(UserError, match=r"files\[0\].encoding: 'polish' is not a known encoding"):
+        Predictions(name="mine", files=[files[0] | {"encoding": "polish"}]).check()
+
+
+def test_a_training_list_in_a_code_page_is_refused_since_it_could_hide_an_overlap():
+    with pytest.raises(UserError, match="list, byte 7: not UTF-8"):
+        _listed(saved("list", "a.png\nżółty.png\n".encode("cp1250")))
 
 
 def test_an_evaluator_reads_a_file_of_predictions_in_its_encoding():

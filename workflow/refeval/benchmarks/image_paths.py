@@ -1,6 +1,5 @@
 """Finding the images of a source that holds none: in a folder, else in the cache with a URL."""
 
-import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote
@@ -11,13 +10,8 @@ from refeval.core.digests import digest_of
 from refeval.core.errors import UserError
 from refeval.core.records import Sample
 from refeval.download.archives import unpack_tar
+from refeval.files.paths import find_file
 from refeval.files.watch import file_state
-
-
-def _found_in(folder: Path, name: str) -> Path | None:
-    """An accent is one character or two, depending on the system that wrote the name."""
-    forms = (name, *(unicodedata.normalize(form, name) for form in ("NFC", "NFD")))
-    return next((folder / form for form in dict.fromkeys(forms) if (folder / form).is_file()), None)
 
 
 def _local_folder(source: Source, images: ImageFolder, samples: Sequence[Sample]) -> Path | None:
@@ -26,7 +20,7 @@ def _local_folder(source: Source, images: ImageFolder, samples: Sequence[Sample]
     folders = [root / parent / name for root in roots for name in (*names, "") for parent in images.parents]
     some = {sample.image for sample in samples[:200]}
     for folder in filter(Path.is_dir, folders):
-        if any(_found_in(folder, name) for name in some):
+        if any(find_file(name, [folder]).is_file() for name in some):
             return folder
     # A folder that is there but lacks the images is reported, not silently replaced by a download.
     own = (source.folder / parent / name for name in names for parent in images.parents)
@@ -66,7 +60,7 @@ def add_image_paths(samples: Sequence[Sample], source: Source, images: ImageFold
         # Images that have a home on the web have unique names, so one folder serves any mirror of them.
         _add_urls(samples, source, mirror, cache / (images.names[0] if images.url else digest_of(mirror, 12)))
     elif folder := _local_folder(source, images, samples) or _unpacked(source, images):
-        paths = {name: str(_found_in(folder, name) or folder / name) for name in {s.image for s in samples}}
+        paths = {name: str(find_file(name, [folder])) for name in {s.image for s in samples}}
         for sample in samples:
             sample.path = paths[sample.image]
     elif images.url:

@@ -1,6 +1,7 @@
 """CSV and its relatives: finding the delimiter and the header, and reading the rows below it."""
 
 import csv
+import functools
 import operator
 import re
 from collections.abc import Collection, Iterator
@@ -16,6 +17,7 @@ _LINES_ABOVE_HEADER = 50
 _NAMES_SHOWN = 12
 
 
+@functools.lru_cache(maxsize=1024)  # asked for each key of each row
 def column_name(header: str) -> str:
     """`Image Name ` and `image_name` are one column."""
     return re.sub(r"[\s-]+", "_", header.strip().lower())

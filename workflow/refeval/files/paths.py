@@ -14,8 +14,9 @@ _LONGEST_PATH = 1024
 def find_file(name: str, folders: Sequence[Path]) -> Path:
     """Try Windows's backslashes and macOS's split accents too. Where none exists, the first one tried."""
     slashed = name.replace("\\", "/")
-    too_long = len(name) > _LONGEST_PATH or any(len(n.encode()) > _LONGEST_NAME for n in slashed.split("/"))
-    if too_long or "\0" in name:
+    if len(name) > _LONGEST_PATH or any(len(n.encode()) > _LONGEST_NAME for n in slashed.split("/")):
+        raise UserError(f"{excerpt(name)} is not a file's name: the name is too long.")
+    if "\0" in name:
         raise UserError(f"{excerpt(name)} is not a file's name.")
     spellings = [name, *(unicodedata.normalize(form, slashed) for form in ("NFC", "NFD"))]
     paths = [folder / spelling for folder in folders for spelling in spellings]

@@ -1,6 +1,5 @@
 """The one reader for files of rows: JSON Lines, a JSON list, or a delimited table."""
 
-import functools
 import itertools
 import math
 from collections import Counter
@@ -98,17 +97,20 @@ def read_rows(
         yield Row(path, line, fields, decimal_mark=mark)
 
 
+def _filled(row: Row, record: Mapping[Any, Any]) -> Row:
+    row.fields = {column_name(str(key)): value for key, value in record.items()}
+    if len(row.fields) < len(record):
+        raise UserError(f"{row.place}: two keys differ only in case or spacing. Keep one.")
+    return row
+
+
 def rows_of(records: Iterable[Any], name: Path) -> Iterator[Row]:
     """Rows from mappings in memory. `name` stands for them in messages."""
-    folded = functools.cache(column_name)
     for number, record in enumerate(records, 1):
         row = Row(name, number, {}, unit="row")
         if not isinstance(record, Mapping):
             raise UserError(f"{row.place}: a row must be a mapping, not {excerpt(record)}.")
-        row.fields = {folded(str(key)): _plain(value) for key, value in record.items()}
-        if len(row.fields) < len(record):
-            raise UserError(f"{row.place}: two keys differ only in case or spacing. Keep one.")
-        yield row
+        yield _filled(row, _plain(record))
 
 
 def _plain(value: Any, depth: int = 0) -> Any:
@@ -126,7 +128,6 @@ def _plain(value: Any, depth: int = 0) -> Any:
 def _json_rows(
     path: Path, columns: Collection[str], wrappers: frozenset[str], encoding: str | None
 ) -> Iterator[Row]:
-    folded = functools.cache(column_name)
     per_line = Counter[int]()
     values = json_values(path, encoding)
     first_two = list(itertools.islice(values, 2))
@@ -136,11 +137,8 @@ def _json_rows(
             row = Row(path, line, {}, per_line[line])
             if not isinstance(record, dict):
                 raise UserError(f"{row.place}: a row must be a JSON object, not {excerpt(record)}.")
-            row.fields = {folded(key): item for key, item in record.items()}
-            if len(row.fields) < len(record):
-                raise UserError(f"{row.place}: two keys differ only in case or spacing. Keep one.")
-            if row.fields:
-                yield row
+            if record:
+                yield _filled(row, record)
 
 
 def _unwrapped(

@@ -19,6 +19,7 @@ _NOT_TEXT = {
     b"PAR1": "Parquet",
 }
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_BETWEEN_NULS = re.compile("\0[^\0]\0")
 _FENCE = re.compile(r"```\w*\s*")
 
 log = logging.getLogger(__name__)
@@ -48,9 +49,10 @@ def _not_valid(place: object, encoding: str) -> EncodingError:
 def _is_misread(text: str) -> bool:
     """UTF-16 without a mark can decode without an error, and wrongly.
 
-    Read as UTF-8 it holds NULs. Read in the other byte order its line breaks are U+0A00, which is unassigned.
+    Read as UTF-8, its letters stand between NULs. Read in the other byte order, its line breaks are U+0A00,
+    which is unassigned.
     """
-    return "\0" in text.rstrip("\0") or "\u0a00" in text
+    return "\u0a00" in text or ("\0" in text and bool(_BETWEEN_NULS.search(text)))
 
 
 def _decoded_lines(path: Path, encoding: str) -> Iterator[str]:

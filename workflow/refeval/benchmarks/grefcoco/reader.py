@@ -37,5 +37,5 @@ def read_grefcoco(source: Source) -> Iterator[Sample]:
                 boxes=boxes,
                 mask=mask,
                 absent=not targets,
-                groups=(("no target", "single", "multi")[min(len(targets), 2)],),
+                groups=({0: "no target", 1: "single"}.get(len(targets), "multi"),),
             )
