@@ -53,7 +53,7 @@ class Signature:
     def parts(self) -> dict[str, str]:
         """Those that its text has."""
         values = vars(self) | {"partial": "" if self.partial else None}
-        return {name: values[name] for name in _NAMES if values[name] is not None}
+        return {name: value for name in _NAMES if (value := values[name]) is not None}
 
     def __str__(self) -> str:
         return _text(self.parts())

@@ -93,7 +93,7 @@ class SplitIndex:
         names = outcomes.dictionary.to_pylist()
         self.outcome_names += [name for name in names if name not in self.outcome_names]
         codes = np.array([self.outcome_names.index(name) for name in names])
-        self.outcomes[row, places] = codes[np.from_dlpack(outcomes.indices)]
+        self.outcomes[row, places] = codes[np.from_dlpack(outcomes.indices).astype(np.intp)]
         if overlap:
             self.ious[row, places] = as_floats(table.select(overlap))[:, 0]
 
