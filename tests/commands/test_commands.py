@@ -5,10 +5,11 @@ import sys
 
 import numpy as np
 import pytest
+import snakemake.cli
 from PIL import Image
 
 import refeval
-from refeval.api.launcher import merged_flags
+from refeval.api.running import snakemake_command
 from refeval.cli import main
 from refeval.cli.arguments import build_parser
 from support.needs import CHECKOUT
@@ -178,20 +179,14 @@ def test_a_flag_that_is_given_twice_is_refused(arguments, capsys):
     assert "given twice" in capsys.readouterr().err
 
 
-def test_lists_that_are_given_twice_add_up_for_snakemake_too():
+def test_lists_that_are_given_twice_add_up_for_snakemake_too(tmp_path):
     given = build_parser().parse_args(["eval", "--model", "m", "--datasets", "a", "--datasets", "b", "c"])
     assert given.datasets == ["a", "b", "c"]
-    merged = merged_flags(
-        ["download", "--config", "seed=1", "-n", "-C", "limit=2", "--configfile=a", "--configfile", "b"]
-    )
-    assert merged == {
-        "": ["download"],
-        "--config": ["seed=1", "limit=2"],
-        "-n": [],
-        "--configfile": ["a", "b"],
-    }
-    with pytest.raises(refeval.UserError, match="--cores is given twice"):
-        merged_flags(["--cores", "2", "-c", "3"])
+    a, b = (str(write(tmp_path / name, {"limit": 1})) for name in ("a.json", "b.json"))
+    arguments = ["--config=seed=1", "download", "-n", "-C", "limit=2", f"--configfile={a}", "--configfile", b]
+    _, read = snakemake.cli.parse_args(snakemake_command(arguments)[3:])
+    assert (read.targets, read.dryrun, read.config) == (["download"], True, ["seed=1", "limit=2"])
+    assert list(map(str, read.configfile)) == [a, b]
 
 
 def test_the_help_of_run_is_ours_and_short(capsys):

@@ -21,7 +21,6 @@ def pinned(benchmark, partition="default"):
 
 JXU124, LMMS_LAB = pinned("refcoco", "unc"), pinned("refcoco", "lmms-lab")
 GREFCOCO, HUMANREF, SCREENSPOT_V2 = pinned("grefcoco", "unc"), pinned("humanref"), pinned("screenspot-v2")
-ONE_RUN = "results/runs/served/refcoco/testB/mask"
 TEST_B = {"objects": 1810, "expressions": 5095}
 
 
@@ -148,18 +147,20 @@ def score(project, benchmark, split, *flags, **options):
     ],
 )
 def test_each_download_is_whole_and_has_its_images(finished, split, repository, size):
-    summary = sources.read(finished / f"resources/prepared/{split}/summary.json")
+    (folder,) = finished.folder.glob(f"resources/splits/*/{split.replace('/', '.')}")
+    summary = sources.read(folder / "summary.json")
     assert (summary["revision"], summary["full_size"], summary["warnings"]) == (
         "@".join(repository),
         size,
         [],
     )
-    samples = sources.read(finished / f"resources/prepared/{split}/samples.jsonl")
+    samples = sources.read(folder / "samples.jsonl")
     assert [(finished / sample["path"]).is_file() for sample in samples] == [True] * 20
 
 
 def test_a_download_is_scored(finished):
-    result = sources.read(finished / f"{ONE_RUN}/result.json")
+    runs = sources.read(finished / "results/results.json")["runs"]
+    (result,) = [run for run in runs if (run["data"]["label"], run["data"]["task"]) == ("refcoco", "mask")]
     assert {figure["value"] for figure in result["scores"]} == {1}
     assert "|partition:unc|" in result["signature"]
 

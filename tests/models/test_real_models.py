@@ -85,7 +85,7 @@ def test_smolvlm_runs_the_three_modes_and_is_asked_again_only_for_new_weights(pr
     assert (table.completion_tokens.between(1, 8) & table.answer.str.len().gt(0)).all()
     assert set(table[table.task != "bbox_rec"].status) == {"ok"}
 
-    (marker,) = project.folder.glob("results/answers/*/*/shard-0.json")
+    (marker,) = project.folder.glob("results/jobs/answers/*/*/shard-0.json")
     answers = marker.relative_to(project.folder)
     (checkpoint / "preprocessor_config.json").touch()
     assert "smol: 0 requests to make" in project.snakemake(answers).output

@@ -7,8 +7,9 @@ from packaging.requirements import Requirement
 
 from refeval.core.records import Answer, Sample
 from refeval.families import get_family
+from refeval.inference.rounds import Strategy
 from refeval.parsing.parser import Parser
-from refeval.scoring.run_predictions import parse_in_order
+from refeval.scoring.run_predictions import parse_rounds, single_rounds
 from support.needs import CHECKOUT
 
 CONDA_NAMES = {"pytorch": "torch", "huggingface_hub": "huggingface-hub"}
@@ -20,7 +21,7 @@ def test_answers_made_in_two_precisions_are_warned_of():
 
     def warnings(*dtypes):
         answers = [Answer(text="", dtype=dtype) for dtype in dtypes]
-        return parse_in_order(parser, samples, answers).summary.warnings
+        return parse_rounds(Strategy(parser), samples, single_rounds(answers)).summary.warnings
 
     assert "several precisions: bfloat16, float32" in warnings("float32", "bfloat16")[0]
     assert warnings("float32", None) == warnings("float32", "float32") == []

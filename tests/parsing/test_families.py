@@ -18,6 +18,7 @@ from refeval.families import (
 )
 from refeval.parsing.answers import to_prediction
 from refeval.parsing.raw_shapes import RawShapes
+from support.asking import plan_of
 
 SMALL_CAP = {"base": "qwen2.5-vl", "max_pixels": "1003520"}
 
@@ -197,3 +198,12 @@ def test_alternatives_are_distinct_and_the_best_known_come_first():
         tuple(to_prediction(written, get_family(spec), size, None).boxes for size in sizes) for spec in specs
     }
     assert len(placed) == len(specs)
+
+
+def test_a_gui_model_points_where_no_task_is_named(server, toy):
+    model, unnamed = server.entry(model="GTA1-7B"), {key: toy[key] for key in toy if key != "tasks"}
+    planned = plan_of([model], [unnamed])
+    assert ([run.split.task for run in planned.runs], planned.notes) == (["point"], [])
+    assert [run.split.task for run in plan_of([model], [unnamed], protocol="evalscope").runs] == ["bbox_rec"]
+    with pytest.raises(UserError, match="`family: generic-unit`"):
+        plan_of([model], [unnamed | {"tasks": ["bbox_rec"]}])

@@ -14,7 +14,7 @@ from refeval.core.records import Answer
 from refeval.core.summaries import RunResult
 from refeval.families import get_family, sent_size
 from refeval.reporting.warnings import merged_warnings
-from refeval.scoring.run_predictions import parse_in_order
+from refeval.scoring.run_predictions import parse_rounds, single_rounds
 from refeval.scoring.run_result import score_run
 from refeval.scoring.scored_model import ScoredModel
 from support.asking import ask
@@ -33,11 +33,9 @@ def served(**keys):
 
 def result_of(split, answer, **keys):
     model, prepared = ScoredModel.of(served(**keys), split), prepare_split(split)
-    parser = model.parser(split, multi_target=prepared.summary.multi_target)
-    parsed = parse_in_order(parser, prepared.samples, list(map(answer, prepared.samples)))
-    result = score_run(
-        model, split, prepared.summary, parsed.summary, prepared.samples, parsed.predictions
-    ).result
+    strategy = model.strategy_for(split, multi_target=prepared.summary.multi_target)
+    parsed = parse_rounds(strategy, prepared.samples, single_rounds(map(answer, prepared.samples)))
+    result = score_run(model, split, prepared.summary, prepared.samples, parsed).result
     return msgspec.json.decode(msgspec.json.encode(result), type=RunResult)  # as it is stored
 
 

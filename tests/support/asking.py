@@ -1,24 +1,19 @@
-"""Rendering and answering in this process, for tests that need no workflow around it."""
+"""Rendering and answering in this process, for tests that need no scores."""
 
-from refeval.benchmarks.prepare import prepare_split
 from refeval.config.entries import Config
 from refeval.config.validation import validated
-from refeval.inference.runner import check_failures
-from refeval.inference.shards import Shard
-from refeval.jobs.rendering import requests_of
+from refeval.pipeline import stages
+from refeval.pipeline.in_process import inputs_of
 from refeval.planning.plan import Plan
+
+
+def plan_of(models, benchmarks, **settings):
+    return Plan(Config.from_mapping(validated({"models": models, "benchmarks": benchmarks, **settings})))
 
 
 def ask(model, benchmark, **settings):
     """The model's answers, in the samples' order. Paths, and the journal, start at the working folder."""
-    plan = Plan(Config.from_mapping(validated({"models": [model], "benchmarks": [benchmark], **settings})))
-    (group,) = plan.groups
-    (run,) = group.runs
-    prepared = prepare_split(run.split)
-    requests = requests_of(run, prepared.samples, multi_target=prepared.summary.multi_target)
-    shard = Shard(group, allow_failed=plan.config.allow_failed)
-    with shard.job.shared:
-        answers = [answer for draw in shard.answer(group.model, requests) for answer in draw]
-    errors = [answer.error for answer in answers if answer.error]
-    check_failures(group.model.name, errors, len(answers), shard.allow_failed)
-    return answers
+    plan = plan_of([model], [benchmark], **settings)
+    (inputs,) = inputs_of(plan, plan.runs)
+    summary = stages.infer(plan.groups[0], [inputs], plan.results / "logs", plan.config.allow_failed)
+    return stages.parse(inputs, [summary]).answers

@@ -30,7 +30,8 @@ class Asked:
     time: float
 
     def _part(self, kind):
-        return next(part[kind] for part in self.body["messages"][-1]["content"] if part["type"] == kind)
+        first = next(message for message in self.body["messages"] if message["role"] == "user")
+        return next(part[kind] for part in first["content"] if part["type"] == kind)
 
     @property
     def prompt(self):

@@ -11,7 +11,7 @@ from refeval.core.records import Answer, Prediction
 from refeval.core.summaries import Weights
 from refeval.inference import segmenting
 from refeval.inference.shards import Shard
-from refeval.jobs.rendering import requests_of
+from refeval.pipeline import stages
 from refeval.planning.plan import Plan
 
 WEIGHTS = Weights("weights", "0123456789abcdef")
@@ -37,9 +37,9 @@ def journalled(config, monkeypatch):
     for run in plan.runs:
         prepared = prepare_split(run.split)
         samples, multi_target = prepared.samples, prepared.summary.multi_target
-        requests = requests_of(run, samples, multi_target=multi_target)
+        inputs = stages.RunInputs(run, prepared, stages.render(run.model, run.split, prepared))
         weights = WEIGHTS if run.weights else None
-        Shard(group, weights=weights).answer(run.model, requests)
+        Shard(group, weights=weights).answer(run.model, inputs.questions)
         for shapes in SHAPES if run.segmenter_weights else ():
             predictions = [Prediction(status="ok", **shapes) for _ in samples]
             segmenting.add_masks(

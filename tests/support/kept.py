@@ -2,14 +2,13 @@
 
 from refeval.benchmarks.prepare import prepare_split
 from refeval.core.digests import digest_of
-from refeval.core.records import Answer
+from refeval.core.records import Answer, Round
 from refeval.families import DEFAULT_FAMILY, family_over
 from refeval.kept.keeping import keep
 from refeval.kept.record import KeptModel
-from refeval.kept.rows import Case
 from refeval.kept.run import KeptRun
-from refeval.scoring.draws import score_draws
-from refeval.scoring.run_predictions import parse_in_order
+from refeval.scoring.run_predictions import parse_rounds
+from refeval.scoring.run_result import score_run
 from refeval.scoring.scored_model import ScoredModel
 from support.scoring import split_of
 from support.sources import write
@@ -34,26 +33,19 @@ def keep_run(name, split, *draws, family="generic-pixel", requests=None, **entry
     """In the working folder. Each draw gives an Answer, or None, from a sample's position and the sample."""
     model = ScoredModel(name=name, family=family_over(DEFAULT_FAMILY, family), writes_text=True)
     prepared = prepare_split(split)
-    samples, parser = prepared.samples, model.parser(split, multi_target=prepared.summary.multi_target)
-    parsed = [
-        parse_in_order(parser, samples, [draw(n, s) or None for n, s in enumerate(samples)]) for draw in draws
-    ]
-    predictions = [each.predictions for each in parsed]
-    result, scored = score_draws(model, split, prepared.summary, parsed[0].summary, samples, predictions)
+    samples, strategy = (
+        prepared.samples,
+        model.strategy_for(split, multi_target=prepared.summary.multi_target),
+    )
     asked = list(requests(prepared)) if requests else [None] * len(samples)
-    cases = [
-        Case(*parts, draw)
-        for draw, each in enumerate(parsed)
-        for parts in zip(
-            samples, asked, each.answers, each.predictions, scored[draw].sample_results(), strict=True
-        )
-    ]
+    rounds = [[Round(asked[n], draw(n, s) or None)] for draw in draws for n, s in enumerate(samples)]
+    scored = score_run(model, split, prepared.summary, samples, parse_rounds(strategy, samples, rounds))
     kept = KeptModel(
         id=digest_of([family, split.protocol, entry], 12),
         entry={"name": name, **entry},
         method=f"{name} was run",
     )
-    return KeptRun.open(keep(kept, model, split.settings(), result, samples, cases))
+    return KeptRun.open(keep(kept, model, split.settings(), scored.result, samples, scored.cases()))
 
 
 def eight_splits(folder, images):

@@ -46,8 +46,8 @@ def per_sample(split, predictions, **keys):
     model, prepared = scored_model(**keys), prepare_split(split)
     parser = model.parser(split, multi_target=prepared.summary.multi_target)
     parsed = parse_imported(parser, prepared.samples, Path(predictions), split)
-    scored = score_run(model, split, prepared.summary, parsed.summary, prepared.samples, parsed.predictions)
-    return {result.id: result for result in scored.sample_results()}
+    scored = score_run(model, split, prepared.summary, prepared.samples, parsed)
+    return {case.sample.id: case.result for case in scored.cases()}
 
 
 def score_rows(benchmark, source, rows, **options):

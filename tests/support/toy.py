@@ -35,9 +35,13 @@ def toy_rows(folder, images, per_image=2):
     return rows
 
 
-def toy_benchmark(project, images=6, per_image=2, **keys):
+def toy_benchmark(project, images=6, per_image=2, outlined=False, **keys):
     """Write the benchmark into the project, and give its config entry."""
-    write(project / "toy/test.jsonl", toy_rows(project / "toy", images, per_image))
+    rows = toy_rows(project / "toy", images, per_image)
+    for row in rows if outlined else ():
+        x1, y1, x2, y2 = row["boxes"][0]
+        row["mask"] = [[x1, y1, x2, y1, x2, y2, x1, y2]]
+    write(project / "toy/test.jsonl", rows)
     return {"name": "custom", "source": "toy/test.jsonl", **keys}
 
 

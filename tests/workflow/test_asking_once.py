@@ -70,8 +70,8 @@ def test_a_new_install_with_a_parser_or_metric_fix_scores_again_and_asks_nothing
     assert finished.scores()["ACC@0.2"] > 0
     run_with(
         "scoring/run_predictions.py",
-        "map(parser.read, answers, samples)",
-        "map(parser.read, [None] * 99, samples)",
+        "strategy.predict, itertools.cycle(samples), rounds",
+        "strategy.predict, samples, single_rounds([None] * 99)",
     )
     assert finished.scores()["IoU"] == 0
     assert len(server.asked) == 12

@@ -9,8 +9,8 @@ import pytest
 
 import refeval
 from refeval.config.entries import Config
-from refeval.jobs import resources
-from refeval.jobs.cluster import check_servers_are_reachable
+from refeval.pipeline import cluster
+from refeval.pipeline.cluster import check_servers_are_reachable
 from refeval.planning.plan import Plan
 from support.needs import CHECKOUT
 
@@ -46,7 +46,7 @@ def test_time_follows_the_requests_and_grows_with_each_attempt(tmp_path):
 
     def minutes(count, attempt=1):
         (tmp_path / "requests").write_text("\n" * count)
-        return resources.inference_minutes(group, [tmp_path / "requests"], attempt)
+        return cluster.inference_minutes(group, [tmp_path / "requests"], attempt)
 
     assert minutes(100) < 60
     assert minutes(100) < minutes(100, attempt=2)
@@ -57,8 +57,8 @@ def test_memory_follows_the_weights(tmp_path):
     (tmp_path / "weights.json").write_text(json.dumps({"folder": str(tmp_path)}))
     with (tmp_path / "model.safetensors").open("wb") as file:
         file.truncate(16 * 10**9)
-    assert 32_000 < resources.memory_for(tmp_path / "weights.json", 1) < 48_000
-    assert resources.memory_for(tmp_path / "not yet", 123) == 123
+    assert 32_000 < cluster.memory_for(tmp_path / "weights.json", 1) < 48_000
+    assert cluster.memory_for(tmp_path / "not yet", 123) == 123
 
 
 def test_the_manuals_command_sends_every_job_with_a_gpu_to_the_gpu_partition(project, toy):

@@ -131,7 +131,9 @@ def test_a_long_answer_is_kept_whole_and_stays_out_of_the_jobs_files(project, se
         thought = case.answer.reasoning or case.prediction.text
         assert f"draw {5 + case.draw}: {case.request.prompt}" in thought
         assert thought.count("look again") == 100
-    assert not any(b"look again" in path.read_bytes() for path in (project / "results/runs").rglob("*.jsonl"))
+    files = [path for path in (project / "results/jobs").rglob("*") if path.is_file()]
+    assert files
+    assert not any(b"look again" in path.read_bytes() for path in files)
 
 
 def test_data_sets_are_told_apart_and_a_shared_request_costs_once(project, server, toy):

@@ -9,11 +9,10 @@ import pytest
 from PIL import Image, ImageOps
 
 import refeval
-from refeval.benchmarks.prepare import prepare_split
 from refeval.config.entries import Config
 from refeval.files.watch import changes, watch
-from refeval.inference.shards import Shard
-from refeval.jobs.rendering import requests_of
+from refeval.pipeline import stages
+from refeval.pipeline.in_process import inputs_of
 from refeval.planning.plan import Plan
 from support.asking import ask
 from support.chat_server import Raw
@@ -46,13 +45,11 @@ def test_a_changed_image_is_noticed_across_commands_and_so_is_a_lost_answer(proj
 
 
 def test_an_image_that_changes_after_rendering_is_not_sent(project, server, toy):
-    (group,) = plan_of([server.entry()], toy).groups
-    (run,) = group.runs
-    requests = list(requests_of(run, prepare_split(run.split).samples, multi_target=False))
+    plan = plan_of([server.entry()], toy)
+    inputs = list(inputs_of(plan, plan.runs))
     mirror_images(project)
-    shard = Shard(group)
-    with shard.job.shared, pytest.raises(refeval.UserError, match="has changed since its request was made"):
-        shard.answer(group.model, requests)
+    with pytest.raises(refeval.UserError, match="has changed since its request was made"):
+        stages.infer(plan.groups[0], inputs, project / "logs", allow_failed=0)
     assert not server.asked
 
 

@@ -8,7 +8,6 @@ from collections import Counter
 import pytest
 
 import refeval
-from refeval.api.launcher import merged_flags
 from refeval.config.entries import Config
 from refeval.kept.query import find_runs
 from refeval.planning.loading import load_config
@@ -30,13 +29,29 @@ def test_adding_a_benchmark_or_a_variant_runs_only_its_own_jobs(project, server,
     models = [server.entry(variants={"plain": None}), FUNCTION | {"variants": {"plain": {}}}]
     project.configure(models, [toy]).snakemake()
     assert [run.result.model for run in find_runs()] == ["own:plain", "served:plain"]
-    report = {"write_report": 1, "export_samples": 1, "evaluate": 1}
-    own = {"ask_server": 1, "ask_local_model": 1, "render_requests": 2, "parse_answers": 2, "score_boxes": 2}
+    report = {"write_report": 1, "evaluate": 1}
+    own = {"ask_server": 1, "ask_local_model": 1, "render_requests": 2, "score_boxes": 2}
 
     project.configure(models, [toy, toy | {"label": "again"}])
-    assert planned_jobs(project) == {"prepare_split": 1, **own, **report}
+    assert planned_jobs(project) == {"prepare_splits": 1, **own, **report}
     project.configure([model | {"variants": variants} for model in models], [toy])
     assert planned_jobs(project) == own | report
+    project.configure([server.entry(variants={"plain": None}, name="next", model="next"), *models], [toy])
+    assert planned_jobs(project) == {"ask_server": 1, "score_boxes": 1, **report}
+
+
+def test_checkpoints_share_their_prompts_and_the_refcoco_splits_share_jobs(project, server):
+    models = [server.entry(name=f"step-{step}", model=f"step-{step}") for step in range(3)]
+    project.configure(models, [{"name": name} for name in ("refcoco", "refcoco+", "refcocog")])
+    once = (
+        "download_benchmark",
+        "prepare_splits",
+        "download_images",
+        "render_requests",
+        "write_report",
+        "evaluate",
+    )
+    assert planned_jobs(project) == dict.fromkeys(once, 1) | {"ask_server": 3, "score_boxes": 3}
 
 
 @pytest.mark.slow
@@ -130,10 +145,6 @@ def test_variants_named_on_and_off_keep_their_names(tmp_path):
     (tmp_path / "c.yaml").write_text(f"models: [{entry}]\nbenchmarks: [{{name: demo}}]")
     models = Config.from_mapping(load_config([tmp_path / "c.yaml"], {})).models
     assert [model.name for model in models] == ["m:on", "m:off", "m:0.70"]
-
-
-def test_a_target_may_follow_a_flag_with_its_value():
-    assert merged_flags(["--config=limit=5", "download"]) == {"": ["download"], "--config": ["limit=5"]}
 
 
 @pytest.mark.slow

@@ -81,9 +81,16 @@ def folder_name(settings: Mapping[str, Any]) -> str:
 
 
 def chat_context(
-    *, image_first: bool, evalscope_style: bool, system: str | None = None, leading_text: str | None = None
+    *,
+    image_first: bool,
+    evalscope_style: bool,
+    system: str | None = None,
+    leading_text: str | None = None,
+    follow_ups: Sequence[tuple[str, str]] = (),
 ) -> object:
-    texts = {name: text for name, text in (("system", system), ("leading_text", leading_text)) if text}
+    """Each follow-up is what the model said, and what it is told then."""
+    given = {"system": system, "leading_text": leading_text, "follow_ups": follow_ups}
+    texts = {name: text for name, text in given.items() if text}
     return (image_first, evalscope_style, texts) if texts else (image_first, evalscope_style)
 
 

@@ -1,17 +1,20 @@
+# Jobs are coarse, since starting one takes longer than most of the work. Their wildcards:
+#   suite     a benchmark with all of its splits. Those that papers average, such as RefCOCO/+/g, are one.
+#   requests  a digest of what decides the prompts and images, which a model's checkpoints share
+#   model     an entry of `models`, or one of its variants
+#   task      which also picks the family of metrics
+#   group, part and shard: see infer.smk
+
 import re
 import sys
 
 from refeval.core.config_keys import values_of
 from refeval.core.errors import UserError
 from refeval.files.watch import changes, losses, watch_list_of
-from refeval.jobs import resources as needs, triggers
-from refeval.jobs.invocation import Invocation
-from refeval.jobs.messages import Messages
-from refeval.jobs.startup import before_jobs, start
-
-SPLIT = "{benchmark}/{split}/{task}"
-RUN = "{model}/{benchmark}/{split}/{task}"
-GROUP = "{model_group}/{part}"
+from refeval.pipeline import cluster, command, triggers
+from refeval.pipeline.messages import Messages
+from refeval.pipeline.startup import Invocation, before_jobs, start
+from refeval.planning.plugins import plugins_of, split_plugins
 
 invocation = Invocation(workflow)
 try:
@@ -19,33 +22,51 @@ try:
     config, plan, notes = start(invocation, config)
 except UserError as error:
     sys.exit(f"Error: {error}")
-RESULTS, PREPARED = plan.config.results, plan.config.prepared
-SHARD_DONE = f"{RESULTS}/answers/{GROUP}/shard-{{shard}}.json"
 METADATA_MARKER = triggers.metadata_marker()
 CACHE_MARKER = triggers.cache_marker(plan.config.cache)
 
+RESULTS, RESOURCES = plan.config.results, plan.config.prepared
+RUNS = "{model}/{suite}/{task}"
+PREPARED = f"{RESOURCES}/splits/{{suite}}"
+REQUESTS = f"{RESULTS}/jobs/requests/{{suite}}/{{requests}}"
+SHARD_DONE = f"{RESULTS}/jobs/answers/{{group}}/{{part}}/shard-{{shard}}.json"
+MASKS = f"{RESULTS}/jobs/masks/{RUNS}"
+RECEIPT = f"{RESULTS}/jobs/kept/{RUNS}.json"
+
 
 wildcard_constraints:
+    suite="[^/]+",
+    requests="[^/]+",
     model="[^/]+",
-    model_group="[^/]+",
-    part="[^/]+",
-    checkpoint="[^/]+",
-    benchmark="[^/]+",
-    split="[^/]+",
     task="[^/]+",
+    group="[^/]+",
+    part="[^/]+",
     shard="[0-9]+",
+    checkpoint="[^/]+",
+
+
+def path_for(pattern, run):
+    return str(pattern).format_map(run.wildcards)
 
 
 def for_runs(pattern, runs=plan.runs):
-    return [str(pattern).format_map(run.wildcards) for run in runs]
+    return list(dict.fromkeys(path_for(pattern, run) for run in runs))
+
+
+def split_settings(wildcards):
+    return [split.settings() for split in plan.splits_of(wildcards)]
 
 
 def run_settings(wildcards):
-    return plan.run(wildcards).settings()
+    return [run.settings() for run in plan.runs_of(wildcards)]
 
 
-def run_code(digest):
-    return lambda wildcards: digest(plan.run(wildcards))
+def split_code(wildcards):
+    return triggers.code(plugin for split in plan.splits_of(wildcards) for plugin in split_plugins(split))
+
+
+def run_code(wildcards):
+    return triggers.code(plugin for run in plan.runs_of(wildcards) for plugin in plugins_of(run))
 
 
 def changed_files(output):
@@ -57,22 +78,35 @@ def lost_answers(wildcards):
     return losses(watch_list_of(SHARD_DONE.format_map(wildcards)))
 
 
+def download_settings(wildcards):
+    """One for each split, whatever its tasks."""
+    splits = {(s.entry.shown_name, s.name): s for s in plan.splits_of(wildcards) if s.is_downloaded}
+    return [split.download_settings() for split in splits.values()]
+
+
+def download_sources(wildcards):
+    return sorted({repr(split.download_source) for split in plan.splits_of(wildcards) if split.is_downloaded})
+
+
 def benchmark_download(wildcards):
-    if not plan.split(wildcards).is_downloaded:
+    if not download_sources(wildcards):
         return {}
-    return {"download": rules.download_benchmark.output.download.format_map(wildcards)}
+    return {"downloads": rules.download_benchmark.output.downloads.format_map(wildcards)}
 
 
-def fetched_images(run):
-    needs_images = run.sends_requests or run.segmenter_weights
-    wanted = needs_images and run.split.may_fetch_images
-    return for_runs(rules.download_pictures.output.listing, [run] if wanted else [])
+def splits_with_images_to_fetch(wildcards):
+    splits = {run.split.file_name: run.split for run in plan.runs_of(wildcards) if run.fetches_images}
+    return [splits[name].settings() for name in sorted(splits)]
 
 
-def weights_file(checkpoint):
+def fetched_images(runs):
+    return for_runs(rules.download_images.output.listing, [run for run in runs if run.fetches_images])
+
+
+def weights_file(checkpoint, name="weights"):
     if not checkpoint:
         return {}
-    return {"weights": rules.download_weights.output.weights.format(checkpoint=checkpoint.wildcard)}
+    return {name: rules.download_weights.output.weights.format(checkpoint=checkpoint.wildcard)}
 
 
 def all_weights():
@@ -81,15 +115,15 @@ def all_weights():
 
 def groups_of(*, local):
     """A wildcard constraint that admits the local models, or the others."""
-    names = {group.wildcards["model_group"] for group in plan.groups if group.model.is_local == local}
+    names = {group.wildcards["group"] for group in plan.groups if group.model.is_local == local}
     return "|".join(map(re.escape, sorted(names))) or "(?!)"
 
 
 def inference_inputs(wildcards):
     runs = plan.group(wildcards).runs
     return {
-        "requests": for_runs(rules.render_requests.output.requests, runs),
-        "samples": for_runs(rules.prepare_split.output.samples, runs),
+        "prepared": [path_for(PREPARED, run) for run in runs],
+        "requests": [path_for(REQUESTS, run) for run in runs],
         **weights_file(runs[0].weights),
     }
 
@@ -98,43 +132,32 @@ def shard_files(group):
     return [SHARD_DONE.format(**group.wildcards, shard=shard) for shard in range(group.shards)]
 
 
-def shards_of_other_benchmarks(wildcards):
-    own = plan.group(wildcards)
-    others = [group for group in plan.groups if group.model is own.model and group is not own]
-    return [path for group in others for path in shard_files(group)]
+def own_shards(runs):
+    groups = [plan.group_of(run) for run in runs if run.sends_requests]
+    return list(dict.fromkeys(path for group in groups for path in shard_files(group)))
 
 
-def model_answers(wildcards):
+def other_shards(wildcards):
+    """Those of the model's other benchmarks, where `allow_failed` holds over them all."""
+    if not plan.config.allow_failed:
+        return []
+    own = own_shards(plan.runs_of(wildcards))
+    return [path for path in own_shards(plan.runs_of({"model": wildcards.model})) if path not in own]
+
+
+def answer_files(wildcards):
     """None of these may be ancient(): Snakemake then overlooks this job's own changes whenever that one runs."""
-    run = plan.run(wildcards)
-    if not run.sends_requests:
-        return {}
-    group = plan.group_of(run)
-    files = {
-        "requests": for_runs(rules.render_requests.output.requests, [run])[0],
-        "shards": shard_files(group),
-    }
-    if plan.config.allow_failed:
-        files["checked"] = rules.collect_answers.output.checked.format_map(group.wildcards)
-    return files | weights_file(run.weights)
+    runs = plan.runs_of(wildcards)
+    files = {"prepared": path_for(PREPARED, runs[0])}
+    if runs[0].sends_requests:
+        files |= {"requests": path_for(REQUESTS, runs[0]), "shards": own_shards(runs)}
+    files |= weights_file(runs[0].weights)
+    return files | weights_file(runs[0].segmenter_weights, "segmenter_weights")
 
 
-def final_predictions(run):
-    made_by = (
-        rules.segment_predictions.output.segmented
-        if run.is_segmented
-        else rules.parse_answers.output.predictions
-    )
-    return for_runs(made_by, [run])[0]
-
-
-def scored_files(wildcards):
-    """What a kept run holds beyond its predictions."""
-    run = plan.run(wildcards)
-    files = {"segmenter_weights": path for path in weights_file(run.segmenter_weights).values()}
-    if run.sends_requests:
-        files["requests"] = for_runs(rules.render_requests.output.requests, [run])[0]
-    return files | weights_file(run.weights)
+def segmenter_masks(wildcards):
+    run = plan.runs_of(wildcards)[0]
+    return {"masks": path_for(MASKS, run)} if run.is_segmented else {}
 
 
 def server_limits():
@@ -159,23 +182,35 @@ def inference_memory(wildcards):
     group = plan.group(wildcards)
     resources = group.model.resources
     weights = None if resources.mem_is_stated else weights_file(group.runs[0].weights).get("weights")
-    return needs.memory_for(weights, resources.mem_mb)
+    return cluster.memory_for(weights, resources.mem_mb)
+
+
+def sample_files(runs):
+    return [f"{path_for(PREPARED, run)}/{run.split.file_name}/samples.jsonl" for run in runs]
 
 
 def inference_minutes(wildcards, input, attempt):
-    return needs.inference_minutes(plan.group(wildcards), input.requests, attempt)
+    """`input` makes Snakemake wait until the samples can be counted."""
+    group = plan.group(wildcards)
+    return cluster.inference_minutes(group, sample_files(group.runs), attempt)
 
 
 def inference_gpus(wildcards):
     return plan.group(wildcards).model.resources.gpus
 
 
-def segmenter_gpus(run):
+def segmenter_gpus(wildcards):
+    run = plan.runs_of(wildcards)[0]
     return int(bool(run.segmenter_weights) and run.model.device != "cpu")
 
 
 def segmenter_minutes(wildcards, input, attempt):
-    return needs.minutes_for(needs.count_lines([input.predictions]), 10, 720, attempt)
+    runs = plan.runs_of(wildcards)
+    return cluster.minutes_for(cluster.count_lines(sample_files(runs)), 10 * runs[0].repeats, 720, attempt)
+
+
+def minutes_a_split(minutes):
+    return lambda wildcards: min(720, minutes * len(plan.splits_of(wildcards)))
 
 
 def begin():

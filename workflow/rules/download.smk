@@ -5,9 +5,9 @@ rule download_benchmark:
     input:
         METADATA_MARKER,
     output:
-        download=f"{PREPARED}/downloads/{{benchmark}}/{{split}}.json",
+        downloads=f"{RESOURCES}/downloads/{{suite}}.json",
     log:
-        f"{RESULTS}/logs/download/{{benchmark}}/{{split}}.log",
+        f"{RESULTS}/logs/download/{{suite}}.log",
     localrule: True
     conda:
         "../../envs/base.yaml"
@@ -16,25 +16,27 @@ rule download_benchmark:
         runtime=720,
     params:
         cache_marker=CACHE_MARKER,
-        settings=lambda wildcards: plan.split(wildcards).download_settings(),
-        code=lambda wildcards: triggers.download_code(plan.split(wildcards)),
+        splits=download_settings,
+        sources=download_sources,
     script:
         "../scripts/download_benchmark.py"
 
 
-rule download_pictures:
+rule download_images:
     input:
-        samples=f"{PREPARED}/prepared/{SPLIT}/samples.jsonl",
+        prepared=PREPARED,
     output:
-        listing=f"{PREPARED}/prepared/{SPLIT}/images.json",
+        listing=f"{RESOURCES}/downloads/images/{{suite}}.json",
     log:
-        f"{RESULTS}/logs/download/{SPLIT}.log",
+        f"{RESULTS}/logs/download/images/{{suite}}.log",
     localrule: True
     conda:
         "../../envs/base.yaml"
     resources:
         mem_mb=1000,
         runtime=720,
+    params:
+        splits=splits_with_images_to_fetch,
     script:
         "../scripts/download_images.py"
 
@@ -43,7 +45,7 @@ rule download_weights:
     input:
         METADATA_MARKER,
     output:
-        weights=f"{PREPARED}/weights/{{checkpoint}}.json",
+        weights=f"{RESOURCES}/weights/{{checkpoint}}.json",
     log:
         f"{RESULTS}/logs/weights/{{checkpoint}}.log",
     localrule: True

@@ -1,4 +1,6 @@
 # Answers are journalled under answers/, outside these outputs, so running a job again repeats no request.
+# A server's `group` is its entry, and a `part` is a suite. A local model's group has all of its variants, and a part
+# is all that was new to one command, so that the model loads once.
 
 
 rule ask_server:
@@ -7,9 +9,9 @@ rule ask_server:
     output:
         done=SHARD_DONE,
     log:
-        f"{RESULTS}/logs/infer/{GROUP}/shard-{{shard}}.log",
+        f"{RESULTS}/logs/infer/{{group}}/{{part}}/shard-{{shard}}.log",
     wildcard_constraints:
-        model_group=groups_of(local=False),
+        group=groups_of(local=False),
     conda:
         "../../envs/base.yaml"
     threads: lambda wildcards: plan.group(wildcards).model.resources.threads
@@ -29,7 +31,7 @@ rule ask_server:
 
 use rule ask_server as ask_local_model with:
     wildcard_constraints:
-        model_group=groups_of(local=True),
+        group=groups_of(local=True),
     conda:
         "../../envs/local.yaml"
     resources:
@@ -37,23 +39,3 @@ use rule ask_server as ask_local_model with:
         runtime=inference_minutes,
         gpu=inference_gpus,
         local_models=1,
-
-
-rule collect_answers:
-    input:
-        shards=lambda wildcards: shard_files(plan.group(wildcards)),
-    output:
-        checked=f"{RESULTS}/answers/{GROUP}/failures.json",
-    log:
-        f"{RESULTS}/logs/infer/{GROUP}/failures.log",
-    localrule: True
-    conda:
-        "../../envs/base.yaml"
-    resources:
-        mem_mb=2000,
-        runtime=10,
-    params:
-        allow_failed=plan.config.allow_failed,
-        others=shards_of_other_benchmarks,
-    script:
-        "../scripts/collect_answers.py"

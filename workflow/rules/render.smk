@@ -1,21 +1,19 @@
 rule render_requests:
     input:
-        lambda wildcards: fetched_images(plan.run(wildcards)),
-        samples=rules.prepare_split.output.samples,
-        summary=rules.prepare_split.output.summary,
-        source_state=rules.prepare_split.output.source_state,
+        lambda wildcards: fetched_images(plan.runs_of(wildcards)),
+        prepared=PREPARED,
     output:
-        requests=f"{RESULTS}/runs/{RUN}/requests.jsonl",
+        requests=directory(REQUESTS),
     log:
-        f"{RESULTS}/logs/render/{RUN}.log",
+        f"{RESULTS}/logs/render/{{suite}}/{{requests}}.log",
     conda:
         "../../envs/base.yaml"
     resources:
         mem_mb=2000,
-        runtime=60,
+        runtime=minutes_a_split(60),
     params:
-        settings=run_settings,
-        images=changed_files(f"{RESULTS}/runs/{RUN}/requests.jsonl"),
-        code=run_code(triggers.render_code),
+        splits=split_settings,
+        images=changed_files(REQUESTS),
+        code=run_code,
     script:
         "../scripts/render_requests.py"

@@ -10,39 +10,44 @@ rule write_report:
         markdown=f"{RESULTS}/exports/table.md",
         latex=f"{RESULTS}/exports/table.tex",
         history=f"{RESULTS}/exports/history.csv",
+        parquet=f"{RESULTS}/exports/samples.parquet",
+        spreadsheet=f"{RESULTS}/exports/samples.csv",
+        images=f"{RESULTS}/exports/images.csv",
+        predictions=directory(f"{RESULTS}/exports/predictions"),
+        # `refeval eval` removes it as it writes its own results over these.
+        stamp=f"{RESULTS}/{command.REPORT_STAMP}",
     log:
         f"{RESULTS}/logs/report.log",
     conda:
         "../../envs/base.yaml"
     resources:
         mem_mb=4000,
-        runtime=30,
+        runtime=60,
     params:
         settings=lambda wildcards: config,
         notes=lambda wildcards: plan.notes,
-        code=triggers.report_code(plan),
+        code=triggers.code(),
     script:
         "../scripts/write_report.py"
 
 
-rule export_samples:
+rule log_scores:
     input:
         receipts=for_runs(rules.score_boxes.output.receipt),
     output:
-        parquet=update(f"{RESULTS}/exports/samples.parquet"),
-        spreadsheet=update(f"{RESULTS}/exports/samples.csv"),
-        images=f"{RESULTS}/exports/images.csv",
-        predictions=directory(f"{RESULTS}/exports/predictions"),
+        outcome=f"{RESULTS}/trackers.json",
     log:
-        f"{RESULTS}/logs/export.log",
+        f"{RESULTS}/logs/trackers.log",
+    localrule: True
     conda:
         "../../envs/base.yaml"
     resources:
-        mem_mb=4000,
-        runtime=30,
+        mem_mb=2000,
+        runtime=15,
     params:
-        notes=lambda wildcards: f"{RESULTS}/runs/.exported",
-        order=lambda wildcards: list(map(str, plan.runs)),
-        code=triggers.report_code(plan),
+        trackers=list(plan.config.log_to),
+        # The clients are extras of the installation that runs Snakemake, and in no rule's environment.
+        python=sys.executable,
+        destination=triggers.tracker_destinations(),
     script:
-        "../scripts/export_samples.py"
+        "../scripts/log_scores.py"

@@ -1,40 +1,45 @@
+# A job parses, scores and keeps a model's runs on one suite. Each family of metrics has its rule and its script.
+
+
 rule score_boxes:
     input:
-        unpack(scored_files),
-        given=rules.parse_answers.output.given,
-        samples=rules.prepare_split.output.samples,
-        summary=rules.prepare_split.output.summary,
-        predictions=lambda wildcards: final_predictions(plan.run(wildcards)),
-        parse_summary=rules.parse_answers.output.parse_summary,
+        unpack(answer_files),
+        unpack(segmenter_masks),
     output:
-        result=f"{RESULTS}/runs/{RUN}/result.json",
-        receipt=f"{RESULTS}/runs/{RUN}/kept.json",
+        receipt=RECEIPT,
     log:
-        f"{RESULTS}/logs/score/{RUN}.log",
+        f"{RESULTS}/logs/score/{RUNS}.log",
     wildcard_constraints:
         task="bbox_rec",
     conda:
         "../../envs/base.yaml"
     resources:
         mem_mb=4000,
-        runtime=30,
+        runtime=minutes_a_split(30),
     params:
-        settings=run_settings,
-        # The kept run holds these, and the history and the trackers read them there.
-        labels=lambda wildcards: values_of(plan.run(wildcards).model, "report"),
-        code=run_code(triggers.score_code),
+        metrics="boxes",
+        runs=run_settings,
+        other_shards=other_shards,
+        # The kept runs hold these, and the history and the trackers read them there.
+        labels=lambda wildcards: values_of(plan.runs_of(wildcards)[0].model, "report"),
+        files=changed_files(RECEIPT),
+        code=run_code,
     script:
-        "../scripts/score_run.py"
+        "../scripts/score_{params.metrics}.py"
 
 
 use rule score_boxes as score_points with:
     wildcard_constraints:
         task="point",
+    params:
+        metrics="points",
 
 
 use rule score_boxes as score_masks with:
     wildcard_constraints:
         task="mask",
+    params:
+        metrics="masks",
 
 
 use rule score_boxes as score_captions with:
@@ -44,5 +49,7 @@ use rule score_boxes as score_captions with:
         "../../envs/captions.yaml"
     resources:
         mem_mb=4000,
-        runtime=60,
+        runtime=minutes_a_split(60),
         java_processes=1,
+    params:
+        metrics="captions",

@@ -1,15 +1,11 @@
 rule segment_predictions:
     input:
-        lambda wildcards: fetched_images(plan.run(wildcards)),
-        unpack(lambda wildcards: weights_file(plan.run(wildcards).segmenter_weights)),
-        samples=rules.prepare_split.output.samples,
-        summary=rules.prepare_split.output.summary,
-        predictions=rules.parse_answers.output.predictions,
-        source_state=rules.prepare_split.output.source_state,
+        unpack(answer_files),
+        images=lambda wildcards: fetched_images(plan.runs_of(wildcards)),
     output:
-        segmented=f"{RESULTS}/runs/{RUN}/segmented.jsonl",
+        masks=directory(MASKS),
     log:
-        f"{RESULTS}/logs/segment/{RUN}.log",
+        f"{RESULTS}/logs/segment/{RUNS}.log",
     conda:
         "../../envs/local.yaml"
     threads: 6
@@ -17,9 +13,10 @@ rule segment_predictions:
         mem_mb=16000,
         runtime=segmenter_minutes,
         local_models=1,
-        gpu=lambda wildcards: segmenter_gpus(plan.run(wildcards)),
+        gpu=segmenter_gpus,
     params:
-        settings=run_settings,
-        code=run_code(triggers.segment_code),
+        runs=run_settings,
+        files=changed_files(MASKS),
+        code=run_code,
     script:
         "../scripts/segment_predictions.py"

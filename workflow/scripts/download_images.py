@@ -1,10 +1,10 @@
 from typing import TYPE_CHECKING
 
-from refeval.jobs.downloading import download_images
-from refeval.jobs.logs import logged
+from refeval.pipeline import jobs
+from refeval.pipeline.logs import logged
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake
 
 with logged(snakemake.log[0]):
-    download_images(**snakemake.input, **snakemake.output)
+    jobs.fetch_images(snakemake.params.splits, snakemake.input.prepared, snakemake.output.listing)

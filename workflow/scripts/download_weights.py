@@ -1,11 +1,14 @@
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from refeval.jobs.downloading import download_weights
-from refeval.jobs.logs import logged
+from refeval.download.weights import download_weights
+from refeval.files.records import write_record
+from refeval.pipeline.logs import logged
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake
 
 with logged(snakemake.log[0]):
     model, revision, adapter = snakemake.params.checkpoint
-    download_weights(model, revision, adapter, snakemake.params.cache, **snakemake.output)
+    weights = download_weights(model, revision, Path(snakemake.params.cache), adapter)
+    write_record(Path(snakemake.output.weights), weights)

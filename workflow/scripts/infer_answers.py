@@ -1,13 +1,19 @@
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from refeval.jobs.inferring import infer
-from refeval.jobs.logs import logged
-from refeval.planning.runs import InferenceGroup
+from refeval.pipeline import jobs
+from refeval.pipeline.logs import logged
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake
 
 with logged(snakemake.log[0]):
-    group = InferenceGroup.from_settings(snakemake.params.settings, snakemake.config)
-    shard, allow_failed = int(snakemake.wildcards.shard), snakemake.params.allow_failed
-    infer(group, shard, allow_failed, snakemake.log[0], **snakemake.input, **snakemake.output)
+    shard, log_folder = int(snakemake.wildcards.shard), Path(snakemake.log[0]).parent
+    jobs.infer(
+        snakemake.config,
+        snakemake.params.settings,
+        shard,
+        log_folder,
+        snakemake.output.done,
+        **snakemake.input,
+    )

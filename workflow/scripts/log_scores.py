@@ -1,11 +1,16 @@
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from refeval.jobs.logs import logged
-from refeval.jobs.tracking import log_scores
+from refeval.files.records import write_record
+from refeval.pipeline.jobs import kept_folders
+from refeval.pipeline.logs import logged
+from refeval.reporting.tracking import send_scores
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake
 
 with logged(snakemake.log[0]):
-    params = snakemake.params
-    log_scores(snakemake.input.receipts, params.trackers, params.python, snakemake.output.outcome)
+    # The job succeeds whatever the trackers do. The next command tries again.
+    trackers = snakemake.params.trackers
+    failures = send_scores(kept_folders(snakemake.input.receipts).values(), trackers, snakemake.params.python)
+    write_record(Path(snakemake.output.outcome), {"trackers": trackers, "failures": failures})

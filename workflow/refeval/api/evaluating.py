@@ -1,28 +1,34 @@
 """`refeval.evaluate`, which makes a config of its arguments, and `refeval.init`."""
 
+import contextlib
+import itertools
 import os
-from collections.abc import Callable, Mapping, Sequence
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, overload
+from typing import Any, Literal, overload
 
 from refeval.api import evalscope_names
 from refeval.api.arguments import trackers_from
 from refeval.api.own_models import OwnChatModel
 from refeval.api.plain_values import listed, plain
-from refeval.api.results import Result
-from refeval.api.running import run_config
+from refeval.api.results import Result, load_results
+from refeval.config.entries import Config, Settings
 from refeval.config.schema import SECTIONS
 from refeval.config.validation import validated
+from refeval.config.yaml_file import ConfigFile
 from refeval.core.config_keys import field_names, is_empty
 from refeval.core.errors import UserError
 from refeval.core.locations import DEFAULT_CONFIG, REPOSITORY
 from refeval.download.sources import hub_name
 from refeval.files.atomic import write_file
+from refeval.pipeline.command import free_results_folder
+from refeval.pipeline.estimate import Estimate, estimate_plan
+from refeval.pipeline.in_process import run_plan
+from refeval.planning.plan import Plan
 
-if TYPE_CHECKING:
-    from refeval.api.estimating import Estimate
-
-KEY_VARIABLE = "REFEVAL_API_KEY"
+_KEY_VARIABLE = "REFEVAL_API_KEY"
+_ENVIRONMENT_LOCK = threading.Lock()
 
 
 def init(folder: str | Path = ".") -> Path:
@@ -65,6 +71,50 @@ def _is_benchmark_key(name: str, model_kind: type) -> bool:
     return name not in {"backend", *field_names(model_kind)} and name in SECTIONS["benchmarks"].fields()
 
 
+@contextlib.contextmanager
+def key_in_environment(api_key: str | None) -> Iterator[dict[str, str]]:
+    """Give the model's `api_key_env`, since its entry is stored. Threads get a variable each."""
+    if not api_key:
+        yield {}
+        return
+    names = (f"{_KEY_VARIABLE}_{number}" if number else _KEY_VARIABLE for number in itertools.count())
+    with _ENVIRONMENT_LOCK:
+        name = next(name for name in names if name not in os.environ)
+        os.environ[name] = api_key
+    try:
+        yield {"api_key_env": name}
+    finally:
+        del os.environ[name]
+
+
+def _cache_of(project: Path) -> str:
+    """The one key that is taken from the folder's config, which may also be another workflow's."""
+    with contextlib.suppress(UserError, OSError):
+        stated = {
+            str(key).lower(): value for key, value in ConfigFile(project / DEFAULT_CONFIG).values.items()
+        }
+        if {"models", "benchmarks"} <= stated.keys() and isinstance(stated.get("cache"), str):
+            return str(Path(stated["cache"]).expanduser())
+    return Settings.cache
+
+
+def run_config(values: dict[str, Any], project: Path, *, dry_run: bool) -> Result | Estimate:
+    values |= {"cache": _cache_of(project), "shards": 1}  # one process sends all requests
+    if project.resolve() != Path.cwd():  # a kept run's paths start at its project
+        values["cache"] = str(project.absolute() / values["cache"])
+        values["models"] = [m.values() | m.absolute_paths() for m in Config.from_mapping(values).models]
+    plan = Plan(Config.from_mapping(values), project=project)  # a mistake is told before anything is written
+    if dry_run:
+        return estimate_plan(plan)
+    with free_results_folder(project) as results:
+        plan = Plan(Config.from_mapping(values | {"results": results}), claims_versions=True, project=project)
+        try:
+            run_plan(plan)
+        except OSError as error:
+            raise UserError(str(error)) from None
+        return load_results(plan.results)
+
+
 _Datasets = str | Sequence[str | Mapping[str, Any]]
 
 
@@ -76,7 +126,7 @@ def evaluate(
     *,
     dry_run: Literal[True],
     **options: Any,
-) -> "Estimate": ...
+) -> Estimate: ...
 @overload
 def evaluate(
     model: str | Callable[..., Any],
@@ -109,10 +159,10 @@ def evaluate(
     dry_run: bool = False,
     log_to: str | Sequence[str] | None = None,
     **keys: Any,
-) -> "Result | Estimate":
-    """Evaluate one model through the workflow, with results and answers under `work_dir`.
+) -> Result | Estimate:
+    """Evaluate one model in your process, with results and answers under `work_dir`.
 
-    A function is evaluated in your process instead, and nothing is stored unless you give `name` or `log_to`.
+    Of a function nothing is stored, unless you give `name` or `log_to`.
 
     Args:
         model: The served model's name. Or a function `(image, expression)` that returns what
@@ -129,7 +179,7 @@ def evaluate(
         images: The images' folder, where the source has none.
         partition: By default the one that papers use, or that the source holds.
         seed: Seeds the draw and the bootstrap.
-        shards: Jobs that share the requests.
+        shards: Has no effect, since one process sends all requests. To share them out, use `run`.
         allow_failed: How many requests may fail and be scored as wrong.
         work_dir: The project's folder.
         eval_mode: EvalScope's name for `task`.
@@ -181,9 +231,8 @@ def evaluate(
         keys = {"protocol": protocol, "seed": seed, "limit": limit, "log_to": log_to, **model_keys}
         return evaluate_function(model, benchmarks, keys, allow_failed, Path(work_dir))
     entry = {"name": model, "backend": "openai", "model": model, "api_url": api_url, **model_keys}
-    entry |= {"api_key_env": KEY_VARIABLE} if api_key else {}
     settings = {"protocol": protocol, "seed": seed, "shards": shards, "allow_failed": allow_failed}
     settings |= {"log_to": trackers_from(log_to) or None}
-    values = validated(plain({"models": [entry], "benchmarks": benchmarks, "limit": limit, **settings}))
-    # The API key goes in the environment, since the config is written to disk.
-    return run_config(values, Path(work_dir), {KEY_VARIABLE: api_key} if api_key else {}, dry_run=dry_run)
+    with key_in_environment(api_key) as key:
+        config = {"models": [entry | key], "benchmarks": benchmarks, "limit": limit, **settings}
+        return run_config(validated(plain(config)), Path(work_dir), dry_run=dry_run)

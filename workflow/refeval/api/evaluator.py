@@ -25,8 +25,8 @@ from refeval.files.numbers import to_id
 from refeval.files.returned import as_lists, returned_answer
 from refeval.parsing.parser import Parser
 from refeval.prompts.texts import Prompter
-from refeval.scoring.run_predictions import parse_imported
-from refeval.scoring.run_result import score_run
+from refeval.scoring.run_predictions import Parsed, parse_imported, single_rounds
+from refeval.scoring.run_result import ScoredRun, score_run
 from refeval.scoring.scored_model import ScoredModel
 
 if TYPE_CHECKING:
@@ -90,7 +90,7 @@ class Evaluator:
         self.samples = list(prepared.samples)  # the caller's to shuffle or cut
         # As for a file: the answers show whether they are text, and no request of ours can be redone.
         self._scored_as = dataclasses.replace(
-            ScoredModel.of(model, split), writes_text=False, sends_requests=False
+            ScoredModel.of(model, split), writes_text=False, sends_requests=False, strategy=None
         )
         self._has_prompted = self._has_images = False
         self.reset()
@@ -313,6 +313,9 @@ class Evaluator:
         Returns:
             What `score` returns.
         """
+        return _result(self._scored(self._scored_as, only_predicted))
+
+    def _scored(self, model: ScoredModel, only_predicted: bool) -> ScoredRun:
         samples = [s for s in self._by_id.values() if not only_predicted or s.id in self._predictions]
         if not samples:
             raise UserError("There is no prediction, so --only-predicted leaves nothing to score.")
@@ -323,9 +326,8 @@ class Evaluator:
         )
         if self._has_prompted:  # otherwise the model was asked in the caller's own words
             summary.template, summary.prompt_digest = self._prompter.template, self._prompter.digest
-        scored = score_run(self._scored_as, self._split, self._data, summary, samples, predictions)
-        rows = list(zip(samples, predictions, scored.sample_results(), strict=True))
-        return Result([scored.result], sample_rows=[rows])
+        parsed = Parsed(predictions, single_rounds(self._answers.get(s.id) for s in samples), summary)
+        return score_run(model, self._split, self._data, samples, parsed)
 
     def keep(
         self,
@@ -350,17 +352,19 @@ class Evaluator:
         Returns:
             What `compute` returns.
         """
-        from refeval.api.keeping import keep_given, send_to
+        from refeval.api.keeping import keep_given
 
         model = arguments.model_with(self._model, {"name": name, "series": series, "version": version})
         trackers = arguments.trackers_from(log_to)
         if self._lacks_paths and self._split.layout.embeds_images:
             self._read_with_images()  # for the report and the viewer
-        result = self.compute(only_predicted)
-        send_to(
-            trackers, keep_given(model, self._scored_as, self._split, result, self._answers, Path(project))
-        )
-        return result
+        scored = self._scored(dataclasses.replace(self._scored_as, name=model.name), only_predicted)
+        keep_given(model, scored, trackers, Path(project))
+        return _result(scored)
+
+
+def _result(scored: ScoredRun) -> Result:
+    return Result([scored.result], cases=[list(scored.cases())])
 
 
 def _text_part(text: str) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """Evaluating a function of the caller's process, in memory."""
 
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ from refeval.api import arguments
 from refeval.api.evaluator import Evaluator
 from refeval.api.own_models import OwnChatModel, OwnFunction
 from refeval.api.results import Result
+from refeval.backends.python.calling import call_with, parameters_of
 from refeval.config.entries import Settings
 from refeval.core.errors import UserError
 from refeval.core.progress import tracked
@@ -17,17 +17,9 @@ from refeval.download.images import download_images
 from refeval.files.text import well_formed
 
 
-def _parameters(function: Callable[..., Any]) -> list[str]:
-    # A torch module's own signature is (*args, **kwargs).
-    try:
-        return list(inspect.signature(getattr(function, "forward", function)).parameters)
-    except (TypeError, ValueError):
-        return []
-
-
 def _answer_all(function: Callable[..., Any], evaluator: Evaluator, task: str, allow_failed: int) -> int:
     """Give the count of failures. The first one too many is raised as it is, with its traceback."""
-    parameters, failed = _parameters(function), 0
+    parameters, failed = parameters_of(function), 0
     download_images(sample for sample in evaluator.samples if sample.url)
     for sample in tracked(evaluator.samples, "answers", len(evaluator.samples)):
         system = evaluator.system_prompt(sample)
@@ -35,11 +27,9 @@ def _answer_all(function: Callable[..., Any], evaluator: Evaluator, task: str, a
             raise UserError(
                 "The model is to be sent a system message. Give the function a parameter `system_prompt`."
             )
-        offered = {"task": task, "system_prompt": system}
-        options = {name: value for name, value in offered.items() if name in parameters}
         image, prompt = evaluator.image(sample), evaluator.prompt(sample)
         try:
-            evaluator.update(sample, function(image, prompt, **options))
+            evaluator.update(sample, call_with(function, parameters, image, prompt, task, system))
         except Exception as error:  # it is the caller's own code
             if (failed := failed + 1) > allow_failed:
                 raise
@@ -55,7 +45,7 @@ def evaluate_function(
     project: Path,
 ) -> Result:
     """`entries` are of `benchmarks`. `keys` are the model's, and the settings that hold for all."""
-    kind = OwnChatModel if _parameters(function)[1:2] == ["prompt"] else OwnFunction
+    kind = OwnChatModel if parameters_of(function)[1:2] == ["prompt"] else OwnFunction
     name = getattr(function, "__name__", type(function).__name__).strip("<>")
     model, settings = arguments.model_from(kind, {**keys, "name": keys.get("name") or name})
     trackers = arguments.trackers_from(settings.pop("log_to", None))
@@ -70,5 +60,5 @@ def evaluate_function(
             results.append(evaluator.keep(model.name, log_to=trackers, project=project))
         else:
             results.append(evaluator.compute())
-    rows = [row for result in results for row in result.sample_rows]
-    return Result([run for result in results for run in result.runs], sample_rows=rows)
+    cases = [own for result in results for own in result.cases]
+    return Result([run for result in results for run in result.runs], cases=cases)

@@ -1,10 +1,8 @@
 """Finding out how a served model writes coordinates, from images whose targets are known."""
 
-import asyncio
 import random
 import tempfile
-from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -68,27 +66,13 @@ def _samples(folder: Path) -> list[Sample]:
     return samples
 
 
-def _outside_any_loop(work: Callable[[], None]) -> None:
-    """Sending starts an event loop, which a notebook's thread cannot: it is running one."""
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        is_running = False
-    else:
-        is_running = True
-    if not is_running:
-        return work()
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(work).result()
-
-
 def _answers(model: OpenAI, task: str, samples: list[Sample], cache: Path) -> list[Answer]:
     """Not journalled: a probe is about what the endpoint does now."""
     requests = list(render_requests(model, samples, task, cache=cache))
     answers = dict[str, Answer]()
     job = InferenceJob(model.answer_settings("standard"))
     with job.shared:
-        _outside_any_loop(lambda: model.answer(job, requests, lambda a: answers.update({a.key: a})))
+        model.answer(job, requests, lambda answer: answers.update({answer.key: answer}))
     errors = [answer.error for answer in answers.values() if answer.error]
     if len(errors) > (1 - _FITTING_SHARE) * len(samples):
         raise UserError(f"{len(errors)} of {len(samples)} requests failed ({errors[0]}).")

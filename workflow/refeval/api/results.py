@@ -8,15 +8,13 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from refeval.core.errors import UserError
-from refeval.core.records import Prediction, Sample
-from refeval.core.summaries import RESULTS_FORMAT, Average, Results, RunResult, SampleResult
+from refeval.core.locations import KEPT_RUNS
+from refeval.core.summaries import RESULTS_FORMAT, Average, Case, Results, RunResult
 from refeval.files.records import Versioned, read_record
 from refeval.reporting.warnings import merged_warnings
 
 if TYPE_CHECKING:
     import pandas as pd
-
-SampleRow = tuple[Sample, Prediction, SampleResult]
 
 
 @dataclass(frozen=True)
@@ -33,8 +31,9 @@ class Result:
     runs: Sequence[RunResult]
     report: Path | None = None
     averages: Sequence[Average] = ()
-    # For each run that was scored in memory, a row a sample.
-    sample_rows: Sequence[Sequence[SampleRow]] = field(default=(), repr=False, compare=False, kw_only=True)
+    # Each run's samples are in memory, or else among the kept runs of this project.
+    cases: Sequence[Sequence[Case]] = field(default=(), repr=False, compare=False, kw_only=True)
+    project: Path = field(default=Path(), repr=False, compare=False, kw_only=True)
 
     @property
     def table(self) -> "pd.DataFrame":
@@ -49,20 +48,21 @@ class Result:
     @property
     def samples(self) -> "pd.DataFrame":
         """A row a sample: `benchmark`, `split`, `task`, `id`, `image`, `expression`, `status`, `outcome`,
-        `answer`, `boxes`, `points`, and its value of each metric. Only for what was scored in memory.
+        `answer`, `boxes`, `points`, and its value of each metric. With repeats, of the first draw.
         """
         import pandas as pd
 
-        if not self.sample_rows:
-            raise UserError("The workflow keeps each sample's result on disk. Use `refeval.samples()`.")
+        from refeval.kept.query import runs_with_results
+
+        cases = self.cases or [run.cases() for run in runs_with_results(self.runs, self.project)]
         return pd.DataFrame(
             {"benchmark": run.data.label, "split": run.data.split, "task": run.data.task}
             | {"id": sample.id, "image": sample.image, "expression": sample.expression}
             | {"status": read.status, "outcome": scored.outcome, "answer": read.text}
             | {"boxes": list(map(list, read.boxes)), "points": list(map(list, read.points))}
             | scored.values
-            for run, rows in zip(self.runs, self.sample_rows, strict=True)
-            for sample, read, scored in rows
+            for run, own in zip(self.runs, cases, strict=True)
+            for sample, _, _, read, scored, *_ in own
         )
 
     @property
@@ -115,6 +115,12 @@ class Result:
         return {name: getattr(self, name) for name in names}
 
 
+def _project_of(results: Path) -> Path:
+    """A results folder lies in its project, unless the config names one elsewhere."""
+    around = [*results.resolve().parents, Path.cwd()]
+    return next((folder for folder in around if (folder / KEPT_RUNS).is_dir()), around[0])
+
+
 def load_results(folder: str | Path = "results") -> Result:
     """Open the results of a finished run, of this release or an earlier one.
 
@@ -129,6 +135,8 @@ def load_results(folder: str | Path = "results") -> Result:
         if (found := read_record(path, Versioned).format) > RESULTS_FORMAT:
             raise UserError(f"{path}: written in results format {found} by a newer refeval. Upgrade.")
         results = read_record(path, Results)
-        return Result(results.runs, Path(folder) / "report.html", results.averages)
+        return Result(
+            results.runs, Path(folder) / "report.html", results.averages, project=_project_of(Path(folder))
+        )
     except (OSError, msgspec.DecodeError) as error:
         raise UserError(f"{path}: these are not a finished run's results ({error}).") from None

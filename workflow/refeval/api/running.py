@@ -1,27 +1,124 @@
-"""Running a config."""
+"""Running a config through Snakemake."""
 
+import argparse
 import contextlib
-from collections.abc import Mapping
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import yaml
 
-from refeval.api.launcher import launch, lock_advice
-from refeval.api.results import Result, load_results
-from refeval.config.entries import Config
+from refeval.config.sources import ConfigSources, base_config
 from refeval.config.yaml_file import ConfigFile
+from refeval.core.digests import digest_of
 from refeval.core.errors import UserError
-from refeval.core.locations import DEFAULT_CONFIG, DEFAULT_RESULTS
+from refeval.core.locations import REPOSITORY
 from refeval.files.atomic import write_file
-from refeval.jobs.results_folders import free_results_folder
-from refeval.planning.plan import Plan
 
 if TYPE_CHECKING:
-    from refeval.api.estimating import Estimate
+    from refeval.api.results import Result
+    from refeval.pipeline.estimate import Estimate
+
+_LOCK_ADVICE = (
+    "This folder is locked: another run is going on here, or one was killed. If it was killed, run "
+    "`refeval run --unlock` and then the same command again. Every answer so far is kept, "
+    "and no request is repeated."
+)
 
 
-def run(*arguments: str) -> Result | None:
+def _config_flags(arguments: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
+    """The flags that say which config runs, and all others. Of two `--config`, Snakemake drops the first."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+    parser.add_argument("--configfile", "--configfiles", nargs="+", action="extend", default=[], type=Path)
+    parser.add_argument("--config", "-C", nargs="+", action="extend", default=[])
+    try:
+        return parser.parse_known_args(arguments)
+    except argparse.ArgumentError as error:
+        raise UserError(f"{error}.") from None
+
+
+def _readable(path: Path, earlier: Sequence[Path]) -> Path:
+    """Snakemake reads a config before the workflow does, and only as UTF-8."""
+    text = ConfigFile(path).text
+    try:
+        yaml.safe_load(path.read_text("utf-8"))
+    except (UnicodeError, yaml.YAMLError):
+        # Checked first, so that a mistake names the user's file and a pasted key is never copied.
+        from refeval.planning.loading import load_config
+
+        load_config([base_config(), *earlier, path], {})
+        copy = Path(".snakemake/configs") / digest_of(str(path), 8) / path.name
+        write_file(copy, text)
+        return copy.resolve()
+    return path
+
+
+def snakemake_command(arguments: Sequence[str]) -> list[str]:
+    flags, others = _config_flags(arguments)
+    files: list[Path] = []
+    for path in flags.configfile:
+        files.append(_readable(path, files))
+    command = [sys.executable, "-m", "snakemake"]
+    if files:
+        command += ["--configfile", *map(str, files)]
+    if flags.config:
+        command += ["--config", *flags.config]
+    return [*command, "--snakefile", str(REPOSITORY / "Snakefile"), *others]
+
+
+def lock_advice(arguments: Sequence[str]) -> str | None:
+    """What to do about the lock that a killed run leaves behind."""
+    is_locked = any(Path(".snakemake", "locks").glob("*"))
+    return _LOCK_ADVICE if is_locked and not {"--unlock", "--nolock"}.intersection(arguments) else None
+
+
+def estimate(arguments: Sequence[str]) -> "Estimate":
+    """For the config that Snakemake's arguments name. Their other flags change no request."""
+    from refeval.pipeline.estimate import estimate_plan
+    from refeval.planning.loading import load_plan
+
+    flags, others = _config_flags(arguments)
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--directory", "-d", default=".")
+    files = [path.absolute() for path in flags.configfile]
+    try:
+        overrides = {key: yaml.safe_load(value) for key, value in (w.split("=", 1) for w in flags.config)}
+    except (ValueError, yaml.YAMLError):
+        raise UserError("--config takes KEY=VALUE, with the value in YAML.") from None
+    with contextlib.chdir(parser.parse_known_args(others)[0].directory):
+        base = [] if "--replace-workflow-config" in others else [base_config()]
+        return estimate_plan(load_plan(ConfigSources([*base, *files], overrides))[1])
+
+
+@contextlib.contextmanager
+def _passing_on_sigterm(process: "subprocess.Popen[bytes]") -> Iterator[None]:
+    """Or Snakemake would outlive this process, and go on paying."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    received = []
+
+    def pass_on(*_: object) -> None:
+        received.append(True)
+        process.terminate()
+
+    before = signal.signal(signal.SIGTERM, pass_on)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    if received:
+        signal.raise_signal(signal.SIGTERM)
+
+
+def run(*arguments: str) -> "Result | None":
     """Run the workflow in the current folder with Snakemake's arguments.
 
     Args:
@@ -30,47 +127,23 @@ def run(*arguments: str) -> Result | None:
     Returns:
         The results, or None if the arguments did not lead to them, as with `--dry-run` or `download`.
     """
-    results = launch(arguments, Path(), {})
-    return load_results(results) if results else None
+    from refeval.api.results import load_results
+    from refeval.pipeline.messages import OUTCOME_VARIABLE
 
-
-def _cache_of(folder: Path) -> dict[str, str]:
-    """The one key that is taken from the folder's config, which may also be another workflow's."""
-    with contextlib.suppress(UserError, OSError):
-        stated = {
-            str(key).lower(): value for key, value in ConfigFile(folder / DEFAULT_CONFIG).values.items()
-        }
-        if {"models", "benchmarks"} <= stated.keys() and isinstance(stated.get("cache"), str):
-            return {"cache": stated["cache"]}
-    return {}
-
-
-def run_config(
-    values: dict[str, Any], folder: Path, environment: Mapping[str, str], *, dry_run: bool
-) -> "Result | Estimate":
-    values = _cache_of(folder) | values
-    is_here = folder.resolve() == Path.cwd()
-    if not is_here:
-        config = Config.from_mapping(values)
-        values["models"] = [model.values() | model.absolute_paths() for model in config.models]
-    folder.mkdir(parents=True, exist_ok=True)
-    with contextlib.nullcontext() if is_here else contextlib.chdir(folder):
-        plan = Plan(Config.from_mapping(values))
-        if dry_run:
-            from refeval.api.estimating import estimate_plan
-
-            return estimate_plan(plan)
-
-    with free_results_folder(folder) as results:
-        is_parallel = results != DEFAULT_RESULTS
-        config_file = (folder / results / "eval-config.yaml").absolute()
-        # The folder's own config/config.yaml, which may be another project's, has no further say.
-        arguments = ["--replace-workflow-config", "--configfile", str(config_file)]
-        if is_parallel:
-            values["results"] = results
-            arguments.append("--nolock")  # the folder is ours, and Snakemake's lock is not safe in a race
-        elif advice := lock_advice(folder):
-            raise UserError(advice)
-        write_file(config_file, yaml.safe_dump(values, sort_keys=False, allow_unicode=True))
-        launch(arguments, folder, environment)
-        return load_results(folder / results)
+    if advice := lock_advice(arguments):
+        raise UserError(advice)
+    with tempfile.TemporaryDirectory() as scratch:
+        outcome_file = Path(scratch) / "outcome.json"
+        environment = {**os.environ, OUTCOME_VARIABLE: str(outcome_file)}
+        process = subprocess.Popen(snakemake_command(arguments), env=environment)
+        with _passing_on_sigterm(process):
+            try:
+                process.wait()
+            except KeyboardInterrupt:
+                # Snakemake got the Ctrl-C too. Killing it now would leave the folder locked.
+                process.wait()
+                raise
+        outcome = json.loads(outcome_file.read_bytes()) if outcome_file.exists() else {}
+    if process.returncode:
+        raise UserError(" ".join(outcome.get("errors", ())) or "The workflow failed; its output says why.")
+    return load_results(os.path.relpath(outcome["results"])) if "results" in outcome else None

@@ -35,6 +35,10 @@ class Checkpoint(NamedTuple):
         return self.adapter or self.model
 
     @property
+    def local_folders(self) -> list[Path]:
+        return [Path(name) for name in (self.model, self.adapter) if name and Path(name).is_dir()]
+
+    @property
     def wildcard(self) -> str:
         revision = f"@{self.revision}" if self.revision else ""
         return slug(self.model + revision + (f" with {self.adapter}" if self.adapter else ""))
@@ -220,6 +224,7 @@ class RequestBackend(Backend):
 
     # Entries that differ only in these can be answered by one loaded model, or under one server's limits.
     request_keys: ClassVar[tuple[str, ...]] = ("prompt", "repeats", "price")
+    takes_follow_ups: ClassVar[bool] = False  # it sends a request's `follow_ups` as further turns
 
     prompt: str | Mapping[str, str] | None = key(
         "Replaces the family's prompt. One text with `{expression}` for the grounding tasks, or a mapping "

@@ -135,6 +135,7 @@ class ChatBackend(RequestBackend):
             evalscope_style=request.style == "evalscope",
             system=request.system,
             leading_text=request.leading_text,
+            follow_ups=[(turn.answer, turn.message) for turn in request.follow_ups],
         )
 
     def method(self, protocol: str) -> str:

@@ -3,7 +3,8 @@
 import asyncio
 import contextlib
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -47,6 +48,27 @@ def check_url(url: str) -> None:
     names = " ".join(name for name, _ in parse_qsl(parts.query))
     if "@" in parts.netloc or re.search("key|token|secret|sig|password|auth", names, re.IGNORECASE):
         raise UserError("holds a key or a password, which would reach the logs. Use `api_key_env`.")
+
+
+def _has_running_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
+
+
+def _run(work: Coroutine[Any, Any, None]) -> None:
+    """A notebook's thread is running an event loop already, so there the work gets a thread of its own."""
+    if not _has_running_loop():
+        asyncio.run(work)
+        return
+    with contextlib.closing(asyncio.new_event_loop()) as loop, ThreadPoolExecutor(1) as thread:
+        task = loop.create_task(work)
+        try:
+            thread.submit(loop.run_until_complete, task).result()
+        finally:
+            loop.call_soon_threadsafe(task.cancel)  # an interrupted cell must not go on paying
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -146,7 +168,7 @@ class ServerBackend(ChatBackend):
 
         endpoint = self._endpoint(job)
         pace = job.shared("pace", lambda: contextlib.nullcontext(Pace(self.concurrency)))
-        asyncio.run(send_all(self, endpoint, self.wire_format(job, endpoint), pace, requests, on_answer))
+        _run(send_all(self, endpoint, self.wire_format(job, endpoint), pace, requests, on_answer))
 
     def check(self) -> None:
         if self.serve and self.api_url:

@@ -111,8 +111,6 @@ def prepare_split(split: Split, download: Download | None = None, *, keep_images
     if layout.images:
         add_image_paths(samples, source, layout.images)
     source.warn_of_odd_rows(origin)
-    if split.official_parser and split.official_parser.lacks:
-        source.warnings.append(split.official_parser.lacks)
 
     is_derived = split.name in split.benchmark.derived_splits
     counts_apply = not is_derived and source.expressions_seen in (None, len(whole))

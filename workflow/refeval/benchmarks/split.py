@@ -58,6 +58,11 @@ class Split:
         return self.setup.official_parser if PROTOCOLS[self.protocol].follows_authors else None
 
     @property
+    def follow_up(self) -> str | None:
+        """What a model is told if its answer cannot be read, where the protocol asks again."""
+        return self.official_parser.follow_up if self.official_parser else None
+
+    @property
     def with_default_task(self) -> "Split":
         return replace(self, task=next(iter(self.benchmark.tasks_of(self.name))))
 
@@ -77,8 +82,14 @@ class Split:
         return bool(derived and derived.imported_only)
 
     @property
-    def wildcards(self) -> dict[str, str]:
-        return {"benchmark": slug(self.entry.shown_name), "split": slug(self.name), "task": self.task}
+    def suite(self) -> str:
+        """The benchmark's label, or one name for all that papers average. A suite's splits share jobs."""
+        average = self.benchmark.average
+        return average.partition(",")[0] if average else self.entry.shown_name
+
+    @property
+    def file_name(self) -> str:
+        return f"{slug(self.entry.shown_name)}.{slug(self.name)}.{self.task}"
 
     @property
     def is_downloaded(self) -> bool:
@@ -122,7 +133,8 @@ class Split:
 
     def download_settings(self) -> dict[str, Any]:
         """Those that say what is downloaded, which serves every task, limit and protocol."""
-        entry = self.entry if self.entry.named_download else self.benchmark.entry_type(name=self.entry.name)
+        plain = self.benchmark.entry_type(name=self.entry.name, label=self.entry.label)
+        entry = self.entry if self.entry.named_download else plain
         return Split(entry, self.name, "", self.partition, cache=self.cache).settings()
 
     @classmethod

@@ -18,6 +18,7 @@ class BundledAnswer(Struct, kw_only=True, omit_defaults=True, gc=False):
     id: str
     draw: int = 0
     answer: Answer | None = None  # None for a missing one
+    earlier: tuple[Answer, ...] = ()  # to the sample's requests before the last, oldest first
     # How it was read then. No score is made from these; they name the samples behind a difference.
     status: str
     boxes: tuple[Box, ...] = ()

@@ -24,7 +24,7 @@ from refeval.core.anonymity import (
 )
 from refeval.core.errors import UserError
 from refeval.core.names import slug
-from refeval.core.records import Sample
+from refeval.core.records import Answer, Sample
 from refeval.core.signature import Signature
 from refeval.files.atomic import replacing
 from refeval.kept.run import KeptRun
@@ -63,23 +63,25 @@ def _samples(run: KeptRun) -> list[Sample]:
     ]
 
 
+def _shared(answer: Answer) -> Answer:
+    """The cause of a failure quotes the server's address."""
+    return replace(answer, key="", url=None, served_model=None, error=answer.error and "failed")
+
+
 def _answers(run: KeptRun, samples: Sequence[Sample]) -> Iterator[BundledAnswer]:
     has_segmenter = bool((run.record.scored_as or {}).get("segmenter"))
-    for position, (_, _, answer, read, _, draw, _) in enumerate(run.cases(all_draws=True)):
+    for position, (_, _, answer, read, _, draw, earlier) in enumerate(run.cases(all_draws=True)):
         sample = samples[position % len(samples)]
         if sample.size is None and not sample.absent and read.text and (read.boxes or read.points):
             raise UserError(
                 f"{run}: its answers were read in the size of the image {sample.image}, which is gone. "
                 "Put the images back, or run it again."
             )
-        # The cause of a failure quotes the server's address.
-        given = answer and replace(
-            answer, key="", url=None, served_model=None, error=answer.error and "failed"
-        )
         yield BundledAnswer(
             id=sample.id,
             draw=draw,
-            answer=given,
+            answer=answer and _shared(answer),
+            earlier=tuple(_shared(each.answer) for each in earlier if each.answer),
             status=read.status,
             boxes=read.boxes,
             points=read.points,

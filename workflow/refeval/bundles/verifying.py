@@ -1,6 +1,7 @@
 """Parsing and scoring a bundle's answers again. Nothing in a bundle is trusted, run or written to disk."""
 
 import hashlib
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -16,13 +17,15 @@ from refeval.bundles.archive import Archive, opened
 from refeval.bundles.contents import BUNDLE_FORMAT, MANIFEST, BundledAnswer, BundledRun, Manifest
 from refeval.core import limits, masks
 from refeval.core.errors import UserError, excerpt, first_few, within
-from refeval.core.records import Prediction, Rle, Sample, Score
+from refeval.core.records import Prediction, Rle, Round, Sample, Score
 from refeval.core.signature import Signature
-from refeval.core.summaries import ParseSummary, RunResult
+from refeval.core.summaries import RunResult
 from refeval.core.types import Polygon
 from refeval.files.records import Versioned
+from refeval.inference.rounds import Strategy
 from refeval.metrics import SCORERS
-from refeval.scoring.draws import score_draws
+from refeval.scoring.run_predictions import parse_rounds
+from refeval.scoring.run_result import score_run
 from refeval.scoring.scored_model import ScoredModel
 from refeval.version import __version__
 
@@ -93,7 +96,7 @@ def _safe_sample(sample: Sample) -> Sample:
 
 
 def _safe_row(row: BundledAnswer) -> BundledAnswer:
-    if answer := row.answer:
+    for answer in filter(None, (*row.earlier, row.answer)):
         _check_shapes(answer.polygons or (), answer.boxes, answer.points)
         answer.mask = answer.mask and _safe_mask(answer.mask)
     row.segmented = row.segmented and _safe_mask(row.segmented)
@@ -138,12 +141,21 @@ def _differences(recorded: Sequence[Score], again: Sequence[Score]) -> tuple[lis
     """In the scores, and in their intervals alone. A metric that only this release has is none."""
     now, values, intervals = {(score.group, score.metric): score for score in again}, [], []
     for old in recorded:
-        name, new = old.metric + f" of {old.group}" * (old.group != "all"), now.get((old.group, old.metric))
+        name, new = old.metric, now.get((old.group, old.metric))
+        if old.group != "all":
+            name += f" of {old.group}"
         if not (new and old.n == new.n and _is_close(old.value, new.value) and _is_close(old.sd, new.sd)):
             values.append(f"{name}: {_shown(old)} in the bundle, {_shown(new)} when scored again")
         elif not (_is_close(old.ci_low, new.ci_low) and _is_close(old.ci_high, new.ci_high)):
             intervals.append(name)
     return values, [f"the interval differs for {first_few(intervals)}"] if intervals else []
+
+
+def _check_rounds(row: BundledAnswer, sample: Sample, strategy: Strategy) -> None:
+    """Or a model could be asked until it is right."""
+    for number in range(1, len(row.earlier) + 1):
+        if not strategy.asks_again(sample, row.earlier[:number]):
+            raise UserError(f"the sample {excerpt(row.id)} was asked again, which its protocol does not do.")
 
 
 def _scored_again(run: BundledRun, files: dict[str, bytes]) -> tuple[RunResult, list[str]]:
@@ -154,20 +166,23 @@ def _scored_again(run: BundledRun, files: dict[str, bytes]) -> tuple[RunResult, 
     count = len(samples)
     if not rows or len(rows) != count * run.repeats:
         raise UserError(f"it has {len(rows):,} answers for {count:,} samples in {run.repeats:,} draws.")
-    parser, predictions, changed = model.parser(split, multi_target=run.data.multi_target), [], []
     for position, row in enumerate(rows):
         sample = samples[position % count]
         if (row.draw, row.id) != (position // count, sample.id):
             raise UserError(
                 f"the answer to {excerpt(row.id)} stands where that to {excerpt(sample.id)} should."
             )
-        predictions.append(read := parser.read(row.answer, sample))
+
+    strategy = model.strategy_for(split, multi_target=run.data.multi_target)
+    rounds = [[Round(None, answer) for answer in (*row.earlier, row.answer)] for row in rows]
+    parsed, changed = parse_rounds(strategy, samples, rounds), []
+    for row, sample, read in zip(rows, itertools.cycle(samples), parsed.predictions):
+        _check_rounds(row, sample, strategy)
         if not _is_read_alike(row, read):
             changed.append(row.id)
         if model.segmenter and read.status == "ok" and read.mask is None:
             read.mask = row.segmented or masks.empty(sample.size or (1, 1))
-    draws = [predictions[start : start + count] for start in range(0, len(rows), count)]
-    return score_draws(model, split, run.data, ParseSummary(), samples, draws)[0], changed
+    return score_run(model, split, run.data, samples, parsed).result, changed
 
 
 def _verdict(run: BundledRun, archive: Archive, digests: dict[str, str]) -> Verdict:
@@ -185,8 +200,8 @@ def _verdict(run: BundledRun, archive: Archive, digests: dict[str, str]) -> Verd
     claimed, found = Signature.parse(run.signature).parts(), Signature.parse(again.signature).parts()
     problems += [
         f"it is scored with {name}:{found[name]}, which its signature does not say"
-        for name in ("partition", "protocol", "n")
-        if claimed[name] != found[name]
+        for name in ("partition", "protocol", "strategy", "n")
+        if name in found and claimed.get(name) != found[name]
     ]
     if again.score(run.headline) and (run.headline, "all") not in ((s.metric, s.group) for s in run.scores):
         problems.append("the bundle lacks its headline score")
@@ -206,7 +221,8 @@ def _verdict(run: BundledRun, archive: Archive, digests: dict[str, str]) -> Verd
         for name, content in files.items()
         if hashlib.sha256(content).hexdigest() != digests.get(name)
     ]
-    notes += ["the segmenter's masks are taken as they are"] * has_segmenter
+    if has_segmenter:
+        notes.append("the segmenter's masks are taken as they are")
     return Verdict(run, "differs" if problems else "reproduced", again, problems, notes)
 
 

@@ -6,7 +6,6 @@ import json
 import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from refeval.api import evalscope_names
@@ -16,17 +15,15 @@ from refeval.core.types import Size
 
 
 def run(arguments: Sequence[str]) -> int:  # noqa: RET503 - the process is replaced
-    from refeval.api.launcher import lock_advice, snakemake_command
+    from refeval.api import running
 
     if "--estimate" in arguments:
-        from refeval.api.estimating import estimate_arguments
-
-        estimate = estimate_arguments(arguments)
+        estimate = running.estimate(arguments)
         print(json.dumps(estimate.to_dict()) if "--json" in arguments else estimate)
         return 0
-    if "--unlock" not in arguments and (advice := lock_advice(Path())):
+    if advice := running.lock_advice(arguments):
         print(advice, file=sys.stderr)
-    command = snakemake_command(arguments)
+    command = running.snakemake_command(arguments)
     os.execv(command[0], command)  # no process of ours stays between Snakemake and a signal
 
 
@@ -43,7 +40,7 @@ def evaluate(
     as_json: bool = False,
     **options: Any,
 ) -> int:
-    from refeval.api import evaluating, launcher
+    from refeval.api import evaluating
     from refeval.cli.key_flags import assign
 
     if "generation" in options:
@@ -61,11 +58,8 @@ def evaluate(
         estimate = evaluating.evaluate(datasets=entries, dry_run=True, **options)
         print(json.dumps(estimate.to_dict()) if as_json else estimate)
         return 0
-    try:
-        with _stdout_to_stderr() if as_json else contextlib.nullcontext():
-            result = evaluating.evaluate(datasets=entries, **options)
-    except launcher.RunFailedError:
-        return 1
+    with _stdout_to_stderr() if as_json else contextlib.nullcontext():
+        result = evaluating.evaluate(datasets=entries, **options)
     if as_json:
         print(result.table.to_json(orient="records", double_precision=15))
     return 0
@@ -73,12 +67,13 @@ def evaluate(
 
 @contextlib.contextmanager
 def _stdout_to_stderr() -> Iterator[None]:
-    """For this process's children too."""
+    """For a model's own code and its libraries too."""
     stdout = os.dup(1)
     os.dup2(2, 1)
     try:
         yield
     finally:
+        sys.stdout.flush()
         os.dup2(stdout, 1)
         os.close(stdout)
 
@@ -119,13 +114,14 @@ def parse(family: str | Mapping[str, Any], size: Size, task: str | None = None, 
 
 def probe(as_json: bool = False, api_key: str | None = None, **options: Any) -> int:
     from refeval.api import probing
-    from refeval.api.evaluating import KEY_VARIABLE
+    from refeval.api.evaluating import key_in_environment
 
     if "api_url" not in options:
         raise UserError("--api-url is needed.")
-    if api_key:
-        os.environ[KEY_VARIABLE], options["api_key_env"] = api_key, KEY_VARIABLE
-    found = probing.probe(**options | evalscope_names.generation_keys(options.get("generation", {})))
+    with key_in_environment(api_key) as key:
+        found = probing.probe(
+            **options | key | evalscope_names.generation_keys(options.get("generation", {}))
+        )
     tally = f"{found.hits} of {found.pictures} targets found, asked as {found.asked_as}"
     if as_json:
         print(json.dumps(dataclasses.asdict(found)))

@@ -16,7 +16,3 @@ class Lazy:
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return pkgutil.resolve_name(self.reference)(*arguments, **keywords)
-
-
-def module_of(function: object) -> str:
-    return function.reference.partition(":")[0] if isinstance(function, Lazy) else function.__module__

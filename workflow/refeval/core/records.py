@@ -88,6 +88,12 @@ class Request(Struct, kw_only=True, omit_defaults=True, gc=False):
         prompt = text(self.prompt)
         return [*leading, image, prompt] if self.image_first else [*leading, prompt, image]
 
+    def later_turns(self) -> list[tuple[str, str]]:
+        """The role and the text of each message after the one with the image."""
+        return [
+            turn for each in self.follow_ups for turn in (("assistant", each.answer), ("user", each.message))
+        ]
+
 
 class Answer(Struct, kw_only=True, omit_defaults=True, gc=False):
     """What a model gave: text or geometry. The journal stores these, so fields may only be added."""

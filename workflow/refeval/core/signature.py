@@ -22,6 +22,7 @@ class Signature:
     family: str
     prompt: str
     settings: str | None = None
+    strategy: str | None = None  # where a sample may take several requests
     segmenter: str | None = None
     min_score: str | None = None
     repeats: str | None = None

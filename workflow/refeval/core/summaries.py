@@ -1,10 +1,11 @@
 """The small files that describe a stage's work as a whole."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec import Struct, field
 
-from refeval.core.records import Score
+from refeval.core.records import Answer, Prediction, Request, Round, Sample, Score
 from refeval.core.types import Size
 
 RESULTS_FORMAT = 1
@@ -157,6 +158,23 @@ class SampleResult(Struct, gc=False):
     values: dict[str, float]
 
 
+class Case(NamedTuple):
+    """All that is known of one sample in one draw of a run."""
+
+    sample: Sample
+    request: Request | None
+    answer: Answer | None
+    prediction: Prediction
+    result: SampleResult
+    draw: int = 0
+    earlier: Sequence[Round] = ()  # the rounds before that of `request` and `answer`, oldest first
+
+    @property
+    def text(self) -> str | None:
+        """The whole answer, or the cause of a failure."""
+        return self.answer.text if self.answer and self.answer.text is not None else self.prediction.text
+
+
 class Failure(Struct):
     model: str
     draw: int
@@ -169,14 +187,14 @@ class ShardSummary(Struct):
 
     requests: dict[str, int]  # by model, over all draws
     failures: list[Failure]
-    digests: dict[str, str]  # by model. Snakemake passes over a small input whose content is unchanged
     reuse_notes: list[str]  # shown by a later run that has nothing to do
+    finished: float  # Snakemake passes over a small input whose content is unchanged
 
 
 class Receipt(Struct):
-    """Where a job has kept its run."""
+    """Where a job has kept its runs."""
 
-    folder: str
+    folders: dict[str, str]  # by the run's name
     finished: float  # so that the report sees a change, whatever changed
 
 

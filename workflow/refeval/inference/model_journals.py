@@ -10,9 +10,11 @@ from refeval.inference.journal import Journal
 
 
 def journals_of(
-    model: RequestBackend, protocol: str, weights: Weights | None, root: Path = ANSWERS
+    model: RequestBackend, protocol: str, weights: Weights | None, project: Path = Path()
 ) -> list[Journal]:
     """One for each draw."""
     settings = model.answer_settings(protocol) | model.code_settings()
     settings = journal_keys.with_weights(settings, weights.identity if weights else None)
-    return [Journal(root, journal_keys.for_draw(settings, draw)) for draw in range(model.repeats)]
+    return [
+        Journal(project / ANSWERS, journal_keys.for_draw(settings, draw)) for draw in range(model.repeats)
+    ]

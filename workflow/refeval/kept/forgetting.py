@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from refeval.files.records import read_record
-from refeval.kept.progress_notes import NOTES, ProgressNote, is_at_work
+from refeval.kept.progress_notes import NOTES, ProgressNote, delete_note, is_at_work
 from refeval.kept.record import RECORD_FILE
 from refeval.kept.run import KeptRun
 
@@ -29,6 +29,6 @@ def delete_stopped(project: Path, is_meant: Callable[[ProgressNote], bool]) -> l
         with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):  # it may end at this moment
             note = read_record(path, ProgressNote)
             if is_meant(note) and not is_at_work(path):
-                path.unlink()
+                delete_note(path)
                 deleted.append(note)
     return deleted

@@ -11,17 +11,21 @@ from typing import Any
 import msgspec
 
 from refeval.backends.base import Backend, RequestBackend
+from refeval.backends.predictions import Predictions
+from refeval.core import images
 from refeval.core.config_keys import values_of
 from refeval.core.digests import bytes_digest, digest_of
+from refeval.core.errors import UserError
 from refeval.core.locations import KEPT_RUNS
 from refeval.core.names import slug
 from refeval.core.records import Sample
-from refeval.core.summaries import RunResult
+from refeval.core.summaries import Case, RunResult
 from refeval.families import get_family
 from refeval.files.atomic import write_file
-from refeval.files.records import write_record
+from refeval.files.records import read_record, write_record
 from refeval.kept.record import ANSWERS_FILE, RECORD_FILE, KeptModel, KeptRecord
-from refeval.kept.rows import Case, write_rows
+from refeval.kept.rows import write_rows
+from refeval.scoring.run_result import ScoredRun
 from refeval.scoring.scored_model import ScoredModel
 from refeval.version import __version__
 
@@ -119,5 +123,32 @@ def keep(
         packages={} if finished else package_versions(),
         result=result,
     )
+    with contextlib.suppress(OSError, msgspec.DecodeError):
+        earlier = read_record(folder / RECORD_FILE, KeptRecord)
+        if msgspec.json.encode(earlier.result) == msgspec.json.encode(result):
+            record.finished, record.repeated = earlier.finished, record.finished
     write_record(folder / RECORD_FILE, record)  # last: a folder without it is no run yet
     return folder
+
+
+def keep_run(
+    entry: Backend, scored: ScoredRun, weights: Mapping[str, str] | None = None, project: Path = Path()
+) -> Path:
+    """Keep a run that has just been scored, and give its folder. `weights` is as for `kept_model`."""
+    for sample in scored.samples:
+        with contextlib.suppress(UserError):
+            images.known_size(sample)  # noted, so that the run can be parsed again without its images
+    origin = None
+    if isinstance(entry, Predictions):
+        origin = bytes_digest(msgspec.json.Encoder().encode_lines(scored.parsed.answers))
+    scored.result.is_kept = True
+    return keep(
+        kept_model(entry, scored.split.protocol, weights),
+        scored.model,
+        scored.split.settings(),
+        scored.result,
+        scored.samples,
+        scored.cases(),
+        origin=origin,
+        project=project,
+    )

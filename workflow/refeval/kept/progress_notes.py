@@ -1,7 +1,7 @@
-"""The note by which an inference job tells that a run is under way. Scoring the run removes it."""
+"""The note by which inference tells that a run is under way. Keeping the run removes it."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +9,10 @@ from msgspec import Struct
 
 from refeval.core.digests import digest_of
 from refeval.core.locations import KEPT_RUNS
+from refeval.core.records import Request, Sample
 from refeval.core.summaries import Weights
 from refeval.files.locks import is_locked, locked
-from refeval.files.records import write_record
+from refeval.files.records import write_lines, write_record
 from refeval.planning.runs import Run
 
 NOTES = KEPT_RUNS / "under-way"
@@ -21,7 +22,7 @@ class ProgressNote(Struct):
     entry: dict[str, Any]
     split: dict[str, Any]
     weights: Weights | None
-    requests: str
+    requests: str  # this file and the next start at the project's folder
     samples: str
 
 
@@ -30,22 +31,33 @@ def _path(run: Run) -> Path:
 
 
 @contextlib.contextmanager
-def noting_progress(run: Run, weights: Weights | None, requests: str, samples: str) -> Iterator[None]:
-    """A lock beside the note tells a job that is alive from one that was stopped."""
-    note = ProgressNote(run.model.values(), run.split.settings(), weights, requests, samples)
+def noting_progress(
+    run: Run, weights: Weights | None, samples: Sequence[Sample], requests: Sequence[Request]
+) -> Iterator[None]:
+    """A lock beside the note tells a run that is alive from one that was stopped."""
+    path = _path(run)
+    files = [str(path.with_suffix(suffix)) for suffix in (".requests", ".samples")]
     with contextlib.ExitStack() as held:
         with contextlib.suppress(OSError):  # the answers matter more
-            write_record(_path(run), note)
-            held.enter_context(locked(_path(run).with_suffix(".lock"), shared=True))
+            write_lines(run.project / files[0], requests)
+            write_lines(run.project / files[1], samples)
+            write_record(
+                run.project / path, ProgressNote(run.model.values(), run.split.settings(), weights, *files)
+            )
+            held.enter_context(locked(run.project / path.with_suffix(".lock"), shared=True))
         yield
 
 
 def is_at_work(note: Path) -> bool:
-    """Whether the job that wrote this note is still alive."""
+    """Whether the process that wrote this note is still alive."""
     lock = note.with_suffix(".lock")
     return lock.exists() and is_locked(lock)
 
 
+def delete_note(note: Path) -> None:
+    for suffix in (".json", ".requests", ".samples", ".lock"):
+        note.with_suffix(suffix).unlink(missing_ok=True)
+
+
 def forget_progress(run: Run) -> None:
-    for path in (_path(run), _path(run).with_suffix(".lock")):
-        path.unlink(missing_ok=True)
+    delete_note(run.project / _path(run))

@@ -5,12 +5,14 @@ import logging
 from collections.abc import Callable, Collection, Hashable, Sequence
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
 from refeval.core.errors import UserError, check_choice
 from refeval.core.locations import KEPT_RUNS
 from refeval.core.names import data_id, split_at_commas, version_tag
 from refeval.core.ordering import natural_order
+from refeval.core.summaries import RunResult
 from refeval.kept.record import RECORD_FILE
 from refeval.kept.run import KeptRun
 from refeval.kept.taking_in import take_in
@@ -61,7 +63,7 @@ def all_runs(project: str | Path = ".", *, skip_damaged: bool = True) -> list[Ke
             if not skip_damaged:
                 raise
             log.warning("Warning: %s It is left out.", error)
-    runs.sort(key=lambda run: run.record.finished)
+    runs.sort(key=lambda run: run.record.last_run)
     return sorted(
         _with_states(_told_apart(runs)), key=lambda run: (natural_order(run.result.model), run.split_name)
     )
@@ -109,3 +111,20 @@ def find_runs(
                 check_choice(word, name, dict.fromkeys(value_of(run, name) for run in runs))
             runs = [run for run in runs if any(value_of(run, name) == name for name in names)]
     return runs
+
+
+def runs_with_results(results: Sequence[RunResult], project: Path) -> list[KeptRun]:
+    """The kept runs that these are the results of."""
+
+    def identity(result: RunResult) -> bytes:
+        return msgspec.json.encode([result.model, result.data, result.signature, result.scores, result.usage])
+
+    kept = {identity(run.record.result): run for run in all_runs(project)}
+    for result in results:
+        if identity(result) not in kept:
+            data = result.data
+            raise UserError(
+                f"The run of {result.model} on {data.label} {data.split} {data.task} is no longer kept in "
+                f"{(project / KEPT_RUNS).absolute()}. Run it again; no request is repeated."
+            )
+    return [kept[identity(result)] for result in results]

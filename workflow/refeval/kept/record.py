@@ -26,9 +26,15 @@ class KeptModel(Struct, kw_only=True):
 class KeptRecord(Struct, kw_only=True):
     format: int = KEPT_FORMAT
     finished: str  # ISO time, in UTC
+    repeated: str | None = None  # when a later command last came to this same result
     model: KeptModel
     split: dict[str, Any]  # as `Split.settings` gives them
     scored_as: dict[str, Any] | None  # the fields of `ScoredModel`, with which it can be parsed again
     samples_file: str | None  # in splits/. None, like `scored_as`, if only an old run's scores were left
     packages: dict[str, str] = {}
     result: RunResult
+
+    @property
+    def last_run(self) -> str:
+        """A name stands for the settings that it last ran with, even if nothing was left to do."""
+        return self.repeated or self.finished

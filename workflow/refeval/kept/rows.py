@@ -3,19 +3,20 @@
 What a query filters or sorts by has a column of its own. The rest is JSON, less the texts.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.json
 import pyarrow.parquet as pq
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from refeval.core.records import Answer, Prediction, Request, Round, Sample
-from refeval.core.summaries import SampleResult
+from refeval.core.summaries import Case, SampleResult
 from refeval.files.atomic import replacing
 
 T = TypeVar("T")
@@ -39,23 +40,6 @@ _ROWS_AT_ONCE = 2000
 _CHARACTERS_AT_ONCE = 4_000_000  # a thinking model's answers would otherwise fill the memory
 
 
-class Case(NamedTuple):
-    """All that is known of one sample in one draw of a run."""
-
-    sample: Sample
-    request: Request | None
-    answer: Answer | None
-    prediction: Prediction
-    result: SampleResult
-    draw: int = 0
-    earlier: Sequence[Round] = ()  # the rounds before that of `request` and `answer`, oldest first
-
-    @property
-    def text(self) -> str | None:
-        """The whole answer, or the cause of a failure."""
-        return self.answer.text if self.answer and self.answer.text is not None else self.prediction.text
-
-
 def in_batches(cases: Iterable[Case]) -> Iterator[list[Case]]:
     """Each makes a row group."""
     batch, characters = list[Case](), 0
@@ -69,8 +53,14 @@ def in_batches(cases: Iterable[Case]) -> Iterator[list[Case]]:
         yield batch
 
 
-def as_table(rows: Iterable[Sequence[object]], schema: pa.Schema) -> pa.Table:
-    return pa.table(list(zip(*rows, strict=True)), schema=schema)
+def as_table(rows: Sequence[Mapping[str, Any]], schema: pa.Schema) -> pa.Table:
+    """By way of JSON, since pyarrow imports pandas to convert Python's own lists."""
+    lines = msgspec.json.Encoder().encode_lines(rows)
+    return pyarrow.json.read_json(
+        pa.BufferReader(lines),
+        pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines)),
+        pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
+    )
 
 
 def as_floats(table: pa.Table) -> NDArray[np.float64]:
@@ -79,23 +69,40 @@ def as_floats(table: pa.Table) -> NDArray[np.float64]:
     return np.asarray(batch.to_tensor(null_to_nan=True).to_numpy(), float)
 
 
-def _row(case: Case, metrics: Sequence[str]) -> tuple[Any, ...]:
+def _as_sent(request: Request) -> Request:
+    return replace(request, conversion=None)  # that is done, and names a local path
+
+
+def _json(record: object) -> str:
+    return msgspec.json.encode(record).decode()
+
+
+def _row(case: Case) -> dict[str, Any]:
     _, request, answer, prediction, result, draw, earlier = case
-    encode = msgspec.json.encode
-    text = answer.text if answer and answer.text else prediction.text
-    # An empty text stands for the one in the column `answer`.
-    given = answer and encode(replace(answer, text=answer.text and "", reasoning=None))
-    read = encode(replace(prediction, text=prediction.text and ""))
-    scored = (draw, result.id, prediction.status, result.outcome, *result.headline)
-    texts = (text, answer and answer.reasoning, request and encode(request), given, read)
-    return (*scored, *texts, encode(earlier) if earlier else None, *map(result.values.get, metrics))
+    rounds = [Round(each.request and _as_sent(each.request), each.answer) for each in earlier]
+    return {
+        "draw": draw,
+        "id": result.id,
+        "status": prediction.status,
+        "outcome": result.outcome,
+        "numerator": result.headline[0],
+        "denominator": result.headline[1],
+        "answer": answer.text if answer and answer.text else prediction.text,
+        "reasoning": answer and answer.reasoning,
+        "request": request and _json(_as_sent(request)),
+        # In these two, an empty text stands for the one in the column `answer`.
+        "given": answer and _json(replace(answer, text=answer.text and "", reasoning=None)),
+        "prediction": _json(replace(prediction, text=prediction.text and "")),
+        "earlier": _json(rounds) if rounds else None,
+        **{VALUE_PREFIX + name: value for name, value in result.values.items()},
+    }
 
 
 def write_rows(path: Path, cases: Iterable[Case], metrics: Sequence[str]) -> None:
     schema = pa.schema([*_COLUMNS.items(), *((VALUE_PREFIX + name, pa.float64()) for name in metrics)])
     with replacing(path) as temporary, pq.ParquetWriter(temporary, schema, compression="zstd") as writer:
         for batch in in_batches(cases):
-            writer.write_table(as_table((_row(case, metrics) for case in batch), schema))
+            writer.write_table(as_table(list(map(_row, batch)), schema))
 
 
 def _decoded(content: bytes | None, record_type: type[T]) -> T | None:

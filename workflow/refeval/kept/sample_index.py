@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from refeval.core.errors import UserError
 from refeval.core.records import Sample
-from refeval.kept.rows import VALUE_PREFIX, Case, as_floats
+from refeval.core.summaries import Case
+from refeval.kept.rows import VALUE_PREFIX, as_floats
 from refeval.kept.run import KeptRun
 from refeval.metrics.measurement import Flags
 

@@ -20,12 +20,11 @@ from refeval.core.locations import KEPT_RUNS
 from refeval.core.names import slug
 from refeval.core.records import Answer, Prediction, Request, Sample
 from refeval.core.signature import Signature
-from refeval.core.summaries import Results, RunResult, SampleResult, SplitSummary
+from refeval.core.summaries import Case, Results, RunResult, SampleResult, SplitSummary
 from refeval.files.atomic import write_file
 from refeval.files.records import read_lines, read_record
 from refeval.kept.keeping import keep, kept_model
 from refeval.kept.record import KeptModel
-from refeval.kept.rows import Case
 from refeval.scoring.scored_model import ScoredModel
 
 _UNREADABLE = (OSError, ValueError, LookupError, msgspec.DecodeError)

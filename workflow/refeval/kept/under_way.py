@@ -12,11 +12,11 @@ from refeval.backends import model_entry
 from refeval.backends.base import RequestBackend
 from refeval.benchmarks.split import Split
 from refeval.core.errors import UserError
-from refeval.core.locations import ANSWERS
-from refeval.core.records import Answer, Request, Sample
+from refeval.core.records import Request, Sample
 from refeval.core.tasks import CAPTION_TASKS
 from refeval.files.records import read_lines, read_record
 from refeval.inference.model_journals import journals_of
+from refeval.inference.rounds import Question, stored_rounds
 from refeval.kept.progress_notes import NOTES, ProgressNote, is_at_work
 from refeval.metrics.scorer import measure
 from refeval.scoring.scored_model import ScoredModel
@@ -35,40 +35,38 @@ class RunUnderWay:
     value: float | None  # on the first draw's answers so far
 
 
-def _score_so_far(
-    model: RequestBackend, split: Split, answered: list[tuple[Sample, Answer]], *, multi_target: bool
-) -> tuple[str | None, float | None]:
-    if not answered or split.task in CAPTION_TASKS or model.segments(split.task):
-        return None, None
-    parser = ScoredModel.of(model, split).parser(split, multi_target=multi_target)
-    predictions = [parser.read(answer, sample) for sample, answer in answered]
-    measured = measure(
-        [sample for sample, _ in answered], predictions, split.scoring(multi_target=multi_target)
-    )
-    value = measured.headline_metric.value
-    return measured.headline, None if math.isnan(value) else value
-
-
 def _under_way(path: Path, project: Path) -> RunUnderWay:
     note = read_record(path, ProgressNote)
     model, split = cast(RequestBackend, model_entry(**note.entry)), Split.from_settings(note.split)
+    samples = list(read_lines(project / note.samples, Sample))
     requests = list(read_lines(project / note.requests, Request))
-    keys = {request.key for request in requests}
-    draws = [j.recall(keys) for j in journals_of(model, split.protocol, note.weights, project / ANSWERS)]
-    pairs = zip(read_lines(project / note.samples, Sample), requests, strict=True)
-    answered = [(sample, draws[0][request.key]) for sample, request in pairs if request.key in draws[0]]
-    for sample, _ in answered:
+    for sample in samples:
         sample.path = sample.path and str(project / sample.path)
-    count, total = sum(r.key in draw for draw in draws for r in requests), len(draws) * len(requests)
+    multi_target = requests[0].multi_target
+    strategy = ScoredModel.of(model, split).strategy_for(split, multi_target=multi_target)
+    questions = [Question(*pair, strategy) for pair in zip(samples, requests, strict=True)]
+    draws = [
+        stored_rounds(model, questions, journal)
+        for journal in journals_of(model, split.protocol, note.weights, project)
+    ]
+
+    answered = [pair for pair in zip(samples, draws[0], strict=True) if pair[1][-1].answer]
+    metric = value = None
+    if answered and split.task not in CAPTION_TASKS and not model.segments(split.task):
+        predictions = [strategy.predict(sample, rounds) for sample, rounds in answered]
+        options = split.scoring(multi_target=multi_target)
+        measured = measure([sample for sample, _ in answered], predictions, options)
+        metric, value = measured.headline, measured.headline_metric.value
     return RunUnderWay(
         model.name,
         split.entry.shown_name,
         split.name,
         split.task,
-        "running" if is_at_work(path) else "stopped",
-        count,
-        total,
-        *_score_so_far(model, split, answered, multi_target=requests[0].multi_target),
+        state="running" if is_at_work(path) else "stopped",
+        answered=sum(rounds[-1].answer is not None for draw in draws for rounds in draw),
+        total=len(draws) * len(samples),
+        metric=metric,
+        value=None if value is None or math.isnan(value) else value,
     )
 
 

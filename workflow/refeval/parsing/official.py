@@ -18,7 +18,7 @@ class OfficialParser:
     parse: Callable[[str, "Sample", Any], "Prediction | None"] | None = None
     # Applied to every prediction that was read, from text or from geometry.
     adjust: Callable[["Prediction", "Sample"], "Prediction"] | None = None
-    lacks: str | None = None  # what the authors do and refeval cannot; every run says so
+    follow_up: str | None = None  # what the authors say to a model whose answer they cannot read
 
 
 def to_coordinates(values: Sequence[object]) -> list[float] | None:

@@ -130,7 +130,7 @@ def boxes_left_out(models: Sequence[Backend], splits: Sequence[Split]) -> list[s
     """Notes on models that are guessed to be GUI models, where boxes are asked for by name."""
     return [
         f"{model.name} is taken for family {model.guessed_family}, which only points. To ask it for boxes, "
-        f"and keep to any that are stored, add `family: {DEFAULT_FAMILY}` to its entry."
+        f"add `family: {DEFAULT_FAMILY}` to its entry."
         for model in models
         if isinstance(model, RequestBackend) and model.prompt_family.points_by_default
         if not model.family

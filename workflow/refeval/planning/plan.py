@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from refeval.benchmarks.split import Split
 from refeval.config.entries import Config
@@ -27,7 +28,7 @@ from refeval.planning.versions import VersionOwners
 
 
 class Plan:
-    def __init__(self, config: Config, *, claims_versions: bool = False) -> None:
+    def __init__(self, config: Config, *, claims_versions: bool = False, project: Path = Path()) -> None:
         """Check the config and expand it. `claims_versions` is for a plan that is about to run."""
         labels = {("benchmarks", number): entry.shown_name for number, entry in enumerate(config.benchmarks)}
         names = dict(zip(config.model_places, (model.name for model in config.models), strict=True))
@@ -40,15 +41,16 @@ class Plan:
         for number, entry in enumerate(config.benchmarks):
             with about("benchmarks", number):
                 splits += expand(entry, config)
-        owners = VersionOwners(config.protocol, claims=claims_versions)
+        owners = VersionOwners(config.protocol, project, claims=claims_versions)
         models, runs = [], []
         for place, stated in zip(config.model_places, config.models, strict=True):
             with about(*place):
                 stated.check()
                 check_published(stated)
                 models.append(model := owners.with_own_answers(stated))
-                runs += [Run(model, split, file) for split, file in model.assignments(splits)]
+                runs += [Run(model, split, file, project) for split, file in model.assignments(splits)]
         self.config = config = replace(config, models=models)
+        self.project, self.results = project, project / config.results
         self.version_notes = owners.notes
         self._batches: Batches = {}
 
@@ -77,7 +79,7 @@ class Plan:
         self.groups = self._inference_groups()
         needed = (found for run in runs for found in (run.weights, run.segmenter_weights) if found)
         self.weights = {checkpoint.wildcard: checkpoint for checkpoint in needed}
-        self._by_wildcards = {tuple(run.wildcards.values()): run for run in runs}
+        self._by_wildcards: dict[tuple[str, ...], dict[tuple[str | None, ...], list[Run]]] = {}
         self._group_of = {str(run): group for group in self.groups for run in group.runs}
         self._groups_by_wildcards = {tuple(group.wildcards.values()): group for group in self.groups}
 
@@ -100,22 +102,29 @@ class Plan:
                 batches = in_batches(runs, self._batches)
                 groups += [group(tuple(part), batch=batch) for batch, part in batches.items()]
                 continue
-            parts: dict[object, list[Run]] = {}
+            parts: dict[tuple[str, str], list[Run]] = {}
             for run in runs:
-                parts.setdefault((run.model.name, run.split.entry.shown_name), []).append(run)
-            groups += [group(tuple(part)) for part in parts.values()]
+                parts.setdefault((run.model.name, run.split.suite), []).append(run)
+            has_others = len(self.config.benchmarks) > 1
+            for (_, suite), part in parts.items():
+                groups.append(group(tuple(part), suite=suite if has_others else None))
         return groups
 
-    def run(self, wildcards: Mapping[str, str]) -> Run:
-        return self._by_wildcards[tuple(wildcards[key] for key in ("model", "benchmark", "split", "task"))]
+    def runs_of(self, wildcards: Mapping[str, str]) -> list[Run]:
+        """Those that a job with these wildcards works for."""
+        names = tuple(wildcards.keys())
+        if names not in self._by_wildcards:
+            index = self._by_wildcards[names] = {}
+            for run in self.runs:
+                index.setdefault(tuple(map(run.wildcards.get, names)), []).append(run)
+        return self._by_wildcards[names][tuple(wildcards[name] for name in names)]
 
-    def split(self, wildcards: Mapping[str, str]) -> Split:
-        """The split with these wildcards; with any task, where they name none."""
-        wanted = dict(wildcards).items()
-        return next(run.split for run in self.runs if wanted <= run.split.wildcards.items())
+    def splits_of(self, wildcards: Mapping[str, str]) -> list[Split]:
+        splits = {run.split.file_name: run.split for run in self.runs_of(wildcards)}
+        return [splits[name] for name in sorted(splits)]
 
     def group(self, wildcards: Mapping[str, str]) -> InferenceGroup:
-        return self._groups_by_wildcards[wildcards["model_group"], wildcards["part"]]
+        return self._groups_by_wildcards[wildcards["group"], wildcards["part"]]
 
     def group_of(self, run: Run) -> InferenceGroup:
         return self._group_of[str(run)]

@@ -1,7 +1,8 @@
 """A run, and the group of runs whose requests go through the same jobs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
@@ -9,20 +10,32 @@ from refeval.backends import model_entry
 from refeval.backends.base import FILL_BOXES, Backend, Checkpoint, RequestBackend
 from refeval.benchmarks.split import Split
 from refeval.core.config_keys import values_of
+from refeval.core.digests import digest_of
 from refeval.core.names import slug
+
+
+def requests_id(model: RequestBackend) -> str:
+    """Equal for entries that are sent the same prompts and images, such as the checkpoints of one model."""
+    own = values_of(model, "results")
+    shared = {name: value for name, value in own.items() if name not in ("name", "model", "revision")}
+    return digest_of([model.backend, asdict(model.prompt_family), shared], 12)
 
 
 @dataclass(frozen=True)
 class Run:
-    """One model on one split and task."""
+    """One model on one split and task. Every stage is a function of this."""
 
     model: Backend
     split: Split
     predictions_file: Path | None = None
+    project: Path = Path()  # the folder that keeps its answers and its result
 
-    @property
+    @cached_property
     def wildcards(self) -> dict[str, str]:
-        return {"model": slug(self.model.name), **self.split.wildcards}
+        """Runs share the jobs whose wildcards they have in common."""
+        split, model = self.split, self.requested_model
+        own = {"model": slug(self.model.name), "suite": slug(split.suite), "task": split.task}
+        return own | ({"requests": requests_id(model)} if model else {})
 
     @property
     def requested_model(self) -> RequestBackend | None:
@@ -40,6 +53,10 @@ class Run:
     @property
     def is_segmented(self) -> bool:
         return self.model.segments(self.split.task)
+
+    @property
+    def fetches_images(self) -> bool:
+        return bool(self.sends_requests or self.segmenter_weights) and self.split.may_fetch_images
 
     @property
     def weights(self) -> Checkpoint | None:
@@ -77,14 +94,14 @@ class Run:
 class InferenceGroup:
     """The runs whose requests go through one job, or through one job for each shard.
 
-    A server's entry has a group for each benchmark, which is then scored as soon as it is answered.
+    A server's entry has a group for each suite, which is then scored as soon as it is answered.
     A model that has to be loaded has one for each batch of its benchmarks and variants.
     """
 
     runs: tuple[Run, ...]
     sharing: tuple[RequestBackend, ...]  # all entries with the same engine; limits hold over them together
     wanted_shards: int = 1
-    benchmark: str | None = None  # the label, where the model has other groups too
+    suite: str | None = None  # for messages, where the model has other groups too
     batch: str | None = None  # of a model that has to be loaded
 
     @property
@@ -97,8 +114,8 @@ class InferenceGroup:
 
     @property
     def wildcards(self) -> dict[str, str]:
-        part = self.batch or self.runs[0].split.wildcards["benchmark"]
-        return {"model_group": slug(self.model.name), "part": part}
+        part = self.batch or self.runs[0].wildcards["suite"]
+        return {"group": slug(self.model.name), "part": part}
 
     @property
     def shards(self) -> int:
@@ -106,7 +123,7 @@ class InferenceGroup:
 
     def title(self, model: Backend, shard: int) -> str:
         """What messages call a model's requests in one job."""
-        name = f"{model.name} on {self.benchmark}" if self.benchmark else model.name
+        name = f"{model.name} on {self.suite}" if self.suite else model.name
         return name + (f" (shard {shard + 1} of {self.shards})" if self.shards > 1 else "")
 
     def settings(self) -> dict[str, Any]:
@@ -129,4 +146,4 @@ class InferenceGroup:
         engine = cast(RequestBackend, first.model).engine()
         sharing = tuple(model for model in requested if model.engine() == engine)
         has_others = len(config["benchmarks"]) > 1 and not sharing[0].is_local
-        return cls(runs, sharing, settings["shards"], first.split.entry.shown_name if has_others else None)
+        return cls(runs, sharing, settings["shards"], first.split.suite if has_others else None)

@@ -22,9 +22,9 @@ class _Owner(NamedTuple):
     versions: list[str]  # several if only the history tells whose the answers may be
 
 
-def _labels_in_history(series: str) -> set[str]:
+def _labels_in_history(series: str, answers: Path) -> set[str]:
     labels = set()
-    for path in (ANSWERS / "history").glob("*.json"):
+    for path in (answers / "history").glob("*.json"):
         with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
             if (stored := json.loads(path.read_bytes()))["series"] == series:
                 labels.add(stored["version"] or stored["date"])
@@ -49,9 +49,9 @@ def _training_run(model: Backend) -> str:
 
 
 class VersionOwners:
-    def __init__(self, protocol: str, *, claims: bool) -> None:
+    def __init__(self, protocol: str, project: Path, *, claims: bool) -> None:
         """Without `claims`, as in a dry run, nothing is written."""
-        self._protocol, self._claims = protocol, claims
+        self._protocol, self._answers, self._claims = protocol, project / ANSWERS, claims
         self._owners: dict[Path, _Owner] = {}
         self._series: dict[tuple[Path, str], str] = {}
         self.notes: list[str] = []
@@ -59,7 +59,7 @@ class VersionOwners:
     def _owner(self, path: Path, journal: Path, series: str, label: str) -> _Owner:
         if path not in self._owners and not path.exists():
             # Answers from before owners were noted are those of a version in the history, if there is one.
-            earlier = _labels_in_history(series) if journal.exists() else set()
+            earlier = _labels_in_history(series, self._answers) if journal.exists() else set()
             self._owners[path] = _Owner(
                 series, sorted(earlier) if earlier and label not in earlier else [label]
             )
@@ -76,10 +76,10 @@ class VersionOwners:
         if not (isinstance(model, RequestBackend) and model.series and label) or model.checkpoint:
             return model
         settings = model.answer_settings(self._protocol) | model.code_settings()
-        path = ANSWERS / "versions" / f"{digest_of(settings)}.json"
+        path = self._answers / "versions" / f"{digest_of(settings)}.json"
         # Within one config, one version under one served name is one model, whichever series show it.
         series = self._series.setdefault((path, label), _training_run(model))
-        owner = self._owner(path, ANSWERS / journal_keys.folder_name(settings), series, label)
+        owner = self._owner(path, self._answers / journal_keys.folder_name(settings), series, label)
         # A revision that names the version tells it from the others of its own series only.
         is_told_apart = journal_keys.names_version(model.revision, label)
         if owner.series == series and (label in owner.versions or is_told_apart):

@@ -12,6 +12,11 @@ from refeval.prompts.images import ImageMaker
 from refeval.prompts.texts import PLAIN_SETUP, Prompter
 
 
+def with_key(model: RequestBackend, request: Request) -> Request:
+    request.key = journal_keys.request_key(request.prompt, request.image_key, model.request_context(request))
+    return request
+
+
 def render_requests(
     model: RequestBackend,
     samples: Iterable[Sample],
@@ -47,5 +52,4 @@ def render_requests(
             image_first=message.image_first,
             style="evalscope" if as_evalscope else "standard",
         )
-        request.key = journal_keys.request_key(request.prompt, image.key, model.request_context(request))
-        yield request
+        yield with_key(model, request)

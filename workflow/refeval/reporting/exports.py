@@ -11,9 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import pyarrow as pa
-import pyarrow.json
 import pyarrow.parquet as pq
 
 from refeval.benchmarks import BENCHMARKS
@@ -25,7 +23,7 @@ from refeval.files.atomic import replacing
 from refeval.files.records import write_lines
 from refeval.importers.writing import prediction_row
 from refeval.kept.record import ANSWERS_FILE, RECORD_FILE
-from refeval.kept.rows import in_batches
+from refeval.kept.rows import as_table, in_batches
 from refeval.kept.run import KeptRun
 from refeval.reporting.tables import RUN_COLUMNS, csv_lines, write_csv
 from refeval.version import __version__
@@ -97,16 +95,6 @@ def _sample_rows(run: KeptRun) -> Iterator[list[Row]]:
         yield rows
 
 
-def _as_table(rows: Sequence[Row], schema: pa.Schema) -> pa.Table:
-    """By way of JSON, since pyarrow imports pandas to convert Python's own lists."""
-    lines = msgspec.json.Encoder().encode_lines(rows)
-    return pyarrow.json.read_json(
-        pa.BufferReader(lines),
-        pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines)),
-        pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
-    )
-
-
 def _write_predictions(run: KeptRun, path: Path) -> None:
     """In the authors' format where the benchmark has one, else in ours. `refeval score` reads both."""
     data = run.result.data
@@ -145,7 +133,7 @@ def _part_of(run: KeptRun, schema: pa.Schema, cache: Path) -> Path:
         csv_path.open("wb") as spreadsheet,
     ):
         for rows in _sample_rows(run):
-            arrow.write_table(_as_table(rows, schema))
+            arrow.write_table(as_table(rows, schema))
             spreadsheet.write(csv_lines([row.get(name) for name in names] for row in rows))
     _write_predictions(run, part.with_suffix(".jsonl"))
     return part

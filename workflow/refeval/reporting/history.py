@@ -157,7 +157,7 @@ def _versions(runs: Sequence[KeptRun]) -> Iterator[Version]:
 
 
 def _by_time(runs: Sequence[KeptRun]) -> list[KeptRun]:
-    return sorted(runs, key=lambda run: run.record.finished)
+    return sorted(runs, key=lambda run: run.record.last_run)
 
 
 def remember(runs: Sequence[KeptRun], folder: Path) -> None:

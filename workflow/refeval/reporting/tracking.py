@@ -1,6 +1,7 @@
 """From kept runs to trackers. The scores are kept first, so a tracker's fault is only ever a warning."""
 
 import contextlib
+import logging
 import os
 import re
 import signal
@@ -22,6 +23,8 @@ from refeval.trackers.curves import Curves, Point
 
 PATIENCE = 120  # seconds for a tracker, and as long again for other commands that are writing to it
 _SECRET_NAME = re.compile("KEY|TOKEN|PASSWORD|SECRET")
+
+log = logging.getLogger(__name__)
 
 
 def _step(run: KeptRun) -> int | None:
@@ -57,7 +60,7 @@ def _with_their_series(runs: Sequence[KeptRun], project: Path) -> list[KeptRun]:
     """A checkpoint that a tracker missed goes with the next one."""
     series = {run.entry["series"] for run in runs if _step(run) is not None}
     others = [run for run in all_runs(project) if run.entry.get("series") in series] if series else []
-    return [*sorted(others, key=lambda run: run.record.finished), *runs]
+    return [*sorted(others, key=lambda run: run.record.last_run), *runs]
 
 
 def _cause(output: bytes) -> str:
@@ -117,4 +120,12 @@ def log_runs(runs: Sequence[KeptRun], trackers: Iterable[str], python: str = sys
         if cause:
             remedy = "They are kept; run the command again to send them."
             warnings.append(f"The scores did not reach {tracker}: {cause}. {remedy}")
+    return warnings
+
+
+def send_scores(folders: Iterable[Path], trackers: Iterable[str], python: str = sys.executable) -> list[str]:
+    """As `log_runs`, for the runs that are kept in these folders. Its warnings are shown too."""
+    warnings = log_runs(list(map(KeptRun.open, folders)), trackers, python)
+    for warning in warnings:
+        log.warning("Warning: %s", warning)
     return warnings

@@ -1,25 +1,38 @@
 """A whole run's predictions, from wherever its answers come."""
 
+import itertools
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from refeval.backends.base import Backend
 from refeval.benchmarks.split import Split
 from refeval.core.errors import within
-from refeval.core.records import Answer, Prediction, Sample
+from refeval.core.records import Answer, Prediction, Round, Sample
 from refeval.core.summaries import ParseSummary
 from refeval.importers.predictions import PredictionRows, read_predictions
+from refeval.inference.rounds import Strategy
 from refeval.parsing.parser import Parser
 
 
 @dataclass(frozen=True)
 class Parsed:
-    predictions: list[Prediction]  # one a sample, in the samples' order
+    """Its lists have an item for each sample, in the samples' order, draw after draw."""
+
+    predictions: list[Prediction]
+    rounds: Sequence[Sequence[Round]]
     summary: ParseSummary
-    answers: list[Answer | None]  # likewise; None for a missing one
-    local_files: set[Path] = field(default_factory=set)
+    local_files: set[Path] = field(default_factory=set)  # the user's files that it was read from
+
+    @property
+    def answers(self) -> list[Answer | None]:
+        """Each sample's last one."""
+        return [rounds[-1].answer for rounds in self.rounds]
+
+
+def single_rounds(answers: Iterable[Answer | None]) -> list[list[Round]]:
+    """For answers that no request of ours is known to have made."""
+    return [[Round(None, answer)] for answer in answers]
 
 
 def _served_models(answers: Iterable[Answer]) -> list[str]:
@@ -36,19 +49,15 @@ def _mixed_origins(answers: Collection[Answer]) -> Iterator[str]:
         yield f"The answers were made in several precisions: {', '.join(dtypes)}. Set `dtype` to have one."
 
 
-def parse_in_order(parser: Parser, samples: Sequence[Sample], answers: Sequence[Answer | None]) -> Parsed:
-    given = [answer for answer in answers if answer]
+def parse_rounds(strategy: Strategy, samples: Sequence[Sample], rounds: Sequence[Sequence[Round]]) -> Parsed:
+    """`rounds` has those of each sample, draw after draw."""
+    given = [each.answer for own in rounds for each in own if each.answer]
     summary = ParseSummary(
         served_models=_served_models(given),
         urls=sorted({answer.url for answer in given if answer.url}),
         warnings=list(_mixed_origins(given)),
     )
-    return Parsed(list(map(parser.read, answers, samples)), summary, list(answers))
-
-
-def parse_direct(parser: Parser, samples: Sequence[Sample], model: Backend, task: str) -> Parsed:
-    given: list[Answer | None] = [model.direct_answer(sample, task) for sample in samples]
-    return Parsed(list(map(parser.read, given, samples)), ParseSummary(), given)
+    return Parsed(list(map(strategy.predict, itertools.cycle(samples), rounds)), rounds, summary)
 
 
 def parse_imported(
@@ -66,6 +75,6 @@ def parse_imported(
             predictions.append(parser.read(imported.answers.get(sample.id), sample))
     served = _served_models(imported.answers.values())
     summary = ParseSummary(served_models=served, warnings=imported.warnings)
-    given = [imported.answers.get(sample.id) for sample in samples]
+    rounds = single_rounds(imported.answers.get(sample.id) for sample in samples)
     files = imported.mask_files | ({rows} if isinstance(rows, Path) else set())
-    return Parsed(predictions, summary, given, files)
+    return Parsed(predictions, rounds, summary, files)

@@ -1,47 +1,63 @@
 """A run's scores: every metric on every group, with intervals, warnings and the signature."""
 
+import dataclasses
 import math
-from collections import Counter
+import statistics
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import replace
 
 from refeval.benchmarks.split import Split
-from refeval.core.records import Prediction, Sample
-from refeval.core.summaries import ParseSummary, RunResult, SampleResult, SplitSummary, Usage
+from refeval.core.records import Prediction, Sample, Score
+from refeval.core.summaries import Case, RunResult, SampleResult, SplitSummary, Usage
 from refeval.core.types import STATUSES
 from refeval.diagnostics.diagnose import Diagnosis, diagnose, protocol_difference
-from refeval.metrics.measurement import Measurement
+from refeval.metrics.measurement import Measurement, Metric
 from refeval.metrics.scorer import measure
 from refeval.metrics.scores import group_scores
+from refeval.scoring.run_predictions import Parsed
 from refeval.scoring.scored_model import ScoredModel
 from refeval.scoring.signature import coordinate_format, is_partial, signature
 
 _CURVE_THRESHOLDS = [step / 20 for step in range(1, 20)]
 
 
-@dataclass(frozen=True)
+def _sample_results(samples: Sequence[Sample], measured: Measurement) -> Iterator[SampleResult]:
+    metrics = [metric for metric in measured.metrics if not metric.whole_split_only]
+    names = [metric.name for metric in metrics]
+    table = np.column_stack([np.where(m.counted, m.combine(m.terms), np.nan) for m in metrics])
+    rows = zip(samples, measured.outcomes, measured.headline_metric.terms, table, strict=True)
+    for sample, outcome, terms, row in rows:
+        values = {
+            name: value for name, value in zip(names, row.tolist(), strict=True) if not math.isnan(value)
+        }
+        yield SampleResult(sample.id, sample.image, outcome, (float(terms[0]), float(terms[1])), values)
+
+
+@dataclasses.dataclass(frozen=True)
 class ScoredRun:
-    result: RunResult
+    """A run's result, and all that it was made from."""
+
+    model: ScoredModel
+    split: Split
     samples: Sequence[Sample]
-    measured: Measurement
+    parsed: Parsed
+    draws: Sequence[Measurement]
+    result: RunResult
 
-    def sample_results(self) -> Iterator[SampleResult]:
-        metrics = [metric for metric in self.measured.metrics if not metric.whole_split_only]
-        names = [metric.name for metric in metrics]
-        table = np.column_stack([np.where(m.counted, m.combine(m.terms), np.nan) for m in metrics])
-        rows = zip(
-            self.samples, self.measured.outcomes, self.measured.headline_metric.terms, table, strict=True
-        )
-        for sample, outcome, terms, row in rows:
-            values = {
-                name: value for name, value in zip(names, row.tolist(), strict=True) if not math.isnan(value)
-            }
-            yield SampleResult(sample.id, sample.image, outcome, (float(terms[0]), float(terms[1])), values)
+    def cases(self) -> Iterator[Case]:
+        """For each draw, one a sample."""
+        for draw, measured in enumerate(self.draws):
+            for number, result in enumerate(_sample_results(self.samples, measured)):
+                position = draw * len(self.samples) + number
+                *earlier, last = self.parsed.rounds[position]
+                prediction = self.parsed.predictions[position]
+                yield Case(self.samples[number], last.request, last.answer, prediction, result, draw, earlier)
 
 
-def usage_of(predictions: Sequence[Prediction]) -> Usage:
+def _usage(predictions: Sequence[Prediction]) -> Usage:
     tokens = [prediction.tokens for prediction in predictions if prediction.tokens]
     seconds = [prediction.seconds for prediction in predictions if prediction.seconds is not None]
     mean_seconds = sum(seconds) / len(seconds) if seconds else None
@@ -55,18 +71,86 @@ def _curve(measured: Measurement) -> list[tuple[float, float]]:
     return [(threshold, float(np.mean(overlaps >= threshold))) for threshold in _CURVE_THRESHOLDS]
 
 
+def _pooled_metrics(draws: Sequence[Sequence[Metric]]) -> list[Metric]:
+    """Each sample's mean terms, so that resampling images takes all of an image's draws along."""
+    return [
+        dataclasses.replace(
+            alike[0],
+            terms=sum(m.terms for m in alike) / len(alike),
+            counted=np.any([m.counted for m in alike], axis=0),
+        )
+        for alike in zip(*draws, strict=True)
+    ]
+
+
+def _pooled(draws: Sequence[Measurement]) -> Measurement:
+    in_groups = draws[0].group_metrics and _pooled_metrics([draw.group_metrics or [] for draw in draws])
+    metrics = _pooled_metrics([draw.metrics for draw in draws])
+    return dataclasses.replace(draws[0], metrics=metrics, group_metrics=in_groups)
+
+
+def _with_mean(pooled: Score, values: Sequence[float]) -> Score:
+    mean = statistics.fmean(values)
+    score = replace(pooled, value=mean, sd=statistics.stdev(values) if len(values) > 1 else None)
+    if pooled.ci_low is None or pooled.ci_high is None:
+        return score
+    return replace(score, ci_low=min(pooled.ci_low, mean), ci_high=max(pooled.ci_high, mean))
+
+
+def _scores(samples: Sequence[Sample], draws: Sequence[Measurement], seed: int) -> list[Score]:
+    """Of several draws, their mean."""
+    if len(draws) == 1:
+        return list(group_scores(samples, draws[0], seed))
+    values = defaultdict(list)
+    for measured in draws:
+        for score in group_scores(samples, measured, seed):
+            values[score.group, score.metric].append(score.value)
+    pooled = group_scores(samples, _pooled(draws), seed)
+    return [_with_mean(score, values[score.group, score.metric]) for score in pooled]
+
+
+def _notes(scores: Sequence[Score], draws: Sequence[Sequence[Prediction]], parsed: Parsed) -> Iterator[str]:
+    if any(score.ci_low is None for score in scores):
+        yield "A score that rests on too few images has no interval, since none would hold."
+    if len(draws) > 1:
+        unread = [sum(p.status not in ("ok", "abstained") for p in draw) for draw in draws]
+        yield (
+            f"Scores are the mean of {len(draws)} draws; counts and outcomes are those of the first. "
+            f"Unread answers, by draw: {', '.join(map(str, unread))}."
+        )
+    if redone := _redone(parsed):
+        yield f"{redone:,} answers were empty or cut off at first, and were requested again."
+    if followed := sum(len(rounds) > 1 for rounds in parsed.rounds):
+        yield f"{followed:,} answers could not be read, so the model was asked once more, as the authors do."
+
+
+def _redone(parsed: Parsed) -> int:
+    return sum(bool(each.answer and each.answer.redo) for rounds in parsed.rounds for each in rounds)
+
+
+def _unsent_follow_ups(model: ScoredModel, split: Split, predictions: Sequence[Prediction]) -> Iterator[str]:
+    unread = sum(
+        prediction.status == "unparsed" and prediction.text is not None for prediction in predictions
+    )
+    if unread and split.follow_up and not model.strategy:
+        yield (
+            f"The benchmark's authors send a second request where they can read no answer. None could be "
+            f"sent here, so {unread:,} such answers count as wrong, and the score can be lower than theirs."
+        )
+
+
 def score_run(
-    model: ScoredModel,
-    split: Split,
-    data: SplitSummary,
-    read: ParseSummary,
-    samples: Sequence[Sample],
-    predictions: Sequence[Prediction],
+    model: ScoredModel, split: Split, data: SplitSummary, samples: Sequence[Sample], parsed: Parsed
 ) -> ScoredRun:
+    """Counts, outcomes and warnings are those of the first draw."""
     options = split.scoring(multi_target=data.multi_target)
     parser = model.parser(split, multi_target=data.multi_target)
-    measured = measure(samples, predictions, options)
-    scores = list(group_scores(samples, measured, split.seed))
+    count = len(samples)
+    draws = [parsed.predictions[start : start + count] for start in range(0, len(parsed.predictions), count)]
+    measurements = [measure(samples, draw, options) for draw in draws]
+    scores = _scores(samples, measurements, split.seed)
+
+    predictions, measured = draws[0], measurements[0]
     found = Diagnosis([], [])
     if not model.is_baseline:
         found = diagnose(
@@ -82,31 +166,34 @@ def score_run(
     difference = protocol_difference(
         samples, predictions, options, measured, parser, split.setup, was_requested=model.sends_requests
     )
-    warnings = [*found.warnings, *difference]
-
-    notes = list(measured.notes)
-    if any(score.ci_low is None for score in scores):
-        notes.append("A score that rests on too few images has no interval, since none would hold.")
+    details = [*found.warnings, *difference]
     statuses = Counter(prediction.status for prediction in predictions)
     result = RunResult(
         model=model.name,
         data=data,
         protocol=options.protocol,
         family=coordinate_format(model, parser, predictions),
-        template=read.template,
-        served_models=read.served_models,
-        urls=read.urls,
-        signature=str(signature(model, split, data, read, predictions)),
-        partial=is_partial(data, len(samples)),
+        template=parsed.summary.template,
+        served_models=parsed.summary.served_models,
+        urls=parsed.summary.urls,
+        signature=str(signature(model, split, data, parsed.summary, predictions, repeats=len(draws))),
+        partial=is_partial(data, count),
         headline=measured.headline,
         scores=scores,
-        counts={"samples": len(samples), **{status: statuses[status] for status in STATUSES}},
+        counts={"samples": count, **{status: statuses[status] for status in STATUSES}},
         outcomes=dict(Counter(measured.outcomes).most_common()),
         curve=_curve(measured),
-        usage=usage_of(predictions),
-        warnings=[*(warning.text for warning in warnings), *read.warnings, *data.warnings],
-        notes=notes,
-        warning_details=warnings,
+        usage=_usage(parsed.predictions),
+        warnings=[
+            *(detail.text for detail in details),
+            *_unsent_follow_ups(model, split, predictions),
+            *parsed.summary.warnings,
+            *data.warnings,
+        ],
+        notes=[*measured.notes, *_notes(scores, draws, parsed)],
+        redone=_redone(parsed),
+        repeats=len(draws),
+        warning_details=details,
         format_leads=found.format_leads,
     )
-    return ScoredRun(result, samples, measured)
+    return ScoredRun(model, split, samples, parsed, measurements, result)

@@ -10,6 +10,7 @@ from refeval.benchmarks.split import Split
 from refeval.core.digests import digest_of
 from refeval.core.protocols import PROTOCOLS
 from refeval.families import Family
+from refeval.inference.rounds import AskAgain, Strategy
 from refeval.parsing.parser import Parser
 
 
@@ -44,6 +45,7 @@ class ScoredModel:
     sends_requests: bool = False
     pixel_limits: Mapping[str, Any] = field(default_factory=dict)  # of its entry, which `read_as` inherits
     settings_digest: str | None = None  # None where all that can change an answer has its default
+    strategy: str | None = None  # by which it was asked more than once about a sample
 
     def parser(self, split: Split, *, multi_target: bool) -> Parser:
         setup = split.setup
@@ -62,6 +64,12 @@ class ScoredModel:
             keeps_repeats=setup.keeps_repeats,
         )
 
+    def strategy_for(self, split: Split, *, multi_target: bool) -> Strategy:
+        parser = self.parser(split, multi_target=multi_target)
+        if self.strategy == AskAgain.name and split.follow_up:
+            return AskAgain(parser, split.follow_up)
+        return Strategy(parser)
+
     @classmethod
     def from_fields(cls, fields: Mapping[str, Any]) -> "ScoredModel":
         """From the plain values that a kept run holds."""
@@ -74,6 +82,7 @@ class ScoredModel:
 
     @classmethod
     def of(cls, model: Backend, split: Split) -> "ScoredModel":
+        asks_again = split.follow_up and isinstance(model, RequestBackend) and model.takes_follow_ups
         return cls(
             name=model.name,
             family=model.coordinate_family,
@@ -88,4 +97,5 @@ class ScoredModel:
             sends_requests=isinstance(model, RequestBackend),
             pixel_limits=model.pixel_limits,
             settings_digest=_settings_digest(model, split.protocol),
+            strategy=AskAgain.name if asks_again else None,
         )

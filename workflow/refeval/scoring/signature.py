@@ -31,6 +31,7 @@ def signature(
     data: SplitSummary,
     parsed: ParseSummary,
     predictions: Sequence[Prediction],
+    repeats: int,
 ) -> Signature:
     parser, count = model.parser(split, multi_target=data.multi_target), len(predictions)
     return Signature(
@@ -44,8 +45,10 @@ def signature(
         family=coordinate_format(model, parser, predictions),
         prompt=parsed.prompt_digest or "none",
         settings=model.settings_digest,
+        strategy=model.strategy,
         segmenter=model.segmenter,
         min_score=None if parser.min_score is None else str(parser.min_score),
+        repeats=str(repeats) if repeats > 1 else None,
         limit=str(split.limit or "none"),
         seed=str(split.seed),
         n=f"{count}/{data.full_size or '?'}",

@@ -9,8 +9,8 @@ from refeval.benchmarks import BENCHMARKS
 from refeval.benchmarks.base import TaskSetup
 from refeval.core.protocols import PROTOCOLS
 from refeval.core.records import Sample
+from refeval.core.summaries import Case
 from refeval.core.tasks import CAPTION_TASKS
-from refeval.kept.rows import Case
 from refeval.kept.sample_index import SplitIndex
 from refeval.kept.sample_query import Match, with_cases
 from refeval.viewer.documents import is_judged_by_box, truth_mask

@@ -9,10 +9,10 @@ import numpy as np
 
 from refeval.core import masks
 from refeval.core.records import Prediction, Request, Rle, Round, Sample
+from refeval.core.summaries import Case
 from refeval.core.tasks import TASKS
 from refeval.core.types import Size
 from refeval.families import Family
-from refeval.kept.rows import Case
 from refeval.kept.run import KeptRun
 from refeval.kept.sample_index import SampleIndex, SplitIndex
 from refeval.parsing.spans import answer_span

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 class OpenAI(ServerBackend):
     backend: ClassVar[str] = "openai"
     request_keys: ClassVar[tuple[str, ...]] = (*ServerBackend.request_keys, "detail")
+    takes_follow_ups: ClassVar[bool] = True
 
     detail: Literal["auto", "low", "high", "original"] | None = key(
         "The resolution at which the server is to look at an image. Leave out to send none.", None

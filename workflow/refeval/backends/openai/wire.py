@@ -84,6 +84,7 @@ class ChatCompletions:
         system = self._system or request.system
         messages: list[object] = [{"role": "system", "content": system}] if system else []
         messages.append({"role": "user", "content": parts})
+        messages += [{"role": role, "content": text} for role, text in request.later_turns()]
         return msgspec.json.encode({**self.options, "messages": messages})
 
     def adapt(self, complaint: str) -> bool:

@@ -47,6 +47,6 @@ class PythonFunction(RequestBackend):
         return super().resources._replace(gpus=int(self.device.startswith("cuda")))
 
     def answer(self, job: "InferenceJob", requests: Sequence["Request"], on_answer: "OnAnswer") -> None:
-        from refeval.backends.python.calling import call_for_each
+        from refeval.backends.python.calling import call_for_each, loaded
 
-        call_for_each(self.model, requests, on_answer)
+        call_for_each(job.shared("function", lambda: loaded(self.model)), requests, on_answer)

@@ -36,6 +36,7 @@ def _adapted_base(folder: str) -> Checkpoint | None:
 @dataclass(frozen=True, kw_only=True)
 class Transformers(CheckpointBackend, ChatBackend):
     backend: ClassVar[str] = "transformers"
+    takes_follow_ups: ClassVar[bool] = True
 
     batch_size: int = key(
         "Requests in one batch of a local chat model.",

@@ -90,7 +90,11 @@ class ChatModel:
         parts = request.parts({"type": "image", "image": image}, lambda text: {"type": "text", "text": text})
         system = self._system or request.system
         opening = [{"role": "system", "content": [{"type": "text", "text": system}]}] if system else []
-        return [*opening, {"role": "user", "content": parts}]
+        later = [
+            {"role": role, "content": [{"type": "text", "text": text}]}
+            for role, text in request.later_turns()
+        ]
+        return [*opening, {"role": "user", "content": parts}, *later]
 
     def _image(self, request: Request) -> Image.Image:
         image = images.sent_image(request)

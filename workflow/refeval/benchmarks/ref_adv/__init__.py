@@ -24,8 +24,9 @@ _PROMPT = Prompt(
 _PARSER = OfficialParser(
     parse=Lazy(f"{__name__}.official:parse_json"),
     adjust=Lazy(f"{__name__}.official:sort_and_clip"),
-    lacks="Ref-Adv's authors send a second request where they can read no box. refeval sends none, so each "
-    "unparsed answer counts as wrong, and the score can be lower than theirs by that share.",
+    follow_up="Your previous answer did not end with a valid JSON bbox output.\n"
+    "Now output ONLY one complete JSON code block.\nUse this exact schema:\n"
+    '```json\n{"bboxes": [[x1, y1, x2, y2]]}\n```\nDo not output any extra text.',
 )
 
 REF_ADV_S = Benchmark(

@@ -1,12 +1,18 @@
-"""What an inference job asks of a cluster: time by its requests, and memory by its weights."""
+"""What a job asks of a cluster, and what must hold before any is submitted."""
 
 import contextlib
+import ipaddress
 import json
 import math
+import socket
+import subprocess
 from collections.abc import Iterable
 from pathlib import Path
+from urllib.parse import urlsplit
 
+from refeval.core.errors import UserError
 from refeval.files.watch import checkpoint_files
+from refeval.planning.plan import Plan
 from refeval.planning.runs import InferenceGroup
 
 _MINUTES_TO_START = 30  # loading weights, starting a server, waiting out an outage
@@ -42,3 +48,37 @@ def memory_for(weights_record: str | None, default_mb: int) -> int:
             megabytes = sum(file.stat().st_size for file in checkpoint_files(folder)) / 1e6
             return math.ceil(_BASE_MB + _MB_A_WEIGHTS_MB * megabytes)
     return default_mb
+
+
+def _is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    with contextlib.suppress(ValueError):
+        address = ipaddress.ip_address(host)
+        return address.is_loopback or address.is_unspecified
+    return host == "localhost" or host.endswith(".localhost")
+
+
+def _has_other_nodes() -> bool:
+    """True also for a scheduler that cannot be asked."""
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        listed = subprocess.run(
+            ["sinfo", "--noheader", "--Node", "--format", "%n"],
+            capture_output=True,
+            text=True,
+            timeout=60,
+            check=True,
+        )
+        return {name.partition(".")[0] for name in listed.stdout.split()} != {
+            socket.gethostname().partition(".")[0]
+        }
+    return True
+
+
+def check_servers_are_reachable(plan: Plan) -> None:
+    local = [group.model for group in plan.groups if _is_loopback(group.model.address or "")]
+    if local and _has_other_nodes():
+        raise UserError(
+            f"{local[0].name}: on a compute node, {urlsplit(local[0].address or '').hostname} is that node "
+            "and not this one. Put the server's host name in `api_url`, or use `serve` to start it "
+            "in the job."
+        )

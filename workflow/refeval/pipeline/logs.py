@@ -1,0 +1,72 @@
+"""The stages' messages, which go to the terminal and to a log, and a job's one message when it fails."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from refeval.core.errors import UserError, printable
+
+_ERROR = "Error: "
+
+
+class _Printable(logging.Formatter):
+    """Messages quote servers and data files."""
+
+    def formatMessage(self, record: logging.LogRecord) -> str:  # noqa: N802 - logging's name
+        return printable(super().formatMessage(record))
+
+
+_logger = logging.getLogger("refeval")
+
+
+@contextmanager
+def logging_to(log_file: Path) -> Iterator[None]:
+    """The caller's own logging is as it was afterwards."""
+    log_file.parent.mkdir(parents=True, exist_ok=True)
+    terminal, file = logging.StreamHandler(), logging.FileHandler(log_file, "w", "utf-8", errors="replace")
+    terminal.setLevel(logging.INFO)
+    shows_messages = _logger.propagate  # or another thread, or the caller's own handler, shows them
+    level = _logger.level
+    for handler in (terminal, file) if shows_messages else (file,):
+        handler.setFormatter(_Printable())
+        _logger.addHandler(handler)
+    _logger.propagate = False
+    _logger.setLevel(logging.DEBUG)
+    try:
+        yield
+    finally:
+        for handler in (terminal, file):
+            _logger.removeHandler(handler)
+        with suppress(OSError):  # a full disk
+            file.close()
+        if shows_messages:
+            _logger.propagate = True
+            _logger.setLevel(level)
+
+
+@contextmanager
+def logged(log_file: str) -> Iterator[None]:
+    """Around a job's work. A failure ends the process, with its cause as the log's last line."""
+    logging.raiseExceptions = False  # a full disk must not bury the message that says so
+    with logging_to(Path(log_file)):
+        try:
+            yield
+        except (UserError, OSError) as error:
+            _logger.error("%s%s", _ERROR, error)
+            sys.exit(1)
+        except KeyboardInterrupt:
+            sys.exit(130)
+        except Exception as error:
+            _logger.debug("The traceback:", exc_info=True)
+            _logger.error("%s%r. This is a fault in refeval; %s has the traceback.", _ERROR, error, log_file)
+            sys.exit(1)
+
+
+def cause_in(log_file: Path) -> str | None:
+    """The message with which a job failed, to be the last thing that the run prints."""
+    with suppress(OSError, IndexError):
+        last = log_file.read_text("utf-8", "replace").splitlines()[-1]
+        return last.removeprefix(_ERROR) if last.startswith(_ERROR) else None
+    return None

@@ -1,0 +1,215 @@
+"""The stages, each a plain function of a run.
+
+    download -> prepare -> render -> infer -> (segment) -> score -> report
+
+`in_process` calls them one after another, and `jobs` calls each between cached files. The first two need only
+the run's split: they are `download_split` and `prepare_split`.
+"""
+
+import logging
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import cast
+
+from refeval.backends.base import RequestBackend
+from refeval.backends.job import InferenceJob
+from refeval.backends.predictions import Predictions
+from refeval.benchmarks.prepare import Prepared, prepare_split
+from refeval.benchmarks.split import Split
+from refeval.core.errors import UserError
+from refeval.core.locations import ANSWERS
+from refeval.core.progress import tracked
+from refeval.core.records import Answer, Request, Round
+from refeval.core.summaries import OTHER_SERVED_MODELS, Download, Failure, ShardSummary, Weights
+from refeval.inference.journal import Journal
+from refeval.inference.model_journals import journals_of
+from refeval.inference.rounds import Question, Strategy, stored_rounds
+from refeval.inference.runner import check_failures, describe_reuse
+from refeval.inference.segmenting import add_masks
+from refeval.inference.shards import Shard
+from refeval.kept.progress_notes import forget_progress, noting_progress
+from refeval.planning.plan import Plan
+from refeval.planning.runs import InferenceGroup, Run
+from refeval.prompts.requests import render_requests
+from refeval.prompts.texts import Prompter
+from refeval.scoring.run_predictions import Parsed, parse_imported, parse_rounds, single_rounds
+from refeval.scoring.run_result import score_run
+from refeval.scoring.scored_model import ScoredModel
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class RunInputs:
+    """A run, with what the stages before inference have made for it."""
+
+    run: Run
+    prepared: Prepared
+    requests: Sequence[Request] = ()  # the first for each sample; none where the model is sent none
+    weights: Weights | None = None
+    segmenter_weights: Weights | None = None
+
+    @property
+    def strategy(self) -> Strategy:
+        model, split = self.run.model, self.run.split
+        return ScoredModel.of(model, split).strategy_for(
+            split, multi_target=self.prepared.summary.multi_target
+        )
+
+    @property
+    def questions(self) -> list[Question]:
+        strategy = self.strategy
+        return [Question(*pair, strategy) for pair in zip(self.prepared.samples, self.requests, strict=True)]
+
+
+def prepare(split: Split, download: Download | None) -> Prepared:
+    prepared = prepare_split(split, download)
+    data = prepared.summary
+    partition = "" if data.partition == "default" else f" ({data.partition})"
+    log.info("%s", f"{split}{partition}: {data.samples:,} samples on {data.images:,} images.")
+    return prepared
+
+
+def render(model: RequestBackend, split: Split, prepared: Prepared) -> list[Request]:
+    """Each sample's first request."""
+    requests = render_requests(
+        model,
+        tracked(prepared.samples, f"images for {split}", len(prepared.samples)),
+        split.task,
+        cache=split.cache,
+        protocol=split.protocol,
+        multi_target=prepared.summary.multi_target,
+        setup=split.setup,
+        leaves_large=True,
+    )
+    return list(requests)
+
+
+def infer(
+    group: InferenceGroup, inputs: Sequence[RunInputs], log_folder: Path, allow_failed: int, number: int = 0
+) -> ShardSummary:
+    """Put one shard's answers into the journal. `inputs` are those of the group's runs."""
+    shard = Shard(group, number, inputs[0].weights, allow_failed, InferenceJob({}, log_folder=log_folder))
+    counts, failures, reuse_notes = {}, [], []
+    with shard.job.shared as held:
+        for each in inputs:
+            held.enter_context(noting_progress(each.run, each.weights, each.prepared.samples, each.requests))
+        for model in group.models:
+            questions = [q for each in inputs if each.run.model.name == model.name for q in each.questions]
+            draws = shard.answer(model, questions)
+            counts[model.name], stored = sum(map(len, draws)), []
+            for draw, answers in enumerate(draws):
+                for key, answer in answers.items():
+                    if answer.error:
+                        failures.append(Failure(model.name, draw, key, answer.error))
+                    else:
+                        stored.append(answer)
+            reuse_notes.append(describe_reuse(group.title(model, number), stored))
+    summary = ShardSummary(counts, failures, reuse_notes, time.time())
+    for model in group.models:
+        check_model_failures(model.name, [summary], allow_failed)
+    return summary
+
+
+def check_model_failures(model: str, summaries: Sequence[ShardSummary], allow_failed: int) -> None:
+    """`allow_failed` holds for a model, over all of its shards and benchmarks."""
+    errors = [
+        failure.error for summary in summaries for failure in summary.failures if failure.model == model
+    ]
+    check_failures(model, errors, sum(summary.requests.get(model, 0) for summary in summaries), allow_failed)
+
+
+def _other_served_models(journal: Journal, served: Sequence[str]) -> list[str]:
+    """A warning, if earlier runs with these settings had their answers from another model."""
+    others = sorted({answer.served_model for answer in journal if answer.served_model} - {*served})
+    if not served or not others:
+        return []
+    return [
+        f"{OTHER_SERVED_MODELS}: {', '.join(served)} here, and "
+        f"{', '.join(others)} on other samples. If the model was changed, give a new `revision`."
+    ]
+
+
+def _parse_journalled(model: RequestBackend, inputs: RunInputs, failures: Sequence[Failure]) -> Parsed:
+    split, questions = inputs.run.split, inputs.questions
+    journals = journals_of(model, split.protocol, inputs.weights, inputs.run.project)
+    rounds: list[list[Round]] = []
+    for draw, journal in enumerate(journals):
+        failed = {f.key: Answer(error=f.error) for f in failures if (f.model, f.draw) == (model.name, draw)}
+        found = stored_rounds(model, questions, journal, failed)
+        if lost := sum(own[-1].answer is None for own in found):
+            raise UserError(f"{model.name}: {lost:,} answers are gone from {journal.folder}. Run again.")
+        rounds += found
+
+    parsed = parse_rounds(inputs.strategy, inputs.prepared.samples, rounds)
+    parsed.summary.warnings += _other_served_models(journals[0], parsed.summary.served_models)
+    multi_target = inputs.prepared.summary.multi_target
+    prompter = Prompter(model, split.task, split.protocol, multi_target=multi_target, setup=split.setup)
+    parsed.summary.template, parsed.summary.prompt_digest = prompter.template, prompter.digest
+    return parsed
+
+
+def parse(inputs: RunInputs, summaries: Sequence[ShardSummary] = ()) -> Parsed:
+    """The run's answers as predictions, which `segment` and `score` start from. `summaries` are `infer`'s."""
+    run, samples = inputs.run, inputs.prepared.samples
+    if model := run.requested_model:
+        return _parse_journalled(model, inputs, [f for summary in summaries for f in summary.failures])
+    if file := run.predictions_file:
+        encoding = cast(Predictions, run.model).encoding_of(file)
+        parser = inputs.strategy.parser
+        return parse_imported(parser, samples, file, run.split, inputs.prepared.left_out, encoding)
+    answers = (run.model.direct_answer(sample, run.split.task) for sample in samples)
+    return parse_rounds(inputs.strategy, samples, single_rounds(answers))
+
+
+def segment(inputs: RunInputs, parsed: Parsed) -> None:
+    """Give a mask to each prediction that has only boxes or points."""
+    add_masks(
+        inputs.run.model,
+        inputs.prepared.samples * inputs.run.repeats,
+        parsed.predictions,
+        multi_target=inputs.prepared.summary.multi_target,
+        weights=inputs.segmenter_weights,
+        journal_root=inputs.run.project / ANSWERS,
+    )
+
+
+def _cost(model: RequestBackend, parsed: Parsed, samples: int) -> float | None:
+    """Samples that share a request share its cost."""
+    bought = {
+        (position // samples, each.answer.key): each.answer
+        for position, rounds in enumerate(parsed.rounds)
+        for each in rounds
+        if each.answer
+    }
+    prompt = sum(answer.prompt_tokens or 0 for answer in bought.values())
+    return model.cost(prompt, sum(answer.completion_tokens or 0 for answer in bought.values()))
+
+
+def score(inputs: RunInputs, parsed: Parsed) -> Path:
+    """Score the run and keep it. Gives its folder in the store."""
+    from refeval.kept.keeping import keep_run  # the stages before this one start faster without pyarrow
+
+    run, prepared = inputs.run, inputs.prepared
+    model = ScoredModel.of(run.model, run.split)
+    scored = score_run(model, run.split, prepared.summary, prepared.samples, parsed)
+    if run.requested_model:
+        scored.result.usage.cost = _cost(run.requested_model, parsed, len(prepared.samples))
+    checkpoints = ((run.weights, inputs.weights), (run.segmenter_weights, inputs.segmenter_weights))
+    identities = {named.name: found.identity for named, found in checkpoints if named and found}
+    folder = keep_run(run.model, scored, identities, run.project)
+    forget_progress(run)
+    return folder
+
+
+def report(plan: Plan, folders: Mapping[str, Path]) -> None:
+    """Write the results folder. `folders` are the kept runs', by each run's name."""
+    from refeval.kept.run import KeptRun
+    from refeval.reporting.exports import write_exports
+    from refeval.reporting.writing import write_report
+
+    runs = [KeptRun.open(folders[str(run)]) for run in plan.runs]
+    write_exports(runs, plan.results)
+    write_report(runs, plan.results, plan, plan.project)
