@@ -8,6 +8,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from refeval.benchmarks import BENCHMARKS
+from refeval.core.names import slug
+from refeval.kept.query import find_runs
 from support import sources
 from support.chat_server import serving
 from support.file_server import files_in, serving_files, zipped
@@ -123,9 +125,8 @@ def finished(hub, tmp_path_factory):
     ]
     with serving() as server:
         server.reply = sources.truthful
-        project.configure([server.entry()], benchmarks, limit=20).snakemake(
-            "download", f"{ONE_RUN}/result.json"
-        )
+        receipt = f"results/jobs/kept/served/{slug('RefCOCO/+/g')}/mask.json"
+        project.configure([server.entry()], benchmarks, limit=20).snakemake("download", receipt)
     project.fetched = hub.fetched_names()
     return project
 
@@ -159,10 +160,9 @@ def test_each_download_is_whole_and_has_its_images(finished, split, repository, 
 
 
 def test_a_download_is_scored(finished):
-    runs = sources.read(finished / "results/results.json")["runs"]
-    (result,) = [run for run in runs if (run["data"]["label"], run["data"]["task"]) == ("refcoco", "mask")]
-    assert {figure["value"] for figure in result["scores"]} == {1}
-    assert "|partition:unc|" in result["signature"]
+    (run,) = find_runs(project=finished.folder)
+    assert {score.value for score in run.result.scores} == {1}
+    assert "|partition:unc|" in run.result.signature
 
 
 def test_only_the_chosen_splits_are_fetched_and_each_file_once(finished):

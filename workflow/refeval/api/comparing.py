@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from refeval.api.results import Result, SampleRow
+from refeval.api.results import Result
 from refeval.api.scoring import score
 from refeval.core.errors import UserError, excerpt
 from refeval.core.records import Sample
-from refeval.core.summaries import RunResult
+from refeval.core.summaries import Case, RunResult
 from refeval.kept.query import all_runs, find_runs
 from refeval.kept.rows import VALUE_PREFIX
 from refeval.kept.run import Headlines
@@ -34,17 +34,17 @@ class _InMemory:
     """A scored file, which reads like a kept run."""
 
     result: RunResult
-    rows: Sequence[SampleRow]
+    cases: Sequence[Case]
     seed: int
     has_samples: bool = True
 
     @cached_property
     def samples(self) -> list[Sample]:
-        return [sample for sample, _, _ in self.rows]
+        return [case.sample for case in self.cases]
 
     @cached_property
     def headlines(self) -> Headlines:
-        scored = [scored for _, _, scored in self.rows]
+        scored = [case.result for case in self.cases]
         ids, images, outcomes = (
             [getattr(row, name) for row in scored] for name in ("id", "image", "outcome")
         )
@@ -52,7 +52,7 @@ class _InMemory:
 
     def columns(self, *names: str) -> pa.Table:
         metrics = (name.removeprefix(VALUE_PREFIX) for name in names)
-        values = [pa.array([row.values.get(m) for _, _, row in self.rows], pa.float64()) for m in metrics]
+        values = [pa.array([case.result.values.get(m) for case in self.cases], pa.float64()) for m in metrics]
         return pa.table(values, names=list(names))
 
 
@@ -60,7 +60,7 @@ def _scored_file(path: str | Path, filters: dict[str, Any], keys: dict[str, Any]
     if filters["benchmark"] is None:
         raise UserError(f"{path} is a file, so name its benchmark with --benchmark, as for `refeval score`.")
     scored: Result = score(predictions=path, **filters, **keys)
-    return [_InMemory(scored.runs[0], scored.sample_rows[0], keys.get("seed", 0))]
+    return [_InMemory(scored.runs[0], scored.cases[0], keys.get("seed", 0))]
 
 
 def compared(

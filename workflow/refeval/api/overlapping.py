@@ -7,15 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import msgspec
-
+from refeval.api.results import load_results
 from refeval.core.errors import UserError
 from refeval.core.locations import KEPT_RUNS
 from refeval.core.names import COCO_NAME, coco_id
-from refeval.core.summaries import Results
-from refeval.files.records import read_record
 from refeval.files.text import read_text
-from refeval.kept.query import all_runs
+from refeval.kept.query import all_runs, runs_with_results
 from refeval.kept.run import KeptRun
 
 if TYPE_CHECKING:
@@ -92,12 +89,11 @@ def overlaps(training_list: Path, project: Path) -> list[Overlap]:
 
 
 def project_of_results(results: Path) -> Path:
-    """The folder that keeps the runs of a results folder: the nearest above it, else the working one."""
-    project = next((above for above in results.resolve().parents if (above / KEPT_RUNS).is_dir()), Path())
-    kept = {run.result.signature for run in all_runs(project)}
-    with contextlib.suppress(OSError, msgspec.DecodeError):
-        if all(run.signature in kept for run in read_record(results / "results.json", Results).runs):
-            return project
+    """The folder that keeps the runs of a results folder. Another's would give a false all-clear."""
+    with contextlib.suppress(UserError):
+        result = load_results(results)
+        runs_with_results(result.runs, result.project)
+        return result.project
     raise UserError(
         f"--results {results}: the kept runs of these results were not found. "
         "Name the project's folder with --work-dir instead."

@@ -1,6 +1,6 @@
 """What `refeval.evaluate` and `refeval.score` return."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -54,7 +54,9 @@ class Result:
 
         from refeval.kept.query import runs_with_results
 
-        cases = self.cases or [run.cases() for run in runs_with_results(self.runs, self.project)]
+        cases: Sequence[Iterable[Case]] = self.cases or [
+            run.cases() for run in runs_with_results(self.runs, self.project)
+        ]
         return pd.DataFrame(
             {"benchmark": run.data.label, "split": run.data.split, "task": run.data.task}
             | {"id": sample.id, "image": sample.image, "expression": sample.expression}
