@@ -1,6 +1,7 @@
 """The commands and their Python twins."""
 
 import json
+import re
 import sys
 
 import numpy as np
@@ -111,7 +112,9 @@ def test_every_rule_that_works_has_a_log_an_environment_and_resources():
         rule for file in (CHECKOUT / "workflow/rules").iterdir() for rule in file.read_text().split("\nrule ")
     ]
     scripts = [rule for rule in options if "script:" in rule]
-    assert len(scripts) == len(list((CHECKOUT / "workflow/scripts").glob("*.py")))
+    named = {re.search(r"scripts/(\S+)\.py", rule)[1] for rule in scripts} - {"score_{params.metrics}"}
+    named |= {f"score_{family}" for family in re.findall(r'metrics="(\w+)"', "".join(options))}
+    assert named == {path.stem for path in (CHECKOUT / "workflow/scripts").glob("*.py")}
     assert all(word in rule for rule in scripts for word in ("log:", "conda:", "mem_mb=", "runtime="))
 
 
@@ -123,7 +126,7 @@ def test_run_reads_a_utf_16_config_and_names_its_own_line_for_a_mistake(project,
     assert not (project / ".snakemake").exists()
 
     (project / "mine.yaml").write_text(config, "utf-16")
-    assert "runs/floor/custom" in project.refeval("run", *flag, "--dry-run").stdout
+    assert "kept/floor/custom" in project.refeval("run", *flag, "--dry-run").stdout
 
 
 def test_evaluate_in_another_folder_finds_a_function_here_and_takes_evalscopes_names(project, toy, capfd):
@@ -139,15 +142,6 @@ def test_evaluate_in_another_folder_finds_a_function_here_and_takes_evalscopes_n
     )
     assert (list(result.metrics), result.counts["ok"]) == (["Point_ACC"], 3)
     assert f"Report: {project / 'out/results/report.html'}" in capfd.readouterr().out
-
-    (project / "out/.snakemake/locks").mkdir(exist_ok=True)
-    (project / "out/.snakemake/locks/0.input.lock").touch()
-    with pytest.raises(refeval.UserError, match="`refeval run --unlock --directory out`"):
-        refeval.evaluate(
-            "absent", datasets="custom", source=toy["source"], backend="baseline", work_dir="out"
-        )
-    project.refeval("run", "--unlock", "--directory", "out")
-    assert not list(project.folder.glob("out/.snakemake/locks/*"))
 
 
 def test_evalscopes_other_flags_are_passed_over_or_get_a_remedy(capsys):

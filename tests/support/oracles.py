@@ -15,7 +15,7 @@ class Scored:
             benchmark, predictions, source=source, split=split, family=family, protocol=protocol
         )
         self.metrics, self.groups = self.result.metrics, self.result.groups
-        self.samples = {sample.id: scored for sample, _, scored in self.result.sample_rows[0]}
+        self.samples = {case.sample.id: case.result for case in self.result.cases[0]}
 
     def values(self, metric):
         return {key: sample.values.get(metric) for key, sample in self.samples.items()}

@@ -46,7 +46,6 @@ def test_checkpoints_share_their_prompts_and_the_refcoco_splits_share_jobs(proje
     once = (
         "download_benchmark",
         "prepare_splits",
-        "download_images",
         "render_requests",
         "write_report",
         "evaluate",

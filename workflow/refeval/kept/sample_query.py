@@ -1,6 +1,6 @@
 """Choosing samples: the one query behind `refeval samples` and `refeval view`.
 
-report.html answers it offline, in viewer/static/embedded-source.js, which must select the same samples.
+report.html answers it offline, in embedded-source.js, which must select the same samples.
 """
 
 import itertools
