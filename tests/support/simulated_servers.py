@@ -159,7 +159,13 @@ def simulate(server, count, size=0, pace=None, **keys):
     answers = []
 
     async def send():
-        sender = Sender(model, pace or Pace(model.concurrency), server, lambda request: size, answers.append)
+        sender = Sender(
+            model.sending_options(),
+            pace or Pace(model.concurrency),
+            server,
+            lambda request: size,
+            answers.append,
+        )
         await sender.send_all(requests)
         return now()
 

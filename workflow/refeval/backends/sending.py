@@ -11,7 +11,6 @@ from refeval.backends.faults import Fault, RequestError
 from refeval.backends.job import OnAnswer
 from refeval.backends.outage import Outage
 from refeval.backends.pacing import Gate, Pace, Ticket
-from refeval.backends.server import ServerBackend
 from refeval.core.errors import UserError
 from refeval.core.records import Answer, Request
 
@@ -26,6 +25,18 @@ _REMEDIES = {
 _RESPONSES = {Fault.THROTTLED: "Slowing down.", Fault.REJECTED: "That request has failed."}
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SendingOptions:
+    """The keys of a server's entry that say how its requests are sent."""
+
+    name: str
+    concurrency: int
+    requests_per_minute: float | None
+    retries: int
+    timeout: float
+    outage_seconds: float
 
 
 @dataclass
@@ -47,15 +58,15 @@ class Sender:
 
     def __init__(
         self,
-        model: ServerBackend,
+        options: SendingOptions,
         pace: Pace,
         attempt: Callable[[Request], Awaitable[Answer]],
         size_of: Callable[[Request], int],
         on_answer: OnAnswer,
     ) -> None:
-        self._model, self._pace, self._on_answer = model, pace, on_answer
+        self._options, self._pace, self._on_answer = options, pace, on_answer
         self._attempt, self._size_of = attempt, size_of
-        self._gate = Gate(pace, model.requests_per_minute)
+        self._gate = Gate(pace, options.requests_per_minute)
         self._queue: deque[_Pending] = deque()
         self._set_aside: list[tuple[Request, RequestError]] = []
         self._outage: Outage | None = None
@@ -66,7 +77,7 @@ class Sender:
         self._queue.extend(map(_Pending, requests))
         try:
             async with asyncio.TaskGroup() as workers:
-                for _ in range(min(self._model.concurrency, len(requests))):
+                for _ in range(min(self._options.concurrency, len(requests))):
                     workers.create_task(self._work())
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
@@ -97,7 +108,7 @@ class Sender:
     @property
     def _waits_out_outages(self) -> bool:
         """A server that has never answered is more likely set up wrongly than down."""
-        return self._model.outage_seconds > 0 and self._pace.latency is not None
+        return self._options.outage_seconds > 0 and self._pace.latency is not None
 
     def _is_last_to_fail(self, pending: _Pending) -> bool:
         """Whether no request that was first sent after this one has been answered."""
@@ -136,8 +147,8 @@ class Sender:
         finally:
             self._gate.leave(ticket)
         now = clock()
-        self._pace.answered(ticket, now, self._model.timeout, len(self._queue) + self._gate.waiting)
-        behind_from = ticket.sent - min(self._model.timeout / 5, _SECONDS_OF_DISORDER)
+        self._pace.answered(ticket, now, self._options.timeout, len(self._queue) + self._gate.waiting)
+        behind_from = ticket.sent - min(self._options.timeout / 5, _SECONDS_OF_DISORDER)
         for other in self._gate.in_flight:
             if other.sent > behind_from:
                 other.moved_up = now
@@ -145,7 +156,7 @@ class Sender:
 
     async def _within_timeout(self, request: Request, ticket: Ticket) -> Answer:
         """Time in the server's queue does not count: a request given up there is worked on all the same."""
-        loop, seconds = asyncio.get_running_loop(), self._model.timeout
+        loop, seconds = asyncio.get_running_loop(), self._options.timeout
         alarm: asyncio.TimerHandle
 
         def expire(moved_up: float) -> None:
@@ -167,19 +178,19 @@ class Sender:
     def _log_if_new(self, error: RequestError) -> None:
         if (error.fault, error.kind) not in self._logged:
             self._logged.add((error.fault, error.kind))
-            response = _RESPONSES.get(error.fault, "Trying again." if self._model.retries else "")
-            log.warning("%s: %s. %s", self._model.name, str(error).rstrip("."), response)
+            response = _RESPONSES.get(error.fault, "Trying again." if self._options.retries else "")
+            log.warning("%s: %s. %s", self._options.name, str(error).rstrip("."), response)
 
     def _note_outage(self, pending: _Pending, error: RequestError) -> Outage:
-        outage = self._outage = self._outage or Outage(self._model.name, self._model.outage_seconds)
+        outage = self._outage = self._outage or Outage(self._options.name, self._options.outage_seconds)
         if error.fault in (Fault.UNAVAILABLE, Fault.THROTTLED) and self._waits_out_outages:
             outage.is_certain |= self._is_last_to_fail(pending)
         outage.note(pending.request.key, error)
         is_the_servers = outage.is_certain or len(outage.requests) >= _FAILURES_OF_AN_OUTAGE
         if outage.is_too_long and is_the_servers and any(rest.first_ticket is None for rest in self._queue):
             raise UserError(
-                f"{self._model.name}: stopped, since {outage.describe(error)}. The answers so far are kept: "
-                "run again to go on, or set a longer `max_outage`."
+                f"{self._options.name}: stopped, since {outage.describe(error)}. The answers so far are "
+                "kept: run again to go on, or set a longer `max_outage`."
             )
         return outage
 
@@ -194,7 +205,7 @@ class Sender:
         pending.faults += 1
         if not (outage.is_certain or (error.fault is Fault.THROTTLED and others_succeed)):
             pending.retries_spent += 1
-        if pending.retries_spent > self._model.retries or outage.is_too_long:
+        if pending.retries_spent > self._options.retries or outage.is_too_long:
             self._give_up(pending, error)
             return None
         if error.fault is Fault.THROTTLED:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 from urllib.parse import parse_qsl, urlsplit
 
 from refeval import journal_keys
+from refeval.backends.api_key import Key
 from refeval.backends.base import Checkpoint, Resources
 from refeval.backends.chat import ChatBackend
 from refeval.backends.managed import SERVE_FIELDS, Serve
@@ -21,6 +22,7 @@ from refeval.core.errors import UserError
 
 if TYPE_CHECKING:
     from refeval.backends.job import InferenceJob, OnAnswer
+    from refeval.backends.sending import SendingOptions
     from refeval.backends.transport import WireFormat
     from refeval.core.records import Request
 
@@ -152,23 +154,37 @@ class ServerBackend(ChatBackend):
     def outage_seconds(self) -> float:
         return _OUTAGE_SECONDS_PER_RETRY * self.retries if self.max_outage is None else self.max_outage
 
+    def sending_options(self) -> "SendingOptions":
+        from refeval.backends.sending import SendingOptions
+
+        return SendingOptions(
+            name=self.name,
+            concurrency=self.concurrency,
+            requests_per_minute=self.requests_per_minute,
+            retries=self.retries,
+            timeout=self.timeout,
+            outage_seconds=self.outage_seconds,
+        )
+
     def wire_format(self, job: "InferenceJob", endpoint: Endpoint) -> "WireFormat":
         raise NotImplementedError
 
-    def _endpoint(self, job: "InferenceJob") -> Endpoint:
+    def _endpoint(self, job: "InferenceJob", api_key: Key) -> Endpoint:
         if serve := self.managed:
             from refeval.backends.managed.process import serving
 
-            return job.shared("server", lambda: serving(self, serve, job))
+            return job.shared("server", lambda: serving(self, serve, api_key, job))
         return Endpoint(self.api_url or "", self.model, self.api_url or "")
 
     def answer(self, job: "InferenceJob", requests: Sequence["Request"], on_answer: "OnAnswer") -> None:
         from refeval.backends.pacing import Pace
         from refeval.backends.transport import send_all
 
-        endpoint = self._endpoint(job)
+        api_key = Key(self.api_key_env)  # one that is not set is told before a server takes minutes to load
+        endpoint = self._endpoint(job, api_key)
+        wire = self.wire_format(job, endpoint)
         pace = job.shared("pace", lambda: contextlib.nullcontext(Pace(self.concurrency)))
-        _run(send_all(self, endpoint, self.wire_format(job, endpoint), pace, requests, on_answer))
+        _run(send_all(self.sending_options(), endpoint, wire, api_key, pace, requests, on_answer))
 
     def check(self) -> None:
         if self.serve and self.api_url:

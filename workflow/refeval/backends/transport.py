@@ -13,8 +13,8 @@ from refeval.backends.api_key import Key
 from refeval.backends.faults import Fault, RequestError, fault_of
 from refeval.backends.job import OnAnswer
 from refeval.backends.pacing import Pace
-from refeval.backends.sending import Sender
-from refeval.backends.server import Endpoint, ServerBackend
+from refeval.backends.sending import Sender, SendingOptions
+from refeval.backends.server import Endpoint
 from refeval.core import limits
 from refeval.core.certificates import TLS_REMEDY, tls_cause, tls_context
 from refeval.core.errors import UserError, printable
@@ -76,21 +76,21 @@ def _body_size(request: Request) -> int:
 class _Connection:
     def __init__(
         self,
-        model: ServerBackend,
+        sending: SendingOptions,
         endpoint: Endpoint,
         wire: WireFormat,
         session: aiohttp.ClientSession,
         key: Key,
         pace: Pace,
     ) -> None:
-        self._model, self._endpoint, self._wire = model, endpoint, wire
+        self._sending, self._endpoint, self._wire = sending, endpoint, wire
         self._session, self._key, self._pace = session, key, pace
         self._started = time.monotonic()
         self._reached = pace.latency is not None
         self._first_connect_timeout: float | None = None
 
     def _wrong_setup(self, cause: str, remedy: str) -> UserError:
-        return UserError(f"{self._model.name}: {self._wire.url}: {cause.rstrip('.')}. {remedy}")
+        return UserError(f"{self._sending.name}: {self._wire.url}: {cause.rstrip('.')}. {remedy}")
 
     def _printable(self, text: str) -> str:
         return printable(self._key.hidden_in(text)[:_LONGEST_COMPLAINT])
@@ -124,12 +124,12 @@ class _Connection:
         return RequestError(Fault.UNAVAILABLE, "connection", cause)
 
     def _gives_up_looking(self, error: aiohttp.ClientError, sent: float) -> bool:
-        if isinstance(error, aiohttp.ConnectionTimeoutError) and self._model.retries:
+        if isinstance(error, aiohttp.ConnectionTimeoutError) and self._sending.retries:
             # The time may have passed while this process was busy or paused, so a later try must fail too.
             self._first_connect_timeout = self._first_connect_timeout or time.monotonic()
             return sent >= self._first_connect_timeout
         # With few retries, requests would fail one by one before the time is up.
-        return self._model.retries < 4 or time.monotonic() - self._started > _SECONDS_TO_FIND_SERVER
+        return self._sending.retries < 4 or time.monotonic() - self._started > _SECONDS_TO_FIND_SERVER
 
     def _error_for(self, status: int, headers: Mapping[str, str], complaint: str) -> Exception:
         cause = f"HTTP {status}: {complaint[:400]}"
@@ -158,19 +158,19 @@ class _Connection:
 
 
 async def send_all(
-    model: ServerBackend,
+    sending: SendingOptions,
     endpoint: Endpoint,
     wire: WireFormat,
+    key: Key,
     pace: Pace,
     requests: Sequence[Request],
     on_answer: OnAnswer,
 ) -> None:
-    key = Key(model.api_key_env)
     async with aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0, ssl=tls_context() if wire.url.startswith("https") else True),
         headers=wire.headers(key.value),
         timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
         proxy=_proxy_for(wire.url),
     ) as session:
-        connection = _Connection(model, endpoint, wire, session, key, pace)
-        await Sender(model, pace, connection.attempt, _body_size, on_answer).send_all(requests)
+        connection = _Connection(sending, endpoint, wire, session, key, pace)
+        await Sender(sending, pace, connection.attempt, _body_size, on_answer).send_all(requests)

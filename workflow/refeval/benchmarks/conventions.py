@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from refeval.core import geometry
 from refeval.core.errors import UserError
 from refeval.core.types import Box, Polygon, Size
 
+BoxFormat = Literal["xyxy", "xywh"]
 _OVERSHOOT = 0.02  # labelling tools let a box run a little past the edge
 _TOLERATED_SHARE = 0.05
 _DECISIVE_SHARE = 0.25  # of xyxy boxes that are read as xywh, over half leave their images

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from refeval.core.config_keys import key
@@ -80,3 +81,17 @@ class BenchmarkEntry:
     @property
     def images_url(self) -> str | None:
         return None if self.images_folder else self.images
+
+
+@dataclass(frozen=True)
+class SplitSettings:
+    """Which split is meant, as its reader sees it. `Split` adds what the benchmark says of it."""
+
+    entry: BenchmarkEntry
+    name: str
+    task: str
+    partition: str
+    protocol: str = "standard"
+    limit: float | None = None
+    seed: int = 0
+    cache: Path = Path("resources")

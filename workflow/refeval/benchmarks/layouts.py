@@ -3,15 +3,14 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
+from refeval.benchmarks.conventions import BoxFormat
 from refeval.core.errors import UserError
 
 if TYPE_CHECKING:
     from refeval.benchmarks.source import Source
     from refeval.core.records import Sample
-
-BoxFormat = Literal["xyxy", "xywh"]
 
 
 class SplitNotFoundError(UserError):

@@ -60,9 +60,10 @@ def _check_ids(samples: list[Sample], split: Split, origin: object) -> None:
         raise UserError(f"{origin}: several rows have the id {first_few(repeated)}. Give each its own.")
 
 
-def _is_short(expressions: list[Sample], source: Source, origin: object, *, must_match: bool) -> bool:
+def _is_short(
+    expressions: list[Sample], split: Split, source: Source, origin: object, *, must_match: bool
+) -> bool:
     """Compare with the published counts. A download must have them; a local file may be a part."""
-    split = source.split
     found = Counts(source.expressions_seen or len(expressions), len({s.object_id for s in expressions}))
     for unit, expected, actual in zip(Counts._fields, split.counts, found, strict=True):
         if expected is None or actual is None or actual == expected:
@@ -105,7 +106,7 @@ def prepare_split(split: Split, download: Download | None = None, *, keep_images
         expressions, source = read_local_copy(layout, source, origin)
     _check_ids(expressions, split, origin)
     split.benchmark.annotate(expressions, source)
-    short = _is_short(expressions, source, origin, must_match=is_pinned)
+    short = _is_short(expressions, split, source, origin, must_match=is_pinned)
     whole = one_per_object(expressions) if split.task in CAPTION_TASKS else expressions
     samples = limited(whole, split)
     if layout.images:

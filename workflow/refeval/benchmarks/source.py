@@ -4,21 +4,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from refeval.benchmarks.base import Targets
-from refeval.benchmarks.layouts import BoxFormat
-from refeval.benchmarks.split import Split
+from refeval.benchmarks.conventions import BoxFormat
+from refeval.benchmarks.entry import SplitSettings
 from refeval.benchmarks.truth import finite_boxes, truth_box
 from refeval.core import geometry, images
 from refeval.core.digests import bytes_digest
 from refeval.core.errors import UserError, first_few
 from refeval.core.records import Sample
 from refeval.core.types import Box, Size
+from refeval.families import Targets
 from refeval.files.atomic import write_file
 
 
 @dataclass
 class Source:
-    split: Split
+    split: SplitSettings
     files: tuple[Path, ...]
     folder: Path
     keeps_images: bool  # whether embedded images are written to the cache

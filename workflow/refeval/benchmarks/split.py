@@ -7,7 +7,7 @@ from typing import Any
 
 from refeval.benchmarks import BENCHMARKS
 from refeval.benchmarks.base import Benchmark, Counts, Targets, TaskSetup
-from refeval.benchmarks.entry import BenchmarkEntry
+from refeval.benchmarks.entry import BenchmarkEntry, SplitSettings
 from refeval.benchmarks.layouts import Layout, Located
 from refeval.core.config_keys import values_of
 from refeval.core.errors import UserError
@@ -34,16 +34,7 @@ def locate(entry: BenchmarkEntry, split: str) -> Located:
 
 
 @dataclass(frozen=True)
-class Split:
-    entry: BenchmarkEntry
-    name: str
-    task: str
-    partition: str
-    protocol: str = "standard"
-    limit: float | None = None
-    seed: int = 0
-    cache: Path = Path("resources")
-
+class Split(SplitSettings):
     @property
     def benchmark(self) -> Benchmark:
         return BENCHMARKS[self.entry.name]

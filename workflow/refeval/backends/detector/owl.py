@@ -5,8 +5,8 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from refeval.backends.detector import Detector
 from refeval.backends.job import InferenceJob
+from refeval.backends.local import CheckpointBackend
 from refeval.backends.local.loading import config_of, dtype_of, load, torch, transformers
 from refeval.core import geometry, images
 from refeval.core.errors import UserError
@@ -63,7 +63,7 @@ def _detect(model: Any, processor: Any, requests: Sequence[Request]) -> list[Ans
 
 
 class OwlModel:
-    def __init__(self, entry: Detector, job: InferenceJob) -> None:
+    def __init__(self, entry: CheckpointBackend, job: InferenceJob) -> None:
         if (kind := config_of(job.weights_folder).get("model_type")) not in ("owlvit", "owlv2"):
             raise UserError(
                 f"{entry.model} is a {kind}; the detector backend runs OWL-ViT and OWLv2. "

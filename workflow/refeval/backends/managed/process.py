@@ -18,9 +18,10 @@ from typing import Any
 import psutil
 
 from refeval.backends.api_key import Key
+from refeval.backends.base import RequestBackend
 from refeval.backends.job import InferenceJob
 from refeval.backends.managed import ENGINES, Serve, filled, watchdog
-from refeval.backends.server import Endpoint, ServerBackend
+from refeval.backends.server import Endpoint
 from refeval.core.errors import UserError, printable
 
 _HOST = "127.0.0.1"
@@ -113,8 +114,7 @@ def _running(command: list[str], log_file: Path) -> Iterator["subprocess.Popen[b
 
 
 @contextlib.contextmanager
-def serving(model: ServerBackend, serve: Serve, job: InferenceJob) -> Iterator[Endpoint]:
-    key = Key(model.api_key_env)  # one that is not set is told before minutes of loading
+def serving(model: RequestBackend, serve: Serve, key: Key, job: InferenceJob) -> Iterator[Endpoint]:
     port = _free_port()
     values = {
         "port": port,

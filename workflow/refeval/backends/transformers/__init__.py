@@ -94,6 +94,7 @@ class Transformers(CheckpointBackend, ChatBackend):
         )
 
     def answer(self, job: "InferenceJob", requests: Sequence["Request"], on_answer: "OnAnswer") -> None:
-        from refeval.backends.transformers.chat import answer_in_batches
+        from refeval.backends.transformers.chat import ChatModel, answer_in_batches
 
-        answer_in_batches(self, job, requests, on_answer)
+        model = ChatModel(self, job, device_map=self.device_map, trust_remote_code=self.trust_remote_code)
+        answer_in_batches(model, self.name, self.batch_size, requests, on_answer)

@@ -8,8 +8,8 @@ from typing import Any
 from PIL import Image
 
 from refeval.backends.job import InferenceJob, OnAnswer
+from refeval.backends.local import CheckpointBackend
 from refeval.backends.local.loading import add_adapter, config_of, dtype_of, load, torch, transformers
-from refeval.backends.transformers import Transformers
 from refeval.core import images
 from refeval.core.errors import UserError
 from refeval.core.records import Answer, Request
@@ -33,23 +33,25 @@ def _generate_options(generation: Mapping[str, Any]) -> dict[str, Any]:
     return options
 
 
-def _model_class(entry: Transformers, folder: str) -> Any:
+def _model_class(folder: str, trust_remote_code: bool) -> Any:
     """A checkpoint with code of its own may offer itself only as a language model."""
-    offered = config_of(folder).get("auto_map", {}) if entry.trust_remote_code else {}
+    offered = config_of(folder).get("auto_map", {}) if trust_remote_code else {}
     if "AutoModelForCausalLM" in offered and "AutoModelForImageTextToText" not in offered:
         return transformers.AutoModelForCausalLM
     return transformers.AutoModelForImageTextToText
 
 
-def _load(entry: Transformers, job: InferenceJob) -> tuple[Any, Any]:
+def _load(
+    entry: CheckpointBackend, job: InferenceJob, device_map: Any, trust_remote_code: bool
+) -> tuple[Any, Any]:
     model, processor = load(
-        _model_class(entry, job.weights_folder),
+        _model_class(job.weights_folder, trust_remote_code),
         job.weights_folder,
         entry.device,
         entry.dtype,
         entry.processor,
-        device_map=entry.device_map,
-        trust_remote_code=entry.trust_remote_code,
+        device_map=device_map,
+        trust_remote_code=trust_remote_code,
     )
     if not (hasattr(processor, "tokenizer") and hasattr(model, "generate")):
         raise UserError(
@@ -72,8 +74,17 @@ def in_frame(image: Image.Image, frame: str, mean: Sequence[float]) -> Image.Ima
 class ChatModel:
     """The job's one loaded model, under the settings of one variant and draw."""
 
-    def __init__(self, entry: Transformers, job: InferenceJob) -> None:
-        self._model, self._processor = job.shared("model", lambda: nullcontext(_load(entry, job)))
+    def __init__(
+        self,
+        entry: CheckpointBackend,
+        job: InferenceJob,
+        *,
+        device_map: Any = None,
+        trust_remote_code: bool = False,
+    ) -> None:
+        self._model, self._processor = job.shared(
+            "model", lambda: nullcontext(_load(entry, job, device_map, trust_remote_code))
+        )
         self._frame = job.settings.get("frame")
         self._name = entry.model
         self._tokenizer = self._processor.tokenizer
@@ -150,10 +161,9 @@ class ChatModel:
 
 
 def answer_in_batches(
-    entry: Transformers, job: InferenceJob, requests: Sequence[Request], on_answer: OnAnswer
+    model: ChatModel, name: str, largest_batch: int, requests: Sequence[Request], on_answer: OnAnswer
 ) -> None:
-    model = ChatModel(entry, job)
-    batch_size = entry.batch_size
+    batch_size = largest_batch
     done = 0
     while batch := requests[done : done + batch_size]:
         try:
@@ -165,9 +175,9 @@ def answer_in_batches(
                 continue
             answers = [Answer(key=batch[0].key, error=" ".join(str(error).split())[:300])]
             if not isinstance(error, torch.OutOfMemoryError):
-                batch_size = entry.batch_size
+                batch_size = largest_batch
                 if done == 0 and "model_kwargs" in str(error):
-                    raise UserError(f"{entry.name}: {answers[0].error} Check `generation`.") from None
+                    raise UserError(f"{name}: {answers[0].error} Check `generation`.") from None
         for reply in answers:
             on_answer(reply)
         done += len(batch)

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from refeval.benchmarks.base import Targets
 from refeval.benchmarks.coco_files import is_coco_file
 from refeval.benchmarks.conventions import Convention, WrittenBox, check_boxes, swapped_format
-from refeval.benchmarks.custom import CustomEntry
+from refeval.benchmarks.custom import CUSTOM, CustomEntry
 from refeval.benchmarks.custom.annotations import Annotation
 from refeval.benchmarks.custom.coco import CocoRows
 from refeval.benchmarks.custom.columns import KNOWN_NAMES, check_stated, stated_names
@@ -202,7 +202,7 @@ def _lookalike_groups(groups: Iterable[str]) -> list[str]:
 
 def _targets(drafts: Sequence[_Draft], source: Source) -> Targets:
     """One row with no target, or with several, changes every row's prompt and metrics."""
-    possible = source.split.possible_targets
+    possible = CUSTOM.possible_targets(source.split.entry, source.split.name, source.task)
     exported = {draft.annotation.targets for draft in drafts}
     if len(possible) > 1 and (widest := [each for each in _NARROWEST_FIRST if each in exported]):
         possible = (widest[-1],)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from refeval.benchmarks.coco import image_name, object_samples
 from refeval.benchmarks.coco_files import CocoFile, is_coco_file
-from refeval.benchmarks.layouts import BoxFormat
+from refeval.benchmarks.conventions import BoxFormat
 from refeval.benchmarks.questions import expression_in
 from refeval.benchmarks.source import Source
 from refeval.core.errors import UserError, within
