@@ -13,8 +13,8 @@ import numpy as np
 import yaml
 from numpy.random import Generator
 
+from refeval.core.geometry import Box, Size
 from refeval.core.records import Answer, Prediction, Sample
-from refeval.core.types import Box, Size
 from refeval.diagnostics.audit import Audit, Spec, decisive_lead
 from refeval.diagnostics.warnings import baseline_score
 from refeval.families import Family, covered_area, get_family, seen_size

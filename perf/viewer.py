@@ -19,7 +19,7 @@ from msgspec.structs import replace
 import refeval
 from perf.measuring import REFEVAL, Setting
 from refeval.core.records import Sample
-from refeval.files.records import write_record
+from refeval.files.json_files import write_record
 from refeval.kept.query import all_runs
 from refeval.kept.record import ANSWERS_FILE, RECORD_FILE
 from refeval.kept.run import KeptRun

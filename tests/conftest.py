@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import settings
 
-from refeval.core.java import has_java
+from refeval.metrics import has_java
 from support.chat_server import serving
 from support.needs import SHARED, need
 from support.project import Project

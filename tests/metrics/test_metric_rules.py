@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 import refeval
 from refeval.benchmarks.split import Split, benchmark_entry
 from refeval.core import geometry, masks
-from refeval.core.records import Prediction, Sample
-from refeval.core.types import STATUSES
+from refeval.core.records import STATUSES, Prediction, Sample
 from refeval.metrics.scorer import measure
 from support import sources
 from support.scoring import samples_of, score_rows, warnings_with

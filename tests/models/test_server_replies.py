@@ -15,7 +15,7 @@ from PIL import Image
 from refeval import UserError
 from refeval.backends import transport
 from refeval.backends.openai import replies, wire
-from refeval.core import retry_after
+from refeval.core import network
 from support.asking import ask
 from support.chat_server import HANG, RESET, Raw, completion, error
 from support.sources import write
@@ -147,8 +147,8 @@ def test_retry_after_is_honoured(server, toy):
     ],
 )
 def test_the_wait_that_a_server_asks_for(headers, complaint, seconds, monkeypatch):
-    monkeypatch.setattr(retry_after.time, "time", lambda: 1000)
-    assert retry_after.requested_wait(headers, complaint) == seconds
+    monkeypatch.setattr(network.time, "time", lambda: 1000)
+    assert network.requested_wait(headers, complaint) == seconds
 
 
 @pytest.mark.parametrize(

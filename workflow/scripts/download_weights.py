@@ -2,7 +2,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from refeval.download.weights import download_weights
-from refeval.files.records import write_record
+from refeval.files.json_files import write_record
 from refeval.pipeline.logs import logged
 
 if TYPE_CHECKING:

@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from refeval.files.records import write_record
+from refeval.files.json_files import write_record
 from refeval.pipeline.jobs import kept_folders
 from refeval.pipeline.logs import logged
 from refeval.reporting.tracking import send_scores

@@ -21,8 +21,8 @@ from refeval.core.errors import UserError, excerpt, first_few, within
 from refeval.core.records import Answer, Prediction, Request, Sample
 from refeval.core.summaries import ParseSummary
 from refeval.families import Prompt, sent_size
+from refeval.files.answers import as_lists, returned_answer
 from refeval.files.numbers import to_id
-from refeval.files.returned import as_lists, returned_answer
 from refeval.parsing.parser import Parser
 from refeval.prompts.texts import Prompter
 from refeval.scoring.run_predictions import Parsed, parse_imported, single_rounds

@@ -6,9 +6,9 @@ from typing import Any
 from refeval.api.completions import Completion, completion_text
 from refeval.core import limits
 from refeval.core.errors import UserError, check_choice, excerpt
+from refeval.core.geometry import Size
 from refeval.core.records import Answer, Prediction, Sample
 from refeval.core.tasks import CAPTION_TASKS, TASKS
-from refeval.core.types import Size
 from refeval.families import Family, get_family
 from refeval.parsing.answers import parse_answer
 

@@ -10,7 +10,7 @@ import msgspec
 from refeval.core.errors import UserError
 from refeval.core.locations import KEPT_RUNS
 from refeval.core.summaries import RESULTS_FORMAT, Average, Case, Results, RunResult
-from refeval.files.records import Versioned, read_record
+from refeval.files.json_files import Versioned, read_record
 from refeval.reporting.warnings import merged_warnings
 
 if TYPE_CHECKING:

@@ -12,10 +12,10 @@ from refeval.api.completions import Completion, completion_text
 from refeval.api.parsing import family_with, image_size
 from refeval.core import geometry, masks
 from refeval.core.errors import UserError, check_choice, excerpt
+from refeval.core.geometry import Box, Size
 from refeval.core.records import Answer, Sample
 from refeval.core.tasks import GROUNDING_TASKS
-from refeval.core.types import Box, Size
-from refeval.files.returned import as_lists, as_mask
+from refeval.files.answers import as_lists, as_mask
 from refeval.files.shapes import mask_at, structured, to_boxes, to_mask
 from refeval.metrics.rewards import FORMAT, reward_rule, sample_reward
 from refeval.parsing.parser import Parser

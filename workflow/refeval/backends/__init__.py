@@ -6,7 +6,7 @@ The Snakefile imports each package's `__init__`, which therefore uses the standa
 from typing import Any
 
 from refeval.backends.base import Backend
-from refeval.registry import Registry, declared_in
+from refeval.core.registry import Registry, declared_in
 
 
 def _name_of(part: object) -> str | None:

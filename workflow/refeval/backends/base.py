@@ -6,11 +6,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
-from refeval import journal_keys
 from refeval.benchmarks.entry import TASK_LIST
 from refeval.benchmarks.split import Split
-from refeval.core.config_errors import ConfigError, about
-from refeval.core.config_keys import key, values_of
+from refeval.core import journal_keys
+from refeval.core.config_keys import ConfigError, about, key, values_of
 from refeval.core.names import slug
 from refeval.core.tasks import GROUNDING_TASKS, TASKS
 from refeval.families import DEFAULT_FAMILY, Family, family_over

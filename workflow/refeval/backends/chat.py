@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from refeval import journal_keys
 from refeval.backends.base import RequestBackend
 from refeval.benchmarks.split import Split
-from refeval.core.config_errors import KEY_REMEDY, ConfigError, names_a_secret
-from refeval.core.config_keys import key
+from refeval.core import journal_keys
+from refeval.core.config_keys import KEY_REMEDY, ConfigError, key, names_a_secret
 from refeval.core.protocols import PROTOCOLS
 from refeval.core.tasks import CAPTION_TASKS
 from refeval.families import Family, guess_family

@@ -11,13 +11,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 from urllib.parse import parse_qsl, urlsplit
 
-from refeval import journal_keys
 from refeval.backends.api_key import Key
 from refeval.backends.base import Checkpoint, Resources
 from refeval.backends.chat import ChatBackend
 from refeval.backends.managed import SERVE_FIELDS, Serve
-from refeval.core.config_errors import ConfigError, about
-from refeval.core.config_keys import key
+from refeval.core import journal_keys
+from refeval.core.config_keys import ConfigError, about, key
 from refeval.core.errors import UserError
 
 if TYPE_CHECKING:

@@ -16,10 +16,9 @@ from refeval.backends.pacing import Pace
 from refeval.backends.sending import Sender, SendingOptions
 from refeval.backends.server import Endpoint
 from refeval.core import limits
-from refeval.core.certificates import TLS_REMEDY, tls_cause, tls_context
 from refeval.core.errors import UserError, printable
+from refeval.core.network import TLS_REMEDY, requested_wait, tls_cause, tls_context
 from refeval.core.records import Answer, Request
-from refeval.core.retry_after import requested_wait
 
 _CONNECT_SECONDS = 10
 _SECONDS_TO_FIND_SERVER = 3

@@ -5,7 +5,7 @@ names its reader and scorer with `Lazy`.
 """
 
 from refeval.benchmarks.base import Benchmark
-from refeval.registry import Registry, declared_in
+from refeval.core.registry import Registry, declared_in
 
 
 def _name_of(part: object) -> str | None:

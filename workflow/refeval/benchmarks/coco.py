@@ -9,8 +9,8 @@ import msgspec
 
 from refeval.benchmarks.truth import truth_mask
 from refeval.core import geometry
+from refeval.core.geometry import Box, Polygon
 from refeval.core.records import Rle, Sample
-from refeval.core.types import Box, Polygon
 from refeval.files.shapes import to_polygons
 
 

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import msgspec
 
 from refeval.core.errors import UserError, excerpt, within
-from refeval.files.delimited import column_name
-from refeval.files.json_values import read_document
+from refeval.files.json_files import read_document
 from refeval.files.numbers import to_id
+from refeval.files.rows import column_name
 from refeval.files.text import encoding_of
 
 _HEAD_CHARACTERS = 1 << 16

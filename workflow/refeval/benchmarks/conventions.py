@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from refeval.core import geometry
 from refeval.core.errors import UserError
-from refeval.core.types import Box, Polygon, Size
+from refeval.core.geometry import Box, Polygon, Size
 
 BoxFormat = Literal["xyxy", "xywh"]
 _OVERSHOOT = 0.02  # labelling tools let a box run a little past the edge

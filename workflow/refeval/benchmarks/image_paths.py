@@ -10,7 +10,7 @@ from refeval.core.digests import digest_of
 from refeval.core.errors import UserError
 from refeval.core.records import Sample
 from refeval.download.archives import unpack_tar
-from refeval.files.paths import find_file
+from refeval.files.shapes import find_file
 from refeval.files.watch import file_state
 
 

@@ -10,8 +10,8 @@ from refeval.benchmarks.layouts import Layout
 from refeval.benchmarks.source import Source
 from refeval.core import images
 from refeval.core.errors import UserError
+from refeval.core.geometry import Size
 from refeval.core.records import Sample
-from refeval.core.types import Size
 
 _IMAGES_OPENED = 100
 

@@ -6,8 +6,8 @@ from itertools import islice
 from typing import Any
 
 from refeval.core import geometry, images, limits
+from refeval.core.geometry import Box, Point
 from refeval.core.records import Prediction, Sample
-from refeval.core.types import Box, Point
 from refeval.files.rows import Row
 from refeval.metrics.boxes import exported_points
 from refeval.parsing.official import to_coordinates

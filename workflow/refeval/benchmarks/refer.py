@@ -10,8 +10,8 @@ from refeval.benchmarks.coco import Sentence
 from refeval.benchmarks.source import Source
 from refeval.benchmarks.typed_rows import Side
 from refeval.core.errors import UserError
-from refeval.core.types import Size
-from refeval.files.json_values import read_document
+from refeval.core.geometry import Size
+from refeval.files.json_files import read_document
 
 
 class Ref(Struct):

@@ -5,7 +5,7 @@ import math
 import msgspec
 
 from refeval.benchmarks.split import Split
-from refeval.core.ordering import seeded_rank
+from refeval.core.digests import seeded_rank
 from refeval.core.protocols import PROTOCOLS
 from refeval.core.records import Sample
 

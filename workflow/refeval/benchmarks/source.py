@@ -10,8 +10,8 @@ from refeval.benchmarks.truth import finite_boxes, truth_box
 from refeval.core import geometry, images
 from refeval.core.digests import bytes_digest
 from refeval.core.errors import UserError, first_few
+from refeval.core.geometry import Box, Size
 from refeval.core.records import Sample
-from refeval.core.types import Box, Size
 from refeval.families import Targets
 from refeval.files.atomic import write_file
 

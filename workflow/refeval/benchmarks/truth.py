@@ -6,8 +6,8 @@ from typing import Any
 
 from refeval.core import geometry
 from refeval.core.errors import UserError
+from refeval.core.geometry import Box, Size
 from refeval.core.records import Rle
-from refeval.core.types import Box, Size
 from refeval.files.shapes import mask_at, to_polygons, to_rle
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, TypeVar
 from msgspec import Meta, Struct
 
 from refeval.core.errors import UserError, within
-from refeval.files.json_values import convert
+from refeval.files.json_files import convert
 from refeval.files.rows import read_rows
 
 Side = Annotated[int, Meta(gt=0)]  # of an image

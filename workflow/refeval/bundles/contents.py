@@ -4,9 +4,9 @@ from typing import Any
 
 from msgspec import Struct
 
+from refeval.core.geometry import Box, Point
 from refeval.core.records import Answer, Rle, Score
 from refeval.core.summaries import SplitSummary
-from refeval.core.types import Box, Point
 
 BUNDLE_FORMAT = 1
 MANIFEST = "manifest.json"

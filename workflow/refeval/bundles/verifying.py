@@ -17,11 +17,11 @@ from refeval.bundles.archive import Archive, opened
 from refeval.bundles.contents import BUNDLE_FORMAT, MANIFEST, BundledAnswer, BundledRun, Manifest
 from refeval.core import limits, masks
 from refeval.core.errors import UserError, excerpt, first_few, within
+from refeval.core.geometry import Polygon
 from refeval.core.records import Prediction, Rle, Round, Sample, Score
 from refeval.core.signature import Signature
 from refeval.core.summaries import RunResult
-from refeval.core.types import Polygon
-from refeval.files.records import Versioned
+from refeval.files.json_files import Versioned
 from refeval.inference.rounds import Strategy
 from refeval.metrics import SCORERS
 from refeval.scoring.run_predictions import parse_rounds

@@ -9,8 +9,8 @@ from typing import Any
 from refeval.cli import results, viewing
 from refeval.cli.evalscope_flags import add_evalscope_flags
 from refeval.cli.repeated_flags import Parser
+from refeval.core.geometry import Size
 from refeval.core.tasks import TASKS
-from refeval.core.types import Size
 from refeval.version import __version__
 
 

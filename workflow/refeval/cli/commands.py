@@ -11,7 +11,7 @@ from typing import Any
 from refeval.api import evalscope_names
 from refeval.core import limits
 from refeval.core.errors import UserError
-from refeval.core.types import Size
+from refeval.core.geometry import Size
 
 
 def run(arguments: Sequence[str]) -> int:  # noqa: RET503 - the process is replaced

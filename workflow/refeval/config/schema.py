@@ -20,7 +20,7 @@ from refeval.benchmarks import BENCHMARKS
 from refeval.benchmarks.entry import BenchmarkEntry
 from refeval.config.entries import Settings
 from refeval.core.config_keys import fields_of, is_empty
-from refeval.registry import Registry
+from refeval.core.registry import Registry
 
 Schema = dict[str, Any]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from refeval.config.yaml_file import ConfigFile
-from refeval.core.config_errors import ConfigError
+from refeval.core.config_keys import ConfigError
 from refeval.core.errors import UserError
 from refeval.core.locations import DEFAULT_CONFIG, DEMO_CONFIG
 

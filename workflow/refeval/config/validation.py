@@ -27,8 +27,7 @@ from refeval.config.schema import (
     types_of,
 )
 from refeval.config.variants import variant_entry
-from refeval.core.config_errors import KEY_REMEDY, ConfigError, about, names_a_secret
-from refeval.core.config_keys import is_empty
+from refeval.core.config_keys import KEY_REMEDY, ConfigError, about, is_empty, names_a_secret
 from refeval.core.errors import UserError, excerpt, nearest_hint
 from refeval.files.numbers import to_flag, to_number
 from refeval.files.text import well_formed

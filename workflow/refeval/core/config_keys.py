@@ -1,8 +1,15 @@
-"""Declaring a config key. Its checks, its flag, its documentation and the rerun triggers follow from that."""
+"""Declaring a config key, and errors that know which key they are about.
+
+The schema, its checks and the rerun triggers all follow from a key's declaration.
+"""
 
 import dataclasses
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, Literal
+
+from refeval.core.errors import UserError
 
 # What a change of the key can change:
 #   results   a run's requests or scores, so its jobs run again
@@ -75,3 +82,31 @@ def fields_of(declaration: type) -> dict[str, "dataclasses.Field[Any]"]:
 
 def field_names(declaration: type) -> set[str]:
     return set(fields_of(declaration))
+
+
+KEY_REMEDY = "Put the key in an environment variable, and that variable's name in `api_key_env`."
+
+
+def names_a_secret(key: str) -> bool:
+    return bool(
+        re.fullmatch(r"(?i).*api[-_ ]?key|(access_|auth_|hf_)?token|key|authorization|(extra_)?headers", key)
+    )
+
+
+class ConfigError(UserError):
+    def __init__(self, keys: Sequence[str | int], problem: str) -> None:
+        self.keys = list(keys)
+        self.problem = problem
+        path = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys).lstrip(".")
+        super().__init__(f"{path}: {problem}" if path else problem)
+
+
+@contextmanager
+def about(*keys: str | int) -> Iterator[None]:
+    """Attribute the errors of a block to a key. Blocks nest."""
+    try:
+        yield
+    except ConfigError as error:
+        raise ConfigError([*keys, *error.keys], error.problem) from None
+    except UserError as error:
+        raise ConfigError(keys, str(error)) from None

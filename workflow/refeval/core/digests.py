@@ -18,3 +18,8 @@ def bytes_digest(content: bytes) -> str:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def seeded_rank(seed: int, name: str) -> bytes:
+    """Shuffles names, the same way whichever other names are there."""
+    return hashlib.blake2b(f"{seed}:{name}".encode(), digest_size=8).digest()

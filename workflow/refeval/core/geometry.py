@@ -1,8 +1,11 @@
-"""Arithmetic on boxes and points. Coordinates are continuous: nothing is clipped or reordered."""
+"""Boxes and points, and arithmetic on them. Coordinates are continuous: nothing is clipped or reordered."""
 
 from collections.abc import Sequence
 
-from refeval.core.types import Box, Point, Polygon
+Box = tuple[float, float, float, float]  # x1, y1, x2, y2
+Point = tuple[float, float]  # x, y
+Size = tuple[int, int]  # width, height
+Polygon = list[float]  # x, y, x, y, ...
 
 # 0.1 * 1920 is a hair above 192, and a point on an edge must not miss by that.
 _EDGE = 1e-9

@@ -14,8 +14,8 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from refeval.core import limits
 from refeval.core.digests import bytes_digest
 from refeval.core.errors import UserError
+from refeval.core.geometry import Size
 from refeval.core.records import Request, Sample
-from refeval.core.types import Size
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")
 _TURNS = {

@@ -14,8 +14,8 @@ from pycocotools import mask as coco
 
 from refeval.core import limits
 from refeval.core.errors import UserError
+from refeval.core.geometry import Box, Point, Polygon, Size
 from refeval.core.records import Rle
-from refeval.core.types import Box, Point, Polygon, Size
 
 # pycocotools walks a polygon's edge in fifths of a pixel and keeps every step in memory.
 _MAX_PERIMETER = 10_000_000

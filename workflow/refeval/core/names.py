@@ -1,4 +1,4 @@
-"""Users' names: as file names, in lists, and with their versions."""
+"""Users' names: as file names, in lists, in order, and with their versions."""
 
 import re
 from collections.abc import Container, Iterable
@@ -34,3 +34,9 @@ def data_id(digest: str, partition: str) -> str:
 def version_tag(version_id: str) -> str:
     """Follows a name that has since been used for other settings, or other data."""
     return f"@{version_id[:6]}"
+
+
+def natural_order(name: str) -> list[tuple[bool, int, str]]:
+    """Puts step-900 before step-1000."""
+    parts = re.findall(r"([0-9]{1,18})|(.)", name, re.DOTALL)
+    return [(not digits, int(digits or 0), letter) for digits, letter in parts]

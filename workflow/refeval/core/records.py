@@ -1,12 +1,14 @@
 """The records that pass between stages. Geometry is in pixels of the sample's image."""
 
 from collections.abc import Callable
-from typing import Literal, TypeVar
+from typing import Literal, TypeVar, get_args
 
 from msgspec import Struct, field
 
-from refeval.core.types import Box, Point, Polygon, Size, Status
+from refeval.core.geometry import Box, Point, Polygon, Size
 
+Status = Literal["ok", "abstained", "unparsed", "failed", "missing"]
+STATUSES: tuple[Status, ...] = get_args(Status)
 Part = TypeVar("Part")
 
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
+from refeval.core.geometry import Size
 from refeval.core.records import Answer, Prediction, Request, Round, Sample, Score
-from refeval.core.types import Size
 
 RESULTS_FORMAT = 1
 

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from refeval.core import images
+from refeval.core.geometry import Box
 from refeval.core.records import Answer, Prediction, Sample
 from refeval.core.summaries import FormatLead, ImageGain
-from refeval.core.types import Box
 from refeval.diagnostics.estimation import estimate_formats, standard_errors_ahead
 from refeval.diagnostics.evidence import DECISIVE, evidence
 from refeval.diagnostics.wording import percent

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from refeval.core import geometry, masks
+from refeval.core.geometry import Box
 from refeval.core.records import Prediction, Sample
 from refeval.core.summaries import WarningDetail
 from refeval.core.tasks import CAPTION_TASKS
-from refeval.core.types import Box
 from refeval.diagnostics.wording import COPIED_TRUTH, counted
 
 _NEARLY_ALL = 0.9

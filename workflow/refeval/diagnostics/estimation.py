@@ -13,7 +13,7 @@ import numpy as np
 from refeval.core.errors import UserError
 from refeval.diagnostics.written_shapes import Shapes
 from refeval.families import get_family
-from refeval.families.frames import CELL
+from refeval.families.formats import CELL
 from refeval.metrics.measurement import Floats
 
 Fields = dict[str, Any]

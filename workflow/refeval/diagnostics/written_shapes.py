@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from refeval.core.geometry import Box, Size
 from refeval.core.records import Sample
-from refeval.core.types import Box, Size
 from refeval.families import Family, covered_area, seen_size
 from refeval.metrics.measurement import Floats
 

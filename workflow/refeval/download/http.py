@@ -10,11 +10,10 @@ import requests
 import tenacity
 from filelock import FileLock
 
-from refeval.core.certificates import TLS_REMEDY, ca_bundle, tls_cause
 from refeval.core.digests import file_digest
 from refeval.core.errors import UserError
+from refeval.core.network import TLS_REMEDY, ca_bundle, requested_wait, tls_cause
 from refeval.core.progress import progress
-from refeval.core.retry_after import requested_wait
 
 _ATTEMPTS = 5  # in a row that bring nothing new
 _FIRST_WAIT = 0.25  # seconds; it doubles with each

@@ -12,8 +12,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from refeval.core.certificates import share_ca_bundle
 from refeval.core.errors import UserError
+from refeval.core.network import share_ca_bundle
 from refeval.core.progress import tracked
 from refeval.download.http import check_content, fetch
 from refeval.files.atomic import write_file

@@ -115,7 +115,7 @@ class FromGitHub:
 
     def fetch(self, benchmark: str, split: str, cache: Path, *, with_images: bool = True) -> Fetched:
         from refeval.download.http import fetch
-        from refeval.files.json_values import read_document
+        from refeval.files.json_files import read_document
 
         folder = cache / "datasets" / self.repository / self.commit
         for path in self.paths:

@@ -5,10 +5,10 @@ import logging
 from fnmatch import fnmatch
 from pathlib import Path
 
-from refeval import journal_keys
-from refeval.core.certificates import share_ca_bundle
+from refeval.core import journal_keys
 from refeval.core.digests import digest_of, file_digest
 from refeval.core.errors import UserError
+from refeval.core.network import share_ca_bundle
 from refeval.core.progress import tracked
 from refeval.core.summaries import Weights
 from refeval.files.atomic import write_file

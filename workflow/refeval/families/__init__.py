@@ -4,8 +4,7 @@ The Snakefile imports this package, so it may use the standard library only.
 """
 
 from refeval.families.family import PROMPT_KINDS, Family
-from refeval.families.formats import coordinate_formats, describe
-from refeval.families.frames import covered_area, seen_size, sent_size
+from refeval.families.formats import coordinate_formats, covered_area, describe, seen_size, sent_size
 from refeval.families.prompts import Prompt, Targets, family_prompt, framing, placeholders, prompt_for
 from refeval.families.table import (
     DEFAULT_FAMILY,

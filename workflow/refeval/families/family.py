@@ -1,10 +1,12 @@
 """The record that describes a family. docs/families.md explains each field."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
-from refeval.core.types import Size
+from refeval.core.errors import UserError, excerpt, nearest_hint
+from refeval.core.geometry import Size
 
 PROMPT_KINDS = ("box", "boxes", "point", "points", "mask", "masks")
 
@@ -48,3 +50,132 @@ class Family:
     @property
     def gives_boxes(self) -> bool:
         return self.syntax != "points"
+
+
+# Checks on the fields of a family, from the table or from a user's config.
+
+_LARGEST = 10**10
+
+
+def _number(value: object, low: float, wanted: str) -> float:
+    try:
+        number = float(value) if isinstance(value, str | int | float) else None
+    except (ValueError, OverflowError):
+        number = None
+    if number is None or isinstance(value, bool) or not low <= number <= _LARGEST:
+        raise UserError(f"{excerpt(value)} is not {wanted}.")
+    return int(number) if number.is_integer() else number
+
+
+def _count(value: object) -> int:
+    number = _number(value, 1, "a positive whole number")
+    if not isinstance(number, int):
+        raise UserError(f"{excerpt(value)} is not a positive whole number.")
+    return number
+
+
+def _one_of(*choices: str) -> Callable[[object], str]:
+    def check(value: object) -> str:
+        if value not in choices:
+            raise UserError(f"{excerpt(value)} is unknown. {nearest_hint(str(value), choices)}")
+        return str(value)
+
+    return check
+
+
+def _scale(value: object) -> float | str:
+    if value == "pixel":
+        return "pixel"
+    return _number(value, 0.001, "'pixel' or a positive number, such as 1, 100 or 1000")
+
+
+def _size(value: object) -> Size | None:
+    if value is None:
+        return None
+    sides = value.lower().split("x") if isinstance(value, str) else value
+    if not isinstance(sides, list | tuple) or len(sides) != 2:
+        raise UserError(f"{excerpt(value)} is not a size. Write [width, height].")
+    return (_count(sides[0]), _count(sides[1]))
+
+
+def _flag(value: object) -> bool:
+    if str(value).lower() not in ("true", "false"):
+        raise UserError(f"{excerpt(value)} is not true or false.")
+    return str(value).lower() == "true"
+
+
+def _mapping(value: object) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        raise UserError(f"{excerpt(value)} is not a mapping of keys to values.")
+    return {str(key): item for key, item in value.items()}
+
+
+def _prompts(value: object) -> dict[str, str]:
+    prompts = _mapping(value)
+    for kind, template in prompts.items():
+        _one_of(*PROMPT_KINDS)(kind)
+        if not isinstance(template, str) or "{expression}" not in template:
+            raise UserError(f"the '{kind}' prompt must hold {{expression}}, where the expression goes.")
+    return prompts
+
+
+def _text(value: object) -> str | None:
+    if value is not None and not isinstance(value, str):
+        raise UserError(f"{excerpt(value)} is not text.")
+    return value or None
+
+
+def _pattern(value: object) -> str:
+    try:
+        return re.compile(str(value)).pattern
+    except re.error as error:
+        raise UserError(f"{excerpt(value)} is not a regular expression ({error}).") from None
+
+
+def _name(value: object) -> str:
+    if not isinstance(value, str) or value.split() != [value] or "|" in value:
+        raise UserError(f"{excerpt(value)} is not one word without '|'.")
+    return value
+
+
+_CHECKS: dict[str, Callable[[object], Any]] = {
+    "base": _name,
+    "name": _name,
+    "models": _pattern,
+    "prompts": _prompts,
+    "instruction_prompts": _prompts,
+    "if_absent": _text,
+    "system": _text,
+    "leading_text": _text,
+    "on_screens": _text,
+    "on_points": _text,
+    "points_by_default": _flag,
+    "syntax": _one_of(*get_args(Syntax)),
+    "order": _one_of(*get_args(Order)),
+    "polygon_order": _one_of(*get_args(Order)),
+    "scale": _scale,
+    "offset": lambda value: _number(value, -_LARGEST, "a number"),
+    "frame": _one_of(*get_args(Frame)),
+    "resize": _one_of(*get_args(Resize)),
+    "cell": _count,
+    "min_pixels": _count,
+    "max_pixels": _count,
+    "max_edge": _count,
+    "seen_size": _size,
+    "png_covers": _one_of("box", "picture"),
+    "image_first": _flag,
+    "extra_body": _mapping,
+}
+
+
+def checked_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields in the types that `Family` holds."""
+    checked = {}
+    for key, value in fields.items():
+        if key not in _CHECKS:
+            raise UserError(f"a family has no field {excerpt(key)}. {nearest_hint(str(key), _CHECKS)}")
+        try:
+            checked[key] = _CHECKS[key](value)
+        except UserError as error:
+            raise UserError(f"the family's `{key}`: {error}") from None
+    return checked

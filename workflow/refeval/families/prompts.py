@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from refeval.core.geometry import Size
 from refeval.core.tasks import TASKS
-from refeval.core.types import Size
 from refeval.families.family import Family
-from refeval.families.frames import seen_size
+from refeval.families.formats import seen_size
 from refeval.families.table import get_family
 
 # How many targets a sample may have. It decides the prompt and the scorer for the whole split.

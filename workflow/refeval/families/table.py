@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from refeval.core.errors import UserError, excerpt, nearest_hint
-from refeval.families.family import Family
-from refeval.families.fields import checked_fields
-from refeval.registry import Registry
+from refeval.core.registry import Registry
+from refeval.families.family import Family, checked_fields
 
 DEFAULT_FAMILY = "generic-unit"
 

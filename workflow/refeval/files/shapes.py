@@ -1,10 +1,12 @@
-"""Boxes, points and masks from the values of users' files and functions."""
+"""Boxes, points and masks from the values of users' files and functions, and the files that those name."""
 
 import base64
 import binascii
 import json
+import os
 import re
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +15,10 @@ from PIL import Image
 
 from refeval.core import images, limits, masks
 from refeval.core.errors import UserError, excerpt
+from refeval.core.geometry import Box, Point, Polygon, Size
 from refeval.core.records import Rle
-from refeval.core.types import Box, Point, Polygon, Size
-from refeval.files.json_values import loads
+from refeval.files.json_files import loads
 from refeval.files.numbers import to_number
-from refeval.files.paths import find_file
 from refeval.files.rows import Row
 
 _PYTHON_TO_JSON = str.maketrans("()'", '[]"')
@@ -28,6 +29,8 @@ _JSON_WORDS = {"nan": "NaN", "inf": "Infinity", "b": ""}
 _BASE64_STARTS = ("data:image/", "iVBORw0KGgo")
 _LARGEST_LABEL = 63  # an image that is nowhere brighter holds labels, not shades
 _NULLS = ("", "null", "none", "nan", "na", "n/a")
+_LONGEST_NAME = 255  # bytes, on every common file system
+_LONGEST_PATH = 1024
 
 
 def _as_json(text: str) -> Iterator[str]:
@@ -182,3 +185,15 @@ def stated_size(row: Row, across: str = "width", down: str = "height") -> Size |
         raise UserError(f"an image cannot be {width}x{height} pixels.")
     limits.check_limit(width * height, limits.IMAGE_PIXELS, "pixels in an image")
     return (width, height)
+
+
+def find_file(name: str, folders: Sequence[Path]) -> Path:
+    """Try Windows's backslashes and macOS's split accents too. Where none exists, the first one tried."""
+    slashed = name.replace("\\", "/")
+    if len(name) > _LONGEST_PATH or any(len(n.encode()) > _LONGEST_NAME for n in slashed.split("/")):
+        raise UserError(f"{excerpt(name)} is not a file's name: the name is too long.")
+    if "\0" in name:
+        raise UserError(f"{excerpt(name)} is not a file's name.")
+    spellings = [name, *(unicodedata.normalize(form, slashed) for form in ("NFC", "NFD"))]
+    paths = [folder / spelling for folder in folders for spelling in spellings]
+    return next(filter(os.path.isfile, paths), paths[0])  # Path.is_file raises on a name that is too long

@@ -15,9 +15,8 @@ from refeval.core.errors import UserError, excerpt, first_few, within
 from refeval.core.records import Answer, Sample
 from refeval.core.tasks import CAPTION_TASKS
 from refeval.files.answers import ANSWER_FIELDS, answer_from_fields, is_finite
-from refeval.files.rows import Row, read_rows, rows_of
+from refeval.files.rows import Row, is_workbook, read_rows, rows_of, workbook_rows
 from refeval.files.shapes import mask_file, stated_size, structured
-from refeval.files.workbooks import is_workbook, workbook_rows
 from refeval.importers import coco_results, result_files
 from refeval.importers.answer_columns import (
     COLUMN_NAMES,

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator, Sequence
 
 from refeval.core import geometry
+from refeval.core.geometry import Box, Size
 from refeval.core.records import Sample
-from refeval.core.types import Box, Size
 
 _NUMBER = re.compile(r"(?<![\w.])-?\d+(?:\.\d*)?(?:e-?\d+)?")
 _LONGEST_TEXT = 20_000

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from refeval.files.locks import is_locked, locked
+from refeval.files.atomic import is_locked, locked
 
 
 @dataclass

@@ -16,7 +16,7 @@ from typing import Any
 
 import msgspec
 
-from refeval import journal_keys
+from refeval.core import journal_keys
 from refeval.core.digests import digest_of
 from refeval.core.errors import UserError
 from refeval.core.records import Answer

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from refeval import journal_keys
 from refeval.backends.base import RequestBackend
+from refeval.core import journal_keys
 from refeval.core.locations import ANSWERS
 from refeval.core.summaries import Weights
 from refeval.inference.journal import Journal

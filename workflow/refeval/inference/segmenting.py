@@ -4,14 +4,13 @@ import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
-from refeval import journal_keys
 from refeval.backends.base import Backend
 from refeval.backends.job import OnAnswer
-from refeval.core import geometry, images, masks
+from refeval.core import geometry, images, journal_keys, masks
 from refeval.core.digests import file_digest
+from refeval.core.geometry import Box, Point
 from refeval.core.records import Answer, Prediction, Sample
 from refeval.core.summaries import Weights
-from refeval.core.types import Box, Point
 from refeval.inference.journal import Journal
 from refeval.inference.runner import Runner
 

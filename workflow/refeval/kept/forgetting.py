@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from refeval.files.records import read_record
+from refeval.files.json_files import read_record
 from refeval.kept.progress_notes import NOTES, ProgressNote, delete_note, is_at_work
 from refeval.kept.record import RECORD_FILE
 from refeval.kept.run import KeptRun

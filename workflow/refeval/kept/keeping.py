@@ -22,7 +22,7 @@ from refeval.core.records import Sample
 from refeval.core.summaries import Case, RunResult
 from refeval.families import get_family
 from refeval.files.atomic import write_file
-from refeval.files.records import read_record, write_record
+from refeval.files.json_files import read_record, write_record
 from refeval.kept.record import ANSWERS_FILE, RECORD_FILE, KeptModel, KeptRecord
 from refeval.kept.rows import write_rows
 from refeval.scoring.run_result import ScoredRun

@@ -11,8 +11,8 @@ from refeval.core.digests import digest_of
 from refeval.core.locations import KEPT_RUNS
 from refeval.core.records import Request, Sample
 from refeval.core.summaries import Weights
-from refeval.files.locks import is_locked, locked
-from refeval.files.records import write_lines, write_record
+from refeval.files.atomic import is_locked, locked
+from refeval.files.json_files import write_lines, write_record
 from refeval.planning.runs import Run
 
 NOTES = KEPT_RUNS / "under-way"

@@ -10,8 +10,7 @@ from msgspec.structs import replace
 
 from refeval.core.errors import UserError, check_choice
 from refeval.core.locations import KEPT_RUNS
-from refeval.core.names import data_id, split_at_commas, version_tag
-from refeval.core.ordering import natural_order
+from refeval.core.names import data_id, natural_order, split_at_commas, version_tag
 from refeval.core.summaries import RunResult
 from refeval.kept.record import RECORD_FILE
 from refeval.kept.run import KeptRun

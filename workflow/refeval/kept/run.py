@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from refeval.core.errors import UserError
 from refeval.core.records import Sample
 from refeval.core.summaries import Case, RunResult
-from refeval.files.records import Versioned, read_lines, read_record
+from refeval.files.json_files import Versioned, read_lines, read_record
 from refeval.kept.record import ANSWERS_FILE, KEPT_FORMAT, RECORD_FILE, KeptRecord
 from refeval.kept.rows import as_floats, case_from, read_rows, rows_at
 from refeval.metrics.measurement import Floats

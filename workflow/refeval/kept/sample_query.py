@@ -13,9 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from refeval.core.errors import UserError, check_choice
-from refeval.core.records import Sample
+from refeval.core.records import STATUSES, Sample
 from refeval.core.summaries import Case
-from refeval.core.types import STATUSES
 from refeval.kept.sample_index import HIT, NOT_RUN, Positions, SampleIndex, SplitIndex
 from refeval.metrics.measurement import Flags, Floats
 

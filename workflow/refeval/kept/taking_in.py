@@ -22,7 +22,7 @@ from refeval.core.records import Answer, Prediction, Request, Sample
 from refeval.core.signature import Signature
 from refeval.core.summaries import Case, Results, RunResult, SampleResult, SplitSummary
 from refeval.files.atomic import write_file
-from refeval.files.records import read_lines, read_record
+from refeval.files.json_files import read_lines, read_record
 from refeval.kept.keeping import keep, kept_model
 from refeval.kept.record import KeptModel
 from refeval.scoring.scored_model import ScoredModel

@@ -1,9 +1,11 @@
 """The scorers that any benchmark can use, and the statistics that they share."""
 
+import subprocess
+
 from refeval.core.lazy import Lazy
+from refeval.core.registry import Registry
 from refeval.core.tasks import CAPTION_TASKS
 from refeval.metrics.scorer import Scorer
-from refeval.registry import Registry
 
 _SHIPPED = (
     Scorer("boxes", ("bbox_rec",), Lazy("refeval.metrics.boxes:measure_boxes")),
@@ -19,3 +21,19 @@ SCORERS = Registry(
     lambda: {scorer.name: scorer for scorer in _SHIPPED},
     lambda part: part.name if isinstance(part, Scorer) else None,
 )
+
+JAVA_ADVICE = (
+    "Caption metrics (tasks bbox and seg) need Java, and there is none on the PATH. Install it "
+    "(`apt install default-jre-headless`, `brew install openjdk` or `conda install openjdk`), or "
+    "use `--sdm conda`."
+)
+
+
+def has_java() -> bool:
+    """Run it, since macOS has a `java` that only says where to get one."""
+    try:
+        return (
+            subprocess.run(["java", "-version"], capture_output=True, timeout=60, check=False).returncode == 0
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return False

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from refeval.core import geometry
+from refeval.core.geometry import Box
 from refeval.core.records import Prediction, Sample
-from refeval.core.types import Box
 from refeval.metrics.measurement import Measurement, mean, outcomes_of, presence_metrics
 from refeval.metrics.scorer import ScoringOptions
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from refeval.core import geometry
+from refeval.core.geometry import Box, Point
 from refeval.core.records import Prediction, Sample
-from refeval.core.types import Box, Point
 from refeval.metrics.measurement import (
     Flags,
     Floats,

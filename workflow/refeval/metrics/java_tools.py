@@ -13,7 +13,7 @@ from pycocoevalcap.meteor import meteor
 from pycocoevalcap.tokenizer import ptbtokenizer
 
 from refeval.core.errors import UserError
-from refeval.core.java import JAVA_ADVICE
+from refeval.metrics import JAVA_ADVICE
 
 _TOKENIZER_JAR = Path(ptbtokenizer.__file__).with_name(ptbtokenizer.STANFORD_CORENLP_3_4_1_JAR)
 _METEOR_JAR = Path(meteor.__file__).with_name(meteor.METEOR_JAR)

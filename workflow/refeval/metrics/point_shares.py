@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from refeval.core import geometry, images, masks
+from refeval.core.geometry import Box, Point
 from refeval.core.records import Prediction, Sample
-from refeval.core.types import Box, Point
 from refeval.metrics.boxes import scored_points
 from refeval.metrics.measurement import Measurement, mean, outcomes_of
 from refeval.metrics.regions import on_target

@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 
 from refeval.core import geometry, masks
+from refeval.core.geometry import Point
 from refeval.core.records import Sample
-from refeval.core.types import Point
 
 
 def on_target(sample: Sample, points: Sequence[Point]) -> list[bool]:

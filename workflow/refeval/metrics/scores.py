@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from refeval.core.ordering import natural_order
+from refeval.core.names import natural_order
 from refeval.core.records import Sample, Score
 from refeval.metrics.measurement import Measurement
 from refeval.metrics.statistics import intervals

@@ -6,9 +6,8 @@ from itertools import compress, filterfalse, islice
 from msgspec.structs import replace
 
 from refeval.core import limits
-from refeval.core.geometry import centre
+from refeval.core.geometry import Box, Point, Size, centre
 from refeval.core.records import Prediction
-from refeval.core.types import Box, Point, Size
 from refeval.families import Family
 from refeval.parsing.absence import declines_to_act, states_absence
 from refeval.parsing.cleaning import clean, looks_cut_off, without_echo

@@ -12,8 +12,8 @@ from PIL import Image, PngImagePlugin
 
 from refeval.core import masks
 from refeval.core.errors import UserError
+from refeval.core.geometry import Box, Polygon, Size
 from refeval.core.records import Rle
-from refeval.core.types import Box, Polygon, Size
 from refeval.families import Family, seen_size
 from refeval.parsing.pixel_mapping import PixelMapping
 from refeval.parsing.raw_shapes import RawShapes

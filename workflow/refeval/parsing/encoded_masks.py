@@ -2,7 +2,7 @@
 
 import re
 
-from refeval.core.types import Size
+from refeval.core.geometry import Size
 from refeval.parsing.raw_shapes import capped
 
 _PNG_START = "iVBORw0KGgo"  # the PNG signature in base64

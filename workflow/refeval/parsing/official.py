@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from refeval.core.types import Box
+from refeval.core.geometry import Box
 
 if TYPE_CHECKING:
     from refeval.core.records import Prediction, Sample

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from refeval.core import geometry, images, limits, masks
+from refeval.core.geometry import Size
 from refeval.core.records import Answer, Prediction, Rle, Sample
 from refeval.core.tasks import CAPTION_TASKS
-from refeval.core.types import Size
 from refeval.families import Family, sent_size
 from refeval.files.shapes import mask_at
 from refeval.parsing.answers import scan, to_prediction

@@ -1,6 +1,6 @@
 """From numbers as written to pixels of the original image."""
 
-from refeval.core.types import Box, Point, Polygon, Size
+from refeval.core.geometry import Box, Point, Polygon, Size
 from refeval.families import Family, covered_area, seen_size
 from refeval.parsing.raw_shapes import RawShapes
 

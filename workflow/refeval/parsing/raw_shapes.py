@@ -8,7 +8,7 @@ from typing import TypeVar
 from msgspec import Struct
 
 from refeval.core import limits
-from refeval.core.types import Box, Point, Polygon, Size
+from refeval.core.geometry import Box, Point, Polygon, Size
 
 _Item = TypeVar("_Item")
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import filterfalse, pairwise
 from typing import Literal, NamedTuple
 
-from refeval.core.types import Box, Point
+from refeval.core.geometry import Box, Point
 from refeval.families import Family
 from refeval.parsing.chains import Chain, find_chains
 from refeval.parsing.cues import Cue, Rank

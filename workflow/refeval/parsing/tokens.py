@@ -2,7 +2,7 @@
 
 import re
 
-from refeval.core.types import Box, Point
+from refeval.core.geometry import Box, Point
 from refeval.families import Family
 from refeval.parsing.raw_shapes import RawShapes, as_boxes, capped, numbers_in
 

@@ -4,9 +4,8 @@ import math
 import re
 
 from refeval.core import limits
-from refeval.core.geometry import scale_box
+from refeval.core.geometry import Size, scale_box
 from refeval.core.records import Prediction
-from refeval.core.types import Size
 
 _DECIMAL = r"(-?\d++(?:\.\d++)?+)"
 _FOUR_NUMBERS = re.compile(r"\[\s*+" + r",\s*+".join([_DECIMAL] * 4) + r"\s*+\]")

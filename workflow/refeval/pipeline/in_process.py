@@ -13,7 +13,7 @@ from refeval.core.errors import UserError
 from refeval.core.summaries import ShardSummary, Weights
 from refeval.download.images import download_images
 from refeval.download.weights import download_weights
-from refeval.files.records import read_record, write_record
+from refeval.files.json_files import read_record, write_record
 from refeval.pipeline import command, stages
 from refeval.pipeline.logs import logging_to
 from refeval.pipeline.stages import RunInputs

@@ -16,7 +16,7 @@ from refeval.benchmarks.split import Split
 from refeval.core.records import Request, Rle, Sample
 from refeval.core.summaries import Download, Receipt, ShardSummary, SplitSummary, Weights
 from refeval.download.images import download_images
-from refeval.files.records import read_lines, read_record, write_lines, write_record
+from refeval.files.json_files import read_lines, read_record, write_lines, write_record
 from refeval.files.watch import watch, watch_list_of
 from refeval.inference.model_journals import journals_of
 from refeval.pipeline import stages

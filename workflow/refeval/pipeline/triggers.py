@@ -18,9 +18,9 @@ from refeval.backends.base import Checkpoint, RequestBackend
 from refeval.benchmarks.split import Split
 from refeval.core.digests import digest_of, file_digest
 from refeval.core.locations import LIBRARY
+from refeval.core.registry import Plugin
 from refeval.files.atomic import write_file
 from refeval.files.watch import checkpoint_files, file_state
-from refeval.registry import Plugin
 from refeval.trackers import TRACKERS
 
 _THIS_COMMAND = os.urandom(4).hex()

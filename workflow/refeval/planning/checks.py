@@ -7,8 +7,7 @@ from refeval.backends.base import Backend, RequestBackend
 from refeval.benchmarks.published import published_models
 from refeval.benchmarks.split import Split
 from refeval.config.variants import KeyPath
-from refeval.core.config_errors import ConfigError
-from refeval.core.config_keys import values_of
+from refeval.core.config_keys import ConfigError, values_of
 from refeval.core.digests import digest_of
 from refeval.core.errors import nearest_hint
 from refeval.core.protocols import PROTOCOLS

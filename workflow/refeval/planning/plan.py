@@ -7,7 +7,7 @@ from pathlib import Path
 
 from refeval.benchmarks.split import Split
 from refeval.config.entries import Config
-from refeval.core.config_errors import ConfigError, about
+from refeval.core.config_keys import ConfigError, about
 from refeval.core.digests import digest_of
 from refeval.core.errors import UserError
 from refeval.core.tasks import CAPTION_TASKS

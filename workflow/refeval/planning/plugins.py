@@ -3,10 +3,10 @@
 from refeval.backends import BACKENDS
 from refeval.benchmarks import BENCHMARKS
 from refeval.benchmarks.split import Split
+from refeval.core.registry import Plugin
 from refeval.families import FAMILIES
 from refeval.metrics import SCORERS
 from refeval.planning.runs import Run
-from refeval.registry import Plugin
 
 
 def split_plugins(split: Split) -> list[Plugin]:

@@ -8,7 +8,7 @@ from refeval.benchmarks.entry import BenchmarkEntry
 from refeval.benchmarks.layouts import SplitNotFoundError
 from refeval.benchmarks.split import Split, locate
 from refeval.config.entries import Settings
-from refeval.core.config_errors import ConfigError, about
+from refeval.core.config_keys import ConfigError, about
 from refeval.core.errors import UserError, nearest_hint
 from refeval.core.protocols import PROTOCOLS
 from refeval.core.tasks import CAPTION_TASKS

@@ -11,8 +11,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from refeval import journal_keys
 from refeval.backends.base import Backend, RequestBackend
+from refeval.core import journal_keys
 from refeval.core.digests import digest_of
 from refeval.core.locations import ANSWERS
 

@@ -7,13 +7,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
-from refeval import journal_keys
-from refeval.core import images, masks
+from refeval.core import images, journal_keys, masks
 from refeval.core.errors import UserError
+from refeval.core.geometry import Size
 from refeval.core.protocols import PROTOCOLS, Pen
 from refeval.core.records import Conversion, Request, Sample
 from refeval.core.tasks import CAPTION_TASKS, TASKS
-from refeval.core.types import Size
 from refeval.families import Family, sent_size
 from refeval.files.atomic import write_file
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from refeval import journal_keys
 from refeval.backends.base import RequestBackend
 from refeval.benchmarks.base import TaskSetup
+from refeval.core import journal_keys
 from refeval.core.protocols import PROTOCOLS
 from refeval.core.records import Request, Sample
 from refeval.prompts.images import ImageMaker

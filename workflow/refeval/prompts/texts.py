@@ -5,9 +5,9 @@ from dataclasses import replace
 from refeval.backends.base import RequestBackend
 from refeval.benchmarks.base import ANY_FAMILY, TaskSetup
 from refeval.core.digests import digest_of
+from refeval.core.geometry import Size
 from refeval.core.protocols import PROTOCOLS, Protocol
 from refeval.core.tasks import TASKS
-from refeval.core.types import Size
 from refeval.families import Prompt, Targets, family_prompt, framing, placeholders
 
 _DESCRIBE = (

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from refeval.core.errors import UserError, check_choice
-from refeval.core.ordering import natural_order
+from refeval.core.names import natural_order
 from refeval.core.summaries import RunResult
 from refeval.core.tasks import TASKS
 from refeval.metrics.measurement import Floats, quotient

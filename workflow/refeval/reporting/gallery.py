@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from refeval.core.anonymity import PathRemover, distinct_short_names, short_name
-from refeval.core.ordering import seeded_rank
+from refeval.core.digests import seeded_rank
 from refeval.kept.sample_index import SampleIndex, SplitIndex, wording
 from refeval.kept.sample_query import Match, with_cases
 from refeval.metrics.measurement import Flags

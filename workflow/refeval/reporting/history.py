@@ -11,10 +11,10 @@ from pathlib import Path
 import msgspec
 
 from refeval.core.digests import digest_of
-from refeval.core.ordering import natural_order
+from refeval.core.names import natural_order
 from refeval.core.records import Score
 from refeval.core.signature import Signature
-from refeval.files.records import read_record, write_record
+from refeval.files.json_files import read_record, write_record
 from refeval.kept.run import KeptRun
 from refeval.reporting.averages import averaged_runs
 from refeval.reporting.formatting import coverage, split_title

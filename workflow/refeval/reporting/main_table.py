@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from refeval.benchmarks import BENCHMARKS
 from refeval.core.errors import check_choice
-from refeval.core.ordering import natural_order
+from refeval.core.names import natural_order
 from refeval.core.records import Score
 from refeval.core.summaries import RunResult
 from refeval.core.tasks import TASKS

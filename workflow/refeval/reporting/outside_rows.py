@@ -13,8 +13,8 @@ from refeval.benchmarks.published import published_for, published_models
 from refeval.core.errors import UserError, excerpt, first_few, nearest_hint, within
 from refeval.core.records import Score
 from refeval.files import rows as files
-from refeval.files.delimited import column_name
 from refeval.files.numbers import to_number
+from refeval.files.rows import column_name
 from refeval.reporting.main_table import Cell, Column, Row
 
 _NO_SCORE = ("-", "--", "\N{EN DASH}", "\N{EM DASH}", "n/a", "na", "nan")

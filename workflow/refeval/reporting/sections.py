@@ -7,10 +7,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from refeval.benchmarks import BENCHMARKS
-from refeval.core.ordering import natural_order
-from refeval.core.records import Score
+from refeval.core.names import natural_order
+from refeval.core.records import STATUSES, Score
 from refeval.core.tasks import TASKS
-from refeval.core.types import STATUSES
 from refeval.kept.run import KeptRun
 from refeval.kept.sample_index import NO_MISTAKES, SampleIndex, SplitIndex
 from refeval.metrics.statistics import Comparison, compare

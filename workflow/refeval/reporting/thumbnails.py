@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, Self
 
 from refeval.core.errors import UserError
+from refeval.core.geometry import Size
 from refeval.core.records import Sample
-from refeval.core.types import Size
 from refeval.kept.sample_query import Match
 from refeval.viewer import images
 from refeval.viewer.documents import Document

@@ -6,7 +6,7 @@ from pathlib import Path
 from refeval.core.locations import HISTORY
 from refeval.core.summaries import RESULTS_FORMAT, Results
 from refeval.files.atomic import write_file
-from refeval.files.records import write_record
+from refeval.files.json_files import write_record
 from refeval.kept.query import all_runs
 from refeval.kept.run import KeptRun
 from refeval.planning.plan import Plan

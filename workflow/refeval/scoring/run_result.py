@@ -10,9 +10,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from refeval.benchmarks.split import Split
-from refeval.core.records import Prediction, Sample, Score
+from refeval.core.records import STATUSES, Prediction, Sample, Score
 from refeval.core.summaries import Case, RunResult, SampleResult, SplitSummary, Usage
-from refeval.core.types import STATUSES
 from refeval.diagnostics.diagnose import Diagnosis, diagnose, protocol_difference
 from refeval.metrics.measurement import Measurement, Metric
 from refeval.metrics.scorer import measure

@@ -10,7 +10,7 @@ from msgspec import Struct, field
 
 from refeval.core.digests import digest_of
 from refeval.core.locations import KEPT_RUNS
-from refeval.files.records import read_record, write_record
+from refeval.files.json_files import read_record, write_record
 from refeval.trackers import TRACKERS
 from refeval.trackers.curves import Curves
 

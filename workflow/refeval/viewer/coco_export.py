@@ -5,8 +5,8 @@ from typing import Any
 
 from refeval.core import geometry, masks
 from refeval.core.errors import UserError
+from refeval.core.geometry import Box
 from refeval.core.records import Prediction, Rle, Sample
-from refeval.core.types import Box
 from refeval.kept.sample_index import wording
 from refeval.kept.sample_query import Match, with_cases
 from refeval.viewer.custom_export import answer_fields

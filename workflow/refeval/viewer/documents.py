@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from refeval.core import masks
+from refeval.core.geometry import Size
 from refeval.core.records import Prediction, Request, Rle, Round, Sample
 from refeval.core.summaries import Case
 from refeval.core.tasks import TASKS
-from refeval.core.types import Size
 from refeval.families import Family
 from refeval.kept.run import KeptRun
 from refeval.kept.sample_index import SampleIndex, SplitIndex

@@ -9,8 +9,8 @@ from PIL import Image
 
 from refeval.core import images
 from refeval.core.errors import UserError
+from refeval.core.geometry import Size
 from refeval.core.records import Sample
-from refeval.core.types import Size
 
 _AS_STORED = {"JPEG": "image/jpeg", "PNG": "image/png"}
 

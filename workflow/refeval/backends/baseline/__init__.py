@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
 from refeval.backends.base import Backend
-from refeval.core.config_errors import ConfigError
+from refeval.core.config_keys import ConfigError
 from refeval.core.errors import nearest_hint
 from refeval.core.tasks import GROUNDING_TASKS
 

@@ -10,8 +10,8 @@ from refeval.backends.local import CheckpointBackend
 from refeval.backends.local.loading import config_of, dtype_of, load, torch, transformers
 from refeval.core import geometry, images
 from refeval.core.errors import UserError
+from refeval.core.geometry import Box
 from refeval.core.records import Answer, Request
-from refeval.core.types import Box
 
 # Where several targets may be right, boxes are stored uncut, so that a new `min_score` repeats no request.
 _MOST_BOXES = 50

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from refeval import journal_keys
 from refeval.backends.base import Checkpoint, RequestBackend
 from refeval.backends.chat import pixel_limits_in
+from refeval.core import journal_keys
 from refeval.core.config_keys import key
 
 

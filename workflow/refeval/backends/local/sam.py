@@ -8,8 +8,8 @@ from PIL import Image
 from refeval.backends.local.loading import config_of, load, torch, transformers
 from refeval.core import masks
 from refeval.core.errors import UserError
+from refeval.core.geometry import Box, Point
 from refeval.core.records import Rle
-from refeval.core.types import Box, Point
 
 # SAM 2 is published as a video model, which holds the one for images.
 _CLASSES = {"sam": "SamModel", "sam2": "Sam2Model", "sam2_video": "Sam2Model"}

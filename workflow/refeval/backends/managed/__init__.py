@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
-from refeval.core.config_errors import ConfigError, names_a_secret
+from refeval.core.config_keys import ConfigError, names_a_secret
 from refeval.core.errors import check_choice
 
 

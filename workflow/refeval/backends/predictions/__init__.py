@@ -7,8 +7,7 @@ from typing import ClassVar
 
 from refeval.backends.base import Backend
 from refeval.benchmarks.split import Split
-from refeval.core.config_errors import ConfigError, about
-from refeval.core.config_keys import key
+from refeval.core.config_keys import ConfigError, about, key
 from refeval.core.errors import UserError, nearest_hint
 from refeval.core.tasks import TASKS
 from refeval.families import guess_family

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from refeval import journal_keys
 from refeval.backends.base import RequestBackend, Resources
 from refeval.backends.python.source_files import source_files
-from refeval.core.config_errors import ConfigError, about
-from refeval.core.config_keys import key
+from refeval.core import journal_keys
+from refeval.core.config_keys import ConfigError, about, key
 from refeval.core.digests import file_digest
 
 if TYPE_CHECKING:

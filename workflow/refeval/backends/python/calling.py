@@ -19,7 +19,7 @@ from refeval.backends.python.source_files import source_files, split_reference
 from refeval.core import images
 from refeval.core.errors import UserError
 from refeval.core.records import Answer, Request
-from refeval.files.returned import returned_answer
+from refeval.files.answers import returned_answer
 from refeval.files.text import well_formed
 
 log = logging.getLogger(__name__)

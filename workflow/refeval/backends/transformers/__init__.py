@@ -7,12 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-from refeval import journal_keys
 from refeval.backends.base import Checkpoint, Resources
 from refeval.backends.chat import ChatBackend
 from refeval.backends.local import CheckpointBackend
-from refeval.core.config_errors import ConfigError
-from refeval.core.config_keys import key
+from refeval.core import journal_keys
+from refeval.core.config_keys import ConfigError, key
 from refeval.core.protocols import PROTOCOLS
 from refeval.families import guess_family
 

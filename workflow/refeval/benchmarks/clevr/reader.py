@@ -13,7 +13,7 @@ from refeval.core import masks
 from refeval.core.errors import UserError, within
 from refeval.core.progress import tracked
 from refeval.core.records import Sample
-from refeval.files.json_values import read_document
+from refeval.files.json_files import read_document
 
 
 class _Node(Struct, gc=False):

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from refeval.core import geometry
+from refeval.core.geometry import Box
 from refeval.core.records import Prediction, Sample
-from refeval.core.types import Box
 from refeval.metrics.boxes import chosen_box, measure_boxes
 from refeval.metrics.masks import mask_overlaps
 from refeval.metrics.measurement import (

@@ -15,8 +15,7 @@ from refeval.benchmarks.base import (
 from refeval.benchmarks.custom.locating import find_split, listed_files
 from refeval.benchmarks.entry import BenchmarkEntry
 from refeval.benchmarks.layouts import Layout, Located
-from refeval.core.config_errors import ConfigError
-from refeval.core.config_keys import key
+from refeval.core.config_keys import ConfigError, key
 from refeval.core.errors import UserError, check_choice, excerpt
 from refeval.core.lazy import Lazy
 from refeval.core.tasks import CAPTION_TASKS, TASKS

@@ -6,7 +6,7 @@ from typing import Any
 
 from refeval.benchmarks.base import Targets
 from refeval.benchmarks.conventions import Convention
-from refeval.core.types import Box, Size
+from refeval.core.geometry import Box, Size
 
 
 @dataclass(slots=True, kw_only=True)

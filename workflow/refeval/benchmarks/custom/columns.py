@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from refeval.core.errors import UserError, excerpt, nearest_hint
-from refeval.files.delimited import column_name
+from refeval.files.rows import column_name
 
 CORNERS = ("x1", "y1", "x2", "y2")
 _XYWH = ("x", "y", "w", "h")

@@ -12,7 +12,7 @@ from refeval.benchmarks.custom.columns import ColumnFinder
 from refeval.benchmarks.custom.questions import Questions, boxes_in
 from refeval.benchmarks.custom.table_rows import groups_of, listed_boxes
 from refeval.core.errors import UserError, check_choice, excerpt, first_few
-from refeval.core.types import Box
+from refeval.core.geometry import Box
 from refeval.files.numbers import to_id
 from refeval.files.rows import Row
 from refeval.files.shapes import stated_size, structured, to_boxes

@@ -10,9 +10,9 @@ from refeval.benchmarks.source import Source
 from refeval.core import images
 from refeval.core.digests import bytes_digest
 from refeval.core.errors import UserError, excerpt
+from refeval.core.geometry import Size
 from refeval.core.records import Sample
-from refeval.core.types import Size
-from refeval.files.paths import find_file
+from refeval.files.shapes import find_file
 
 
 def _one_image(value: Any) -> Any:

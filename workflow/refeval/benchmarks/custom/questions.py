@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from refeval.benchmarks.questions import expression_in, without_image_marks
 from refeval.core.errors import UserError, excerpt
-from refeval.core.types import Box
+from refeval.core.geometry import Box
 from refeval.families import get_family
 from refeval.parsing.answers import scan
 

@@ -24,9 +24,9 @@ from refeval.benchmarks.custom.table_rows import TableRows
 from refeval.benchmarks.source import Source
 from refeval.core import images, masks
 from refeval.core.errors import UserError, excerpt, first_few, within
+from refeval.core.geometry import Box
 from refeval.core.records import Sample
 from refeval.core.tasks import CAPTION_TASKS
-from refeval.core.types import Box
 from refeval.files.shapes import mask_at, mask_file, read_mask_file, to_mask
 
 _MASK_TASKS = ("mask", "seg")

@@ -7,9 +7,7 @@ from typing import Any
 
 from refeval.benchmarks.custom.columns import NUMERIC_NAMES
 from refeval.core.errors import UserError
-from refeval.files.delimited import column_name
-from refeval.files.rows import Row, read_rows
-from refeval.files.workbooks import is_workbook, workbook_rows
+from refeval.files.rows import Row, column_name, is_workbook, read_rows, workbook_rows
 
 _ROWS_AT_ONCE = 16  # each may hold an image
 

@@ -13,7 +13,7 @@ from refeval.benchmarks.custom.annotations import Annotation, plain_words
 from refeval.benchmarks.custom.columns import QUESTIONS, ColumnFinder, Columns, line_to_add
 from refeval.benchmarks.custom.questions import Questions, boxes_in
 from refeval.core.errors import UserError, check_choice, excerpt
-from refeval.core.types import Box
+from refeval.core.geometry import Box
 from refeval.files.numbers import to_flag, to_id
 from refeval.files.rows import Row
 from refeval.files.shapes import stated_size, structured, to_boxes

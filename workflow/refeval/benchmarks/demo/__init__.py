@@ -11,7 +11,7 @@ from refeval.benchmarks.entry import BenchmarkEntry
 from refeval.benchmarks.layouts import (
     Layout,
 )
-from refeval.core.config_errors import ConfigError
+from refeval.core.config_keys import ConfigError
 from refeval.core.lazy import Lazy
 from refeval.core.tasks import TASKS
 

@@ -10,9 +10,9 @@ from msgspec import Struct
 from refeval.benchmarks.coco import object_samples
 from refeval.benchmarks.source import Source
 from refeval.core.errors import UserError
+from refeval.core.geometry import Box, Polygon
 from refeval.core.records import Sample
-from refeval.core.types import Box, Polygon
-from refeval.files.records import read_record
+from refeval.files.json_files import read_record
 
 # SAM takes many seconds a photo on a CPU.
 _MINI_PHOTOS = ("astronaut.png", "coffee.png")

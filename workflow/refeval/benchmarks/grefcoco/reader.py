@@ -10,7 +10,7 @@ from refeval.benchmarks.truth import truth_mask
 from refeval.core import masks
 from refeval.core.errors import within
 from refeval.core.records import Sample
-from refeval.files.json_values import read_document
+from refeval.files.json_files import read_document
 
 
 def read_grefcoco(source: Source) -> Iterator[Sample]:

@@ -8,9 +8,9 @@ from msgspec import Struct
 from refeval.benchmarks.source import Source
 from refeval.core import masks
 from refeval.core.errors import within
+from refeval.core.geometry import Box
 from refeval.core.records import Sample
-from refeval.core.types import Box
-from refeval.files.json_values import convert
+from refeval.files.json_files import convert
 from refeval.files.rows import read_rows
 from refeval.files.shapes import to_rle
 

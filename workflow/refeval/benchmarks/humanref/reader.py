@@ -11,9 +11,9 @@ from refeval.benchmarks.source import Source
 from refeval.benchmarks.truth import finite_boxes
 from refeval.core import masks
 from refeval.core.errors import UserError, within
+from refeval.core.geometry import Box, Size
 from refeval.core.records import Sample
-from refeval.core.types import Box, Size
-from refeval.files.json_values import convert
+from refeval.files.json_files import convert
 from refeval.files.rows import read_rows
 from refeval.files.shapes import mask_at, to_rle
 

@@ -13,7 +13,7 @@ from refeval.benchmarks.typed_rows import Side, typed_rows
 from refeval.core import geometry
 from refeval.core.errors import UserError, within
 from refeval.core.records import Sample
-from refeval.files.json_values import read_document
+from refeval.files.json_files import read_document
 
 
 class _Row(Struct):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from refeval.core.types import Point, Size
+from refeval.core.geometry import Point, Size
 
 _ONE_POINT = ('[{"point": <point>}]', "Return EXACTLY ONE POINT. The point", " " * 8)
 _ALL_POINTS = ('[{"point": <point>}, ...]', "The points", " " * 12)

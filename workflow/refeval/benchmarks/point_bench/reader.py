@@ -11,11 +11,11 @@ from refeval.benchmarks.point_bench.prompts import pixel_prompt, steering_note
 from refeval.benchmarks.source import Source
 from refeval.benchmarks.typed_rows import typed_rows
 from refeval.core.errors import UserError, within
+from refeval.core.geometry import Point, Size
 from refeval.core.masks import from_array, laid_on
 from refeval.core.records import Sample
-from refeval.core.types import Point, Size
 from refeval.download.archives import plain_name
-from refeval.files.json_values import convert
+from refeval.files.json_files import convert
 from refeval.files.rows import read_rows
 from refeval.files.shapes import structured
 

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from refeval.core import limits, masks
 from refeval.core.errors import UserError
+from refeval.core.geometry import Point, Size
 from refeval.core.records import Rle
-from refeval.core.types import Point, Size
 
 _TARGET, _IGNORED = 1, 255
 _FARTHEST = 1_000_000  # pixels; OpenCV's fixed-point arithmetic overflows on far larger coordinates

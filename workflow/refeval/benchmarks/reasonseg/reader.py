@@ -12,7 +12,7 @@ from refeval.core import images, masks
 from refeval.core.errors import UserError, within
 from refeval.core.progress import tracked
 from refeval.core.records import Sample
-from refeval.files.json_values import read_document
+from refeval.files.json_files import read_document
 from refeval.files.text import EncodingError
 
 

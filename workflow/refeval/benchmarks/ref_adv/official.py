@@ -9,8 +9,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from refeval.core import geometry, images
+from refeval.core.geometry import Box, Size
 from refeval.core.records import Prediction, Sample
-from refeval.core.types import Box, Size
 from refeval.files.rows import Row
 from refeval.files.shapes import structured
 from refeval.metrics.boxes import chosen_box, exported_points

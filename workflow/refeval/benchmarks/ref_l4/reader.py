@@ -9,9 +9,9 @@ from refeval.benchmarks.ref_l4.categories import merged_category
 from refeval.benchmarks.source import Source
 from refeval.benchmarks.typed_rows import Side
 from refeval.core.errors import within
+from refeval.core.geometry import Box
 from refeval.core.records import Sample
-from refeval.core.types import Box
-from refeval.files.json_values import convert
+from refeval.files.json_files import convert
 from refeval.files.parquet import parquet_rows
 
 

@@ -11,7 +11,7 @@ from refeval.benchmarks.coco import Sentence, image_name, object_samples
 from refeval.benchmarks.source import Source
 from refeval.core.errors import within
 from refeval.core.records import Sample
-from refeval.files.json_values import convert
+from refeval.files.json_files import convert
 from refeval.files.parquet import embedded_file, parquet_rows
 
 

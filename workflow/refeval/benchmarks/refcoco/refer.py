@@ -12,7 +12,7 @@ from refeval.benchmarks.refer import Ref, referred
 from refeval.benchmarks.source import Source
 from refeval.core.errors import UserError, within
 from refeval.core.records import Sample
-from refeval.files.json_values import convert
+from refeval.files.json_files import convert
 
 
 class _PlainDataUnpickler(pickle.Unpickler):

@@ -11,10 +11,10 @@ from refeval.benchmarks.ref_l4 import REPOSITORY
 from refeval.benchmarks.source import Source
 from refeval.core import geometry
 from refeval.core.errors import UserError, first_few
+from refeval.core.geometry import Box
 from refeval.core.records import Sample
-from refeval.core.types import Box
 from refeval.download.hub import HubDataset
-from refeval.files.json_values import read_document
+from refeval.files.json_files import read_document
 
 _FOLDER = "refcocos_annotation_reviewed"
 _SAME_BOX = 0.9  # IoU; copies of the benchmarks round their boxes

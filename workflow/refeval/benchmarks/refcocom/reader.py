@@ -10,7 +10,7 @@ from refeval.core import masks
 from refeval.core.errors import UserError
 from refeval.core.progress import tracked
 from refeval.core.records import Sample
-from refeval.files.json_values import read_document
+from refeval.files.json_files import read_document
 from refeval.files.shapes import read_mask_file
 
 

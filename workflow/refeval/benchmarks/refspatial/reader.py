@@ -11,7 +11,7 @@ from refeval.benchmarks.typed_rows import typed_rows
 from refeval.core import masks
 from refeval.core.errors import within
 from refeval.core.records import Sample
-from refeval.files.json_values import convert
+from refeval.files.json_files import convert
 from refeval.files.parquet import embedded_file, parquet_rows
 
 

@@ -11,7 +11,7 @@ from refeval.benchmarks.source import Source
 from refeval.benchmarks.typed_rows import Side
 from refeval.core.errors import UserError, within
 from refeval.core.records import Sample
-from refeval.files.json_values import convert
+from refeval.files.json_files import convert
 from refeval.files.rows import read_rows
 
 

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from refeval.core.digests import bytes_digest, digest_of
+from refeval.core.geometry import Box, Point, Size
 from refeval.core.protocols import PROTOCOLS, Pen
-from refeval.core.types import Box, Point, Size
 
 _TOKEN_LIMITS = {"max_tokens", "max_completion_tokens", "max_new_tokens"}
 

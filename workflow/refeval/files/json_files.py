@@ -1,8 +1,8 @@
-"""JSON from outside: decoded within the stated limits, with errors that say where."""
+"""Reading and writing JSON and JSON Lines."""
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,7 +10,10 @@ import msgspec
 
 from refeval.core import limits
 from refeval.core.errors import UserError, excerpt, within
+from refeval.files.atomic import replacing, write_file
 from refeval.files.text import lines_of, read_text, well_formed
+
+# JSON from outside: decoded within the stated limits, with errors that say where.
 
 T = TypeVar("T")
 
@@ -128,3 +131,33 @@ def convert(value: object, shape: type[T]) -> T:
         return msgspec.convert(value, shape, strict=False)
     except msgspec.ValidationError as error:
         raise UserError(f"not in the benchmark's layout ({error}).") from None
+
+
+# The project's own JSON and JSON Lines files.
+
+
+class Versioned(msgspec.Struct):
+    """Any stored file, read only for its format: a newer one may not fit our record."""
+
+    format: int
+
+
+def write_lines(path: Path, records: Iterable[object]) -> None:
+    encoder = msgspec.json.Encoder()
+    with replacing(path) as temporary, temporary.open("wb") as file:
+        for record in records:
+            file.write(encoder.encode(record) + b"\n")
+
+
+def read_lines(path: Path, record_type: type[T]) -> Iterator[T]:
+    decoder = msgspec.json.Decoder(record_type)
+    with path.open("rb") as file:
+        yield from map(decoder.decode, file)
+
+
+def write_record(path: Path, record: object) -> None:
+    write_file(path, msgspec.json.format(msgspec.json.encode(record)) + b"\n")
+
+
+def read_record(path: Path, record_type: type[T]) -> T:
+    return msgspec.json.decode(path.read_bytes(), type=record_type)
