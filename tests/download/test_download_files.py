@@ -13,9 +13,10 @@ from functools import partial
 import pytest
 
 from refeval import UserError
+from refeval.download import RemoteFile
 from refeval.download.archives import check_zip, unpack, unpack_tar
 from refeval.download.http import check_content, fetch
-from refeval.download.sources import FromGitHub, RemoteFile
+from refeval.download.sources import FromGitHub
 from support.file_server import files_in, zipped
 from support.sources import write
 

@@ -10,8 +10,8 @@ from refeval import UserError
 from refeval.benchmarks import BENCHMARKS
 from refeval.benchmarks.base import Counts
 from refeval.benchmarks.prepare import download_split, prepare_split
+from refeval.download import RemoteFile
 from refeval.download.images import download_images
-from refeval.download.sources import RemoteFile
 from support import sources
 from support.file_server import files_in, zipped
 from support.scoring import samples_of, split_of

@@ -9,8 +9,8 @@ import time
 import pytest
 
 from refeval import UserError
+from refeval.download import RemoteFile
 from refeval.download.http import fetch
-from refeval.download.sources import RemoteFile
 from support.asking import ask
 from support.chat_server import ChatServer
 from support.file_server import FileServer

@@ -12,9 +12,8 @@ from pycocoevalcap.tokenizer import ptbtokenizer
 
 from refeval import UserError
 from refeval.core.records import Prediction, Sample
-from refeval.metrics import SCORERS, java_tools
-from refeval.metrics.captions import measure_captions
-from refeval.metrics.java_tools import tokenize
+from refeval.metrics import SCORERS, captions
+from refeval.metrics.captions import measure_captions, tokenize
 from refeval.metrics.scorer import ScoringOptions
 from support import sources
 from support.scoring import imported, samples_of, split_of
@@ -100,7 +99,7 @@ def test_a_missing_or_dying_java_is_reported(tmp_path, monkeypatch, script, mess
 def test_a_java_that_hangs_is_stopped(tmp_path, monkeypatch):
     write(tmp_path / "java", b"#!/bin/sh\nwhile :; do :; done\n").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setattr(java_tools, "_SECONDS_TO_START", 0)
+    monkeypatch.setattr(captions, "_SECONDS_TO_START", 0)
     with pytest.raises(UserError, match="did not finish"):
         tokenize(["one"])
 

@@ -10,7 +10,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 
 from refeval import UserError
 from refeval.core import geometry, masks
-from refeval.metrics.box_sets import generalized_iou
+from refeval.metrics.boxes import generalized_iou
 from support.sources import rle
 
 SIZE = (13, 9)

@@ -11,9 +11,9 @@ from refeval.benchmarks.split import Split, benchmark_entry
 from refeval.core import geometry, masks
 from refeval.core.errors import UserError
 from refeval.core.records import Prediction, Sample
+from refeval.metrics.boxes import on_target
 from refeval.metrics.masks import mask_overlaps
 from refeval.metrics.measurement import class_mean
-from refeval.metrics.regions import on_target
 from refeval.metrics.scorer import measure
 from support.scoring import imported
 from support.sources import write

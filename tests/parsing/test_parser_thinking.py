@@ -6,9 +6,8 @@ from hypothesis import strategies as st
 
 from refeval.core.records import Answer, Sample
 from refeval.families import get_family
-from refeval.parsing.answers import parse_answer
+from refeval.parsing.answers import answer_span, parse_answer
 from refeval.parsing.parser import Parser
-from refeval.parsing.spans import answer_span
 
 FAMILY = get_family("generic-pixel")
 BOX, DRAFT = "[10, 20, 30, 40]", "[1, 2, 3, 4]"

@@ -14,7 +14,8 @@ from refeval.core.errors import UserError
 from refeval.core.names import slug
 from refeval.core.protocols import PROTOCOLS
 from refeval.core.tasks import TASKS
-from refeval.download.sources import DownloadSource, Fetched
+from refeval.download import Fetched
+from refeval.download.sources import DownloadSource
 from refeval.metrics import SCORERS
 from refeval.metrics.scorer import Scorer, ScoringOptions
 from refeval.parsing.official import OfficialParser

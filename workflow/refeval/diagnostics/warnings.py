@@ -9,7 +9,7 @@ from refeval.core.records import Prediction, Sample
 from refeval.core.summaries import WarningDetail
 from refeval.diagnostics.wording import BASELINE, counted, percent
 from refeval.families import DEFAULT_FAMILY, get_family
-from refeval.metrics.floor import always_absent, whole_image
+from refeval.metrics.boxes import always_absent, whole_image
 from refeval.metrics.measurement import Metric
 from refeval.metrics.scorer import ScoringOptions, measure
 from refeval.parsing.parser import Parser

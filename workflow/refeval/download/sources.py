@@ -2,37 +2,18 @@
 
 import os
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Protocol
 from urllib.parse import quote
 
 from refeval.core.digests import digest_of
 from refeval.core.errors import UserError
+from refeval.download import SPLIT_LISTING, Fetched, RemoteFile
 
 _HUB_PREFIX = re.compile(r"hf://datasets/|https://huggingface\.co/datasets/")
 _HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:@([\w./-]+))?/?")
 _FILE_ENDING = re.compile(r"\.(jsonl?|[ct]sv|txt|parquet|arrow|xlsx)$", re.IGNORECASE)
-SPLIT_LISTING = ".split-files"  # the ending of a JSON list of a split's files, which lie in its folder
-
-
-@dataclass(frozen=True)
-class RemoteFile:
-    url: str
-    size: int | None = None
-    sha256: str | None = None
-
-    def fetch(self, target: Path, *checks: Callable[[Path], object]) -> Path:
-        from refeval.download.http import check_content, fetch
-
-        return fetch(self.url, target, partial(check_content, size=self.size, sha256=self.sha256), *checks)
-
-
-class Fetched(NamedTuple):
-    source: Path
-    revision: str | None  # None for files fetched by hand, whose counts are not enforced
 
 
 class DownloadSource(Protocol):
@@ -85,7 +66,7 @@ class NamedDataset:
     subset: str | None = None
 
     def fetch(self, benchmark: str, split: str, cache: Path, *, with_images: bool = True) -> Fetched:
-        from refeval.download.named_datasets import fetch_split
+        from refeval.download.hub import fetch_split
 
         listing = digest_of([self.subset, split], 12) + SPLIT_LISTING
         dataset = fetch_split(self.repository, self.revision, self.subset, split, cache, listing)

@@ -10,9 +10,9 @@ from refeval.metrics.scorer import Scorer
 _SHIPPED = (
     Scorer("boxes", ("bbox_rec",), Lazy("refeval.metrics.boxes:measure_boxes")),
     Scorer("precise-boxes", ("bbox_rec",), Lazy("refeval.metrics.boxes:measure_precise_boxes")),
-    Scorer("box-sets", ("bbox_rec",), Lazy("refeval.metrics.box_sets:measure_box_sets")),
+    Scorer("box-sets", ("bbox_rec",), Lazy("refeval.metrics.boxes:measure_box_sets")),
     Scorer("points", ("point",), Lazy("refeval.metrics.boxes:measure_points")),
-    Scorer("point-shares", ("point",), Lazy("refeval.metrics.point_shares:measure_point_shares")),
+    Scorer("point-shares", ("point",), Lazy("refeval.metrics.boxes:measure_point_shares")),
     Scorer("masks", ("mask",), Lazy("refeval.metrics.masks:measure_masks")),
     Scorer("captions", CAPTION_TASKS, Lazy("refeval.metrics.captions:measure_captions")),
 )

@@ -8,8 +8,7 @@ from typing import NamedTuple
 from refeval.core import geometry
 from refeval.core.errors import UserError, excerpt, nearest_hint
 from refeval.core.records import Prediction, Sample
-from refeval.metrics.box_sets import is_perfect
-from refeval.metrics.boxes import chosen_box, points_hit
+from refeval.metrics.boxes import chosen_box, is_perfect, points_hit
 from refeval.metrics.masks import mask_overlaps
 
 

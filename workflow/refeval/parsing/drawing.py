@@ -15,8 +15,7 @@ from refeval.core.errors import UserError
 from refeval.core.geometry import Box, Polygon, Size
 from refeval.core.records import Rle
 from refeval.families import Family, seen_size
-from refeval.parsing.pixel_mapping import PixelMapping
-from refeval.parsing.raw_shapes import RawShapes
+from refeval.parsing.raw_shapes import PixelMapping, RawShapes
 
 # A few bytes of answer can describe a great deal of drawing, so the work is bounded, not just the text.
 _MAX_PARTS = 256

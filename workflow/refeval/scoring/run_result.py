@@ -15,7 +15,7 @@ from refeval.core.summaries import Case, RunResult, SampleResult, SplitSummary, 
 from refeval.diagnostics.diagnose import Diagnosis, diagnose, protocol_difference
 from refeval.metrics.measurement import Measurement, Metric
 from refeval.metrics.scorer import measure
-from refeval.metrics.scores import group_scores
+from refeval.metrics.statistics import group_scores
 from refeval.scoring.run_predictions import Parsed
 from refeval.scoring.scored_model import ScoredModel
 from refeval.scoring.signature import coordinate_format, is_partial, signature

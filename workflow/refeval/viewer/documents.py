@@ -15,7 +15,7 @@ from refeval.core.tasks import TASKS
 from refeval.families import Family
 from refeval.kept.run import KeptRun
 from refeval.kept.sample_index import SampleIndex, SplitIndex
-from refeval.parsing.spans import answer_span
+from refeval.parsing.answers import answer_span
 from refeval.scoring.scored_model import ScoredModel
 
 Document = dict[str, Any]

@@ -30,7 +30,7 @@ class Baseline(Backend):
         return GROUNDING_TASKS
 
     def direct_answer(self, sample: "Sample", task: str) -> "Answer":
-        from refeval.metrics.floor import always_absent, whole_image
+        from refeval.metrics.boxes import always_absent, whole_image
 
         return always_absent(sample, task) if self.model == "absent" else whole_image(sample, task)
 

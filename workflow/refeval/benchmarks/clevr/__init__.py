@@ -16,7 +16,8 @@ from refeval.benchmarks.layouts import (
     need_files,
 )
 from refeval.core.lazy import Lazy
-from refeval.download.sources import FromZip, RemoteFile
+from refeval.download import RemoteFile
+from refeval.download.sources import FromZip
 from refeval.metrics.scorer import Scorer
 
 

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 from refeval.benchmarks.layouts import SplitNotFoundError, find_files
-from refeval.download.sources import SPLIT_LISTING
+from refeval.download import SPLIT_LISTING
 
 _TABLE_ENDINGS = ("jsonl", "json", "csv", "tsv")
 # Roboflow's exports, and the `imagefolder` of `datasets`.

@@ -15,7 +15,8 @@ from refeval.benchmarks.layouts import (
     need_files,
 )
 from refeval.core.lazy import Lazy
-from refeval.download.sources import FromFile, RemoteFile
+from refeval.download import RemoteFile
+from refeval.download.sources import FromFile
 from refeval.metrics.scorer import Scorer
 
 _ROWS = "GroundingSuite-Eval.jsonl"

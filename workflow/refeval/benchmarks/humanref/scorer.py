@@ -6,8 +6,7 @@ import numpy as np
 
 from refeval.core import geometry, masks
 from refeval.core.records import Prediction, Sample
-from refeval.metrics.box_sets import worst_overlap
-from refeval.metrics.boxes import scored_points
+from refeval.metrics.boxes import scored_points, worst_overlap
 from refeval.metrics.measurement import (
     Floats,
     Measurement,

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from refeval.core.records import Prediction, Sample
-from refeval.metrics.boxes import chosen_point, measure_points
+from refeval.metrics.boxes import chosen_point, measure_points, on_target
 from refeval.metrics.measurement import Measurement, has_status, mean
-from refeval.metrics.regions import on_target
 from refeval.metrics.scorer import ScoringOptions
 
 

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 from refeval.core.records import Prediction, Sample
-from refeval.metrics.boxes import chosen_point, scored_points
+from refeval.metrics.boxes import chosen_point, on_target, scored_points
 from refeval.metrics.measurement import Measurement, class_mean, mean, outcomes_of
-from refeval.metrics.regions import on_target
 from refeval.metrics.scorer import ScoringOptions
 
 

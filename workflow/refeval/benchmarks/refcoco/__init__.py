@@ -19,7 +19,8 @@ from refeval.benchmarks.refcoco.layouts import (
     jxu124_split,
 )
 from refeval.core.tasks import TASKS
-from refeval.download.sources import FromHub, FromZip, RemoteFile
+from refeval.download import RemoteFile
+from refeval.download.sources import FromHub, FromZip
 
 
 def _papers_download(name: str, partition: str) -> FromHub:
