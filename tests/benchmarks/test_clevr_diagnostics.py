@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from refeval.benchmarks.clevr.scenes import Scene, SceneMasks, SceneObject, reduce_mask
+from refeval.benchmarks.clevr.evaluation import Scene, SceneMasks, SceneObject, reduce_mask
 from refeval.core import masks
 from support import sources
 from support.scoring import samples_of, score_rows

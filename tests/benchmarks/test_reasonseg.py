@@ -63,6 +63,6 @@ def test_silence_is_right_only_to_the_authors(tmp_path, answer, standard, offici
 
 def test_no_other_module_imports_opencv():
     importers = [
-        file.name for file in (CHECKOUT / "workflow").rglob("*.py") if "import cv2" in file.read_text()
+        file.parent.name for file in (CHECKOUT / "workflow").rglob("*.py") if "import cv2" in file.read_text()
     ]
-    assert importers == ["painting.py"]
+    assert importers == ["reasonseg"]

@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from refeval.benchmarks.custom.stored_rows import stored_rows
+from refeval.benchmarks.custom.columns import stored_rows
 from refeval.core.errors import UserError
 
 

@@ -1,12 +1,15 @@
-"""How a source writes its boxes, and noticing when the expected way is the wrong one."""
+"""The ways in which sources write boxes and expressions."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from refeval.core import geometry
 from refeval.core.errors import UserError
 from refeval.core.geometry import Box, Polygon, Size
+
+# How a source writes its boxes, and noticing when the expected way is the wrong one.
 
 BoxFormat = Literal["xyxy", "xywh"]
 _OVERSHOOT = 0.02  # labelling tools let a box run a little past the edge
@@ -210,3 +213,31 @@ def check_boxes(boxes: Sequence[WrittenBox], stated: Convention) -> list[str]:
     if is_inverted or cause or 2 * len(misfits) > len(boxes):
         raise UserError(message)
     return [message]
+
+
+# The expression inside a question, as training files and other harnesses word it.
+
+_IMAGE_MARKS = re.compile(r"(Picture \d+:\s*)?<img>.*?</img>|<image>|<\|vision_start\|>.*?<\|vision_end\|>")
+_SPACES = re.compile(r"[^\S\n]+")
+_KNOWN_QUESTIONS = [
+    re.compile(pattern, re.DOTALL | re.IGNORECASE)
+    for pattern in (
+        r"<ref>(.+?)</ref>",
+        r"<\|object_ref_start\|>(.+?)<\|object_ref_end\|>",
+        r"<\|ref\|>(.+?)<\|/ref\|>",
+        r"this sentence describes:\s*(.+?)\.?\s*(?:First output the thinking.*)?$",
+        r"description refers to:\s*(.+?)\s*(?:\n.*)?$",
+        r"matches the description \"(.+)\" in the image",
+        r"^\[refer\]\s*(?:give me the location of\s+)?(.+)$",
+    )
+]
+
+
+def without_image_marks(question: str) -> str:
+    return _IMAGE_MARKS.sub("", _SPACES.sub(" ", question)).strip()
+
+
+def expression_in(question: str) -> str | None:
+    """None where the wording is not a known one."""
+    text = without_image_marks(question[:10_000])
+    return next((found[1] for known in _KNOWN_QUESTIONS if (found := known.search(text))), None)

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from refeval.benchmarks.source import Source
     from refeval.core.records import Sample
 
+COCO_CITATION = " Images: Lin et al. 2014, Microsoft COCO: Common Objects in Context."
+
 
 class SplitNotFoundError(UserError):
     pass
@@ -62,3 +64,9 @@ def need_files(folder: Path, *patterns: str) -> tuple[Path, ...]:
     if found := find_files(folder, *patterns):
         return found
     raise SplitNotFoundError(f"{folder}: there is no {patterns[0]} in it. Check `source` and `splits`.")
+
+
+def coco_folder(name: str) -> ImageFolder:
+    return ImageFolder(
+        (name,), f"http://images.cocodataset.org/{name}", ("", "images", "images/mscoco/images")
+    )

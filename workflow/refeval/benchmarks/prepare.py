@@ -1,23 +1,33 @@
 """Reading a split, checking it against what is known of it, and describing it."""
 
+import contextlib
+import copy
 import hashlib
+import math
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from urllib.parse import quote
 
 import msgspec
 
 from refeval.benchmarks.base import Counts
-from refeval.benchmarks.image_paths import add_image_paths
-from refeval.benchmarks.layouts import Located
-from refeval.benchmarks.local_copies import read_local_copy
-from refeval.benchmarks.selection import limited, one_per_object
+from refeval.benchmarks.conventions import Convention, WrittenBox, check_public_boxes, swapped_format
+from refeval.benchmarks.layouts import ImageFolder, Layout, Located
 from refeval.benchmarks.source import Source
 from refeval.benchmarks.split import Split
+from refeval.core import images
+from refeval.core.digests import digest_of, seeded_rank
 from refeval.core.errors import UserError, first_few, refusing_long_names
+from refeval.core.geometry import Size
+from refeval.core.protocols import PROTOCOLS
 from refeval.core.records import Sample
 from refeval.core.summaries import Download, Lengths, SplitSummary
 from refeval.core.tasks import CAPTION_TASKS
+from refeval.download.archives import unpack_tar
+from refeval.files.shapes import find_file
+from refeval.files.watch import file_state
 
 # They enter the digest only when set, so that a split without them keeps its released digest.
 _LATER_FIELDS = ("instruction", "ignore", "grey_mask", "count", "category")
@@ -139,3 +149,147 @@ def prepare_split(split: Split, download: Download | None = None, *, keep_images
     images -= source.stored_images
     left_out = {sample.id for sample in whole} - {sample.id for sample in samples}
     return Prepared(samples, summary, left_out, {*map(str, (*located.files, *source.also_read)), *images})
+
+
+# Reading a public benchmark's local copy, whose boxes may have been converted on its way here.
+
+_IMAGES_OPENED = 100
+
+
+def _some_image_sizes(samples: list[Sample], source: Source, layout: Layout) -> dict[str, Size | None]:
+    """Where the rows state no size. Scoring may need no images, so they need not be there."""
+    unsized = list({sample.image: sample for sample in samples if sample.boxes and not sample.size}.values())
+    some = [copy.copy(sample) for sample in unsized[:: len(unsized) // _IMAGES_OPENED + 1]]
+    with contextlib.suppress(UserError):  # the stage that needs a broken image reports it
+        if some and layout.images:
+            add_image_paths(some, source, layout.images)
+        return {sample.image: images.known_size(sample) for sample in some}
+    return {}
+
+
+def _written_boxes(samples: list[Sample], source: Source, layout: Layout, origin: object) -> list[WrittenBox]:
+    """Each target once, with the numbers that the files have."""
+    sizes = _some_image_sizes(samples, source, layout)
+    targets = {(sample.image, box): sample for sample in reversed(samples) for box in sample.boxes}
+    written = [
+        WrittenBox(
+            f"{origin}, sample {sample.id}",
+            (x1, y1, round(x2 - x1, 6), round(y2 - y1, 6))
+            if source.box_format == "xywh"
+            else (x1, y1, x2, y2),
+            sample.size or sizes.get(image),
+        )
+        for (image, (x1, y1, x2, y2)), sample in reversed(targets.items())
+    ]
+    sized = [box for box in written if box.size]
+    return sized if 2 * len(sized) >= min(len(written), _IMAGES_OPENED) else written
+
+
+def read_local_copy(layout: Layout, source: Source, origin: object) -> tuple[list[Sample], Source]:
+    """The samples, and the source as it was read. Boxes in the other format are read so, with a warning."""
+    samples = list(layout.read(source))
+    written = _written_boxes(samples, source, layout, origin)
+    if not written:
+        return samples, source
+    if other := swapped_format(written, Convention(source.box_format)):
+        warning = (
+            f"{origin}: its boxes are {other.box_format} where {source.box_format} is usual, "
+            "and are read so. Someone has converted this copy, so check that nothing else differs."
+        )
+        again = replace(source, warnings=[warning], is_format_settled=True, _odd_rows={})
+        again.box_format = "xywh" if other.box_format == "xywh" else "xyxy"
+        # A reader that does not ask the source for its boxes gives the same again, and is refused below.
+        if (corrected := list(layout.read(again))) != samples:
+            samples, source = corrected, again
+            written = _written_boxes(samples, source, layout, origin)
+    source.warnings += check_public_boxes(written, Convention(source.box_format))
+    return samples, source
+
+
+# From a split's expressions to the samples that a task scores.
+
+
+def one_per_object(expressions: list[Sample]) -> list[Sample]:
+    """For captions: an object's expressions become its references."""
+    objects: dict[str, Sample] = {}
+    for sample in expressions:
+        key = sample.object_id or sample.id
+        if key not in objects:
+            groups = tuple(group for group in sample.groups if not group.startswith("words:"))
+            objects[key] = msgspec.structs.replace(sample, id=key, expression="", groups=groups)
+        objects[key].references += (sample.expression,)
+    return list(objects.values())
+
+
+def limited(samples: list[Sample], split: Split) -> list[Sample]:
+    """Apply `limit`, keeping the source's order. Other tools take the first rows; refeval draws."""
+    if split.limit is None:
+        return samples
+    protocol = PROTOCOLS[split.protocol]
+    # A program's steps stay together, since each is compared with its inputs.
+    by_object = protocol.limit_counts_objects or any(sample.inputs for sample in samples)
+    keys = [(by_object and sample.object_id) or sample.id for sample in samples]
+    ranked = list(dict.fromkeys(keys))
+    if not protocol.follows_tool:
+        ranked.sort(key=lambda key: seeded_rank(split.seed, key))
+    count = split.limit if split.limit >= 1 else max(1, math.floor(split.limit * len(ranked)))
+    chosen = set(ranked[: int(count)])
+    return [sample for sample, key in zip(samples, keys, strict=True) if key in chosen]
+
+
+# Finding the images of a source that holds none: in a folder, else in the cache with a URL.
+
+
+def _local_folder(source: Source, images: ImageFolder, samples: Sequence[Sample]) -> Path | None:
+    stated, names = source.split.entry.images, images.names
+    roots = [Path(stated)] if stated else [source.folder, source.files[0].parent, source.folder / ".."]
+    folders = [root / parent / name for root in roots for name in (*names, "") for parent in images.parents]
+    some = {sample.image for sample in samples[:200]}
+    for folder in filter(Path.is_dir, folders):
+        if any(find_file(name, [folder]).is_file() for name in some):
+            return folder
+    # A folder that is there but lacks the images is reported, not silently replaced by a download.
+    own = (source.folder / parent / name for name in names for parent in images.parents)
+    return Path(stated) if stated else next(filter(Path.is_dir, own), None)
+
+
+def _add_urls(samples: Sequence[Sample], source: Source, url: str, folder: Path) -> None:
+    for sample in samples:
+        if sample.image.startswith("/") or ".." in sample.image.split("/"):
+            raise UserError(f"{source.files[0]}: the image {sample.image!r} lies outside its folder.")
+        sample.path = f"{folder}/{sample.image}"
+        sample.url = f"{url.rstrip('/')}/{quote(sample.image)}"
+
+
+def _unpacked(source: Source, images: ImageFolder) -> Path | None:
+    archive = source.folder / (images.archive or "")
+    if not (source.keeps_images and archive.is_file()):
+        return None
+    source.also_read.add(archive)
+    version = digest_of([str(archive.resolve()), file_state(archive)], 12)
+    folder = source.split.cache / "images" / "unpacked" / version
+    unpack_tar(archive, folder)
+    return folder
+
+
+def _stretch(samples: Sequence[Sample], source: Source) -> None:
+    for sample in samples:
+        if sample.url:  # it may not have been fetched yet
+            sample.stretch = True
+        elif sample.path and Path(sample.path).is_file():
+            source.stretch(sample, Path(sample.path))
+
+
+def add_image_paths(samples: Sequence[Sample], source: Source, images: ImageFolder) -> None:
+    cache = source.split.cache / "images"
+    if mirror := source.split.entry.images_url:
+        # Images that have a home on the web have unique names, so one folder serves any mirror of them.
+        _add_urls(samples, source, mirror, cache / (images.names[0] if images.url else digest_of(mirror, 12)))
+    elif folder := _local_folder(source, images, samples) or _unpacked(source, images):
+        paths = {name: str(find_file(name, [folder])) for name in {s.image for s in samples}}
+        for sample in samples:
+            sample.path = paths[sample.image]
+    elif images.url:
+        _add_urls(samples, source, images.url, cache / images.names[0])
+    if images.is_stretched and source.keeps_images:
+        _stretch(samples, source)

@@ -1,19 +1,26 @@
 """What a benchmark's reader is given, and what it may tell the stage about its source."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import numpy as np
+from msgspec import Meta, Struct
+from numpy.typing import NDArray
 
 from refeval.benchmarks.conventions import BoxFormat
 from refeval.benchmarks.entry import SplitSettings
 from refeval.benchmarks.truth import finite_boxes, truth_box
-from refeval.core import geometry, images
+from refeval.core import geometry, images, masks
 from refeval.core.digests import bytes_digest
-from refeval.core.errors import UserError, first_few
+from refeval.core.errors import UserError, first_few, within
 from refeval.core.geometry import Box, Size
-from refeval.core.records import Sample
+from refeval.core.records import Rle, Sample
 from refeval.families import Targets
 from refeval.files.atomic import write_file
+from refeval.files.json_files import convert
+from refeval.files.rows import read_rows
 
 
 @dataclass
@@ -100,3 +107,38 @@ class Source:
                 self.stored_images.add(str(path))
             self._last_image = (content, str(path) if path else None, size)
         return self._last_image[1:]
+
+
+# A benchmark's rows, each checked against the fields that its reader needs.
+
+Side = Annotated[int, Meta(gt=0)]  # of an image
+Fields = TypeVar("Fields", bound=Struct)
+
+
+def typed_rows(path: Path, shape: type[Fields], encoding: str | None) -> Iterator[tuple[str, Fields]]:
+    """Each row with its place. An empty file is refused, since the rows of other files would hide it."""
+    lines = list(read_rows(path, shape.__struct_fields__, encoding=encoding))
+    if not lines:
+        raise UserError(f"{path}: it holds no row. Fetch it again.")
+    for line in lines:
+        with within(line.place):
+            row = convert(line.fields, shape)
+        yield line.place, row
+
+
+# Truth that a benchmark keeps as an image, to be read by its authors' own threshold.
+
+
+def stored_values(file: Path | bytes, name: object = None) -> NDArray[Any]:
+    """Height by width by channels, as the file holds them: a palette is not looked up."""
+    with images.opened(file, name) as image:
+        return np.atleast_3d(np.asarray(image))
+
+
+def set_mask(sample: Sample, mask: Rle, source: Source) -> None:
+    """Make the mask the sample's target. Its box is the mask's bounding box."""
+    sample.mask, sample.size = mask, masks.size_of(mask)
+    if masks.area(mask):
+        sample.boxes = (masks.bounding_box(mask),)
+    else:
+        source.odd_row(sample.id, "an empty mask, which no point can hit")

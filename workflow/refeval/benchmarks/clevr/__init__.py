@@ -30,12 +30,14 @@ def _find(folder: Path, split: str) -> tuple[Path, ...]:
 
 
 def _masks(scorer: Scorer | None = None) -> TaskSetup:
-    return TaskSetup(scorer=scorer, targets="any", fit_mask=Lazy(f"{__name__}.scenes:fit_mask"))
+    return TaskSetup(scorer=scorer, targets="any", fit_mask=Lazy(f"{__name__}.evaluation:fit_mask"))
 
 
-_CHOICE = Scorer("clevr-choice", ("bbox_rec",), Lazy(f"{__name__}.scorer:measure_choice"))
-_FALSE_PREMISE = Scorer("clevr-false-premise", ("mask",), Lazy(f"{__name__}.scorer:measure_false_premise"))
-_STEPS = Scorer("clevr-steps", ("mask",), Lazy(f"{__name__}.scorer:measure_steps"))
+_CHOICE = Scorer("clevr-choice", ("bbox_rec",), Lazy(f"{__name__}.evaluation:measure_choice"))
+_FALSE_PREMISE = Scorer(
+    "clevr-false-premise", ("mask",), Lazy(f"{__name__}.evaluation:measure_false_premise")
+)
+_STEPS = Scorer("clevr-steps", ("mask",), Lazy(f"{__name__}.evaluation:measure_steps"))
 
 CLEVR_REF_PLUS = Benchmark(
     name="clevr-ref+",
@@ -54,13 +56,13 @@ CLEVR_REF_PLUS = Benchmark(
     layouts=(
         Layout(
             name="clevr-ref+",
-            read=Lazy(f"{__name__}.reader:read_clevr"),
+            read=Lazy(f"{__name__}.evaluation:read_clevr"),
             find=_find,
             box_format="xywh",
             images=ImageFolder(("val",)),
             annotation_folder="refexps",
         ),
     ),
-    prediction_format=PredictionFormat(column="steps", read=Lazy(f"{__name__}.predictions:read_steps")),
+    prediction_format=PredictionFormat(column="steps", read=Lazy(f"{__name__}.evaluation:read_steps")),
     published=Path(__file__).with_name("published.toml"),
 )

@@ -1,33 +1,31 @@
 """A user's own benchmark: from its files to annotations, and from those to checked samples."""
 
+import functools
 import math
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import cast
+from pathlib import Path
+from typing import Any, cast
 
 from msgspec.structs import replace
 
 from refeval.benchmarks.base import Targets
-from refeval.benchmarks.coco_files import is_coco_file
+from refeval.benchmarks.coco import is_coco_file
 from refeval.benchmarks.conventions import Convention, WrittenBox, check_boxes, swapped_format
 from refeval.benchmarks.custom import CUSTOM, CustomEntry
-from refeval.benchmarks.custom.annotations import Annotation
-from refeval.benchmarks.custom.coco import CocoRows
-from refeval.benchmarks.custom.columns import KNOWN_NAMES, check_stated, stated_names
+from refeval.benchmarks.custom.annotations import Annotation, CocoRows, Questions, TableRows
+from refeval.benchmarks.custom.columns import KNOWN_NAMES, check_stated, is_text, stated_names, stored_rows
 from refeval.benchmarks.custom.conversations import Conversations, is_conversation
-from refeval.benchmarks.custom.images import RowImages
-from refeval.benchmarks.custom.questions import Questions
-from refeval.benchmarks.custom.stored_rows import is_text, stored_rows
-from refeval.benchmarks.custom.table_rows import TableRows
 from refeval.benchmarks.source import Source
 from refeval.core import images, masks
+from refeval.core.digests import bytes_digest
 from refeval.core.errors import UserError, excerpt, first_few, within
-from refeval.core.geometry import Box
+from refeval.core.geometry import Box, Size
 from refeval.core.records import Sample
 from refeval.core.tasks import CAPTION_TASKS
-from refeval.files.shapes import mask_at, mask_file, read_mask_file, to_mask
+from refeval.files.shapes import find_file, mask_at, mask_file, read_mask_file, to_mask
 
 _MASK_TASKS = ("mask", "seg")
 _NARROWEST_FIRST: tuple[Targets, ...] = ("one", "one_or_none", "any")
@@ -249,3 +247,59 @@ def read_custom(source: Source) -> Iterator[Sample]:
     groups = (group for draft in drafts for group in draft.sample.groups)
     source.warnings += [f"{path}: {warning}" for warning in _lookalike_groups(groups)]
     return (draft.sample for draft in drafts if not (draft.sample.absent and source.task in CAPTION_TASKS))
+
+
+# The image of a user's row: a file that it names, or bytes that it holds.
+
+
+def _one_image(value: Any) -> Any:
+    if not isinstance(value, list):
+        return value
+    if len(value) != 1:
+        raise UserError(f"it has {len(value)} images. An expression refers to one.")
+    return value[0]
+
+
+def _measure(sample: Sample, content: Path | bytes) -> None:
+    with images.opened(content, sample.image if isinstance(content, bytes) else None) as image:
+        images.check_frame(image, sample)
+        sample.size = sample.size or images.frame_size(image, sample)
+
+
+class RowImages:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        stated, beside = source.split.entry.images, source.files[0].parent
+        near = dict.fromkeys((source.folder, source.folder / "images", beside, beside / "images", Path()))
+        self._folders = [Path(stated)] if stated else list(near)
+        self._file = functools.cache(self._find)
+        self._digests: dict[str, str] = {}  # of the embedded images, by name
+
+    def _find(self, name: str, size: Size | None, upright: bool, stretch: bool) -> Sample:
+        """The image need not be there, unless its size is needed."""
+        path = find_file(name, self._folders)
+        shown = unicodedata.normalize("NFC", name.replace("\\", "/"))
+        sample = Sample(id="", image=shown, path=str(path), size=size, upright=upright, stretch=stretch)
+        if path.is_file():
+            _measure(sample, path)
+        return sample
+
+    def _embedded(self, content: bytes, name: object, size: Size | None) -> Sample:
+        digest = bytes_digest(content)[:16]
+        shown = name if isinstance(name, str) and name else digest
+        if self._digests.setdefault(shown, digest) != digest:  # samples of one name count as of one image
+            shown = f"{digest}/{shown}"
+        path, _ = self._source.embedded_image(content, shown)
+        sample = Sample(id="", image=shown, path=path, size=size, upright=True)
+        _measure(sample, content)
+        return sample
+
+    def of(self, annotation: Annotation) -> Sample:
+        """What the samples of one image share."""
+        value = _one_image(annotation.image)
+        content, name = (value.get("bytes"), value.get("path")) if isinstance(value, dict) else (value, value)
+        if isinstance(content, bytes):
+            return self._embedded(content, name, annotation.size)
+        if not isinstance(name, str | int | float) or name != name or not str(name).strip():
+            raise UserError(f"`image` must be text, not {excerpt(value)}.")
+        return self._file(str(name).strip(), annotation.size, annotation.upright, annotation.stretch)

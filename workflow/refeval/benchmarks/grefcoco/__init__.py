@@ -2,14 +2,15 @@
 
 from pathlib import Path
 
-from refeval.benchmarks import coco_images
 from refeval.benchmarks.base import (
     Benchmark,
     Counts,
     TaskSetup,
 )
 from refeval.benchmarks.layouts import (
+    COCO_CITATION,
     Layout,
+    coco_folder,
     need_files,
 )
 from refeval.core.lazy import Lazy
@@ -22,14 +23,14 @@ def _find(folder: Path, split: str) -> tuple[Path, ...]:
     return (refs, *need_files(refs.parent, "instances.json"))
 
 
-_AS_FLOAT32 = Lazy(f"{__name__}.scorer:as_float32")
-_GRES = Scorer("gres", ("mask",), Lazy(f"{__name__}.scorer:measure_gres"))
+_AS_FLOAT32 = Lazy(f"{__name__}.evaluation:as_float32")
+_GRES = Scorer("gres", ("mask",), Lazy(f"{__name__}.evaluation:measure_gres"))
 
 GREFCOCO = Benchmark(
     name="grefcoco",
     title="gRefCOCO",
     citation="Liu et al. 2023, GRES, arXiv 2306.00968; He et al. 2023, GREC, arXiv 2308.16182."
-    + coco_images.CITATION,
+    + COCO_CITATION,
     tasks={
         "bbox_rec": TaskSetup(targets="any", min_score=0.7, round_score=_AS_FLOAT32),
         "mask": TaskSetup(
@@ -47,10 +48,10 @@ GREFCOCO = Benchmark(
     layouts=(
         Layout(
             name="grefcoco",
-            read=Lazy(f"{__name__}.reader:read_grefcoco"),
+            read=Lazy(f"{__name__}.evaluation:read_grefcoco"),
             find=_find,
             box_format="xywh",
-            images=coco_images.coco_folder("train2014"),
+            images=coco_folder("train2014"),
         ),
     ),
     published=Path(__file__).with_name("published.toml"),

@@ -32,12 +32,12 @@ GROUNDINGME = Benchmark(
     citation="Li et al. 2025, GroundingME, arXiv 2512.17495.",
     tasks={
         "bbox_rec": TaskSetup(
-            scorer=Scorer("groundingme", ("bbox_rec",), Lazy(f"{__name__}.scorer:measure_groundingme")),
+            scorer=Scorer("groundingme", ("bbox_rec",), Lazy(f"{__name__}.evaluation:measure_groundingme")),
             targets="one_or_none",
             official_prompts={ANY_FAMILY: _PROMPT},
             official_parser=OfficialParser(
-                parse=Lazy(f"{__name__}.official:parse_box"),
-                adjust=Lazy(f"{__name__}.official:better_scale"),
+                parse=Lazy(f"{__name__}.evaluation:parse_box"),
+                adjust=Lazy(f"{__name__}.evaluation:better_scale"),
             ),
         ),
         "point": TaskSetup(targets="one_or_none"),
@@ -51,7 +51,7 @@ GROUNDINGME = Benchmark(
     layouts=(
         Layout(
             name="groundingme",
-            read=Lazy(f"{__name__}.reader:read_groundingme"),
+            read=Lazy(f"{__name__}.evaluation:read_groundingme"),
             find=lambda folder, split: need_files(folder, "data/*.parquet", "*.parquet"),
             embeds_images=True,
             file_is_split=True,
@@ -61,8 +61,8 @@ GROUNDINGME = Benchmark(
     prediction_format=PredictionFormat(
         column="response",
         wrapper="detailed_results",
-        read=Lazy(f"{__name__}.official:read_row"),
-        write=Lazy(f"{__name__}.official:write_row"),
+        read=Lazy(f"{__name__}.evaluation:read_row"),
+        write=Lazy(f"{__name__}.evaluation:write_row"),
     ),
     published=Path(__file__).with_name("published.toml"),
 )

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from refeval.benchmarks import coco_images
 from refeval.benchmarks.base import (
     DEFAULT_PARTITION,
     Benchmark,
@@ -11,7 +10,9 @@ from refeval.benchmarks.base import (
     TaskSetup,
 )
 from refeval.benchmarks.layouts import (
+    COCO_CITATION,
     Layout,
+    coco_folder,
     need_files,
 )
 from refeval.core.lazy import Lazy
@@ -25,25 +26,25 @@ _REMOTE = RemoteFile(
     size=4_155_144,
     sha256="e14630a6272cbf6bfdef6704cec43150ba8af979fc00284ff1ce7ab4e55847ea",
 )
-_BOXES = Scorer("gseval-boxes", ("bbox_rec",), Lazy(f"{__name__}.scorer:measure_gseval_boxes"))
-_MASKS = Scorer("gseval-masks", ("mask",), Lazy(f"{__name__}.scorer:measure_gseval_masks"))
+_BOXES = Scorer("gseval-boxes", ("bbox_rec",), Lazy(f"{__name__}.evaluation:measure_gseval_boxes"))
+_MASKS = Scorer("gseval-masks", ("mask",), Lazy(f"{__name__}.evaluation:measure_gseval_masks"))
 
 GSEVAL = Benchmark(
     name="gseval",
     title="GSEval",
-    citation="Hu et al. 2025, GroundingSuite, arXiv 2503.10596." + coco_images.CITATION,
+    citation="Hu et al. 2025, GroundingSuite, arXiv 2503.10596." + COCO_CITATION,
     tasks={"bbox_rec": TaskSetup(scorer=_BOXES), "mask": TaskSetup(scorer=_MASKS, headline="gIoU")},
     partitions={DEFAULT_PARTITION: {"test": Counts(3715)}},
     downloads={DEFAULT_PARTITION: FromFile(_REMOTE, _ROWS)},
     layouts=(
         Layout(
             name="gseval",
-            read=Lazy(f"{__name__}.reader:read_gseval"),
+            read=Lazy(f"{__name__}.evaluation:read_gseval"),
             find=lambda folder, split: need_files(folder, _ROWS),
-            images=coco_images.coco_folder("unlabeled2017"),
+            images=coco_folder("unlabeled2017"),
             file_is_split=True,
         ),
     ),
-    prediction_format=PredictionFormat(write=Lazy(f"{__name__}.predictions:write_row")),
+    prediction_format=PredictionFormat(write=Lazy(f"{__name__}.evaluation:write_row")),
     published=Path(__file__).with_name("published.toml"),
 )

@@ -19,7 +19,8 @@ from refeval.download.sources import FromHub
 from refeval.metrics.scorer import Scorer
 
 _SETUP = TaskSetup(
-    scorer=Scorer("humanref", ("bbox_rec", "point"), Lazy(f"{__name__}.scorer:measure_people")), targets="any"
+    scorer=Scorer("humanref", ("bbox_rec", "point"), Lazy(f"{__name__}.evaluation:measure_people")),
+    targets="any",
 )
 
 HUMANREF = Benchmark(
@@ -39,7 +40,7 @@ HUMANREF = Benchmark(
     layouts=(
         Layout(
             name="humanref",
-            read=Lazy(f"{__name__}.reader:read_humanref"),
+            read=Lazy(f"{__name__}.evaluation:read_humanref"),
             find=lambda folder, split: need_files(folder, "annotations.jsonl"),
             images=ImageFolder(("images",)),
             file_is_split=True,
@@ -47,8 +48,8 @@ HUMANREF = Benchmark(
     ),
     prediction_format=PredictionFormat(
         column="extracted_predictions",
-        read=Lazy(f"{__name__}.predictions:read_row"),
-        write=Lazy(f"{__name__}.predictions:write_row"),
+        read=Lazy(f"{__name__}.evaluation:read_row"),
+        write=Lazy(f"{__name__}.evaluation:write_row"),
     ),
     published=Path(__file__).with_name("published.toml"),
 )

@@ -24,13 +24,13 @@ OSWORLD_G = Benchmark(
     "Synthesis, arXiv 2505.13227.",
     tasks={
         "point": TaskSetup(
-            scorer=Scorer("osworld-g", ("point",), Lazy(f"{__name__}.scorer:measure_clicks")),
+            scorer=Scorer("osworld-g", ("point",), Lazy(f"{__name__}.evaluation:measure_clicks")),
             targets="one_or_none",
             instructions=True,
             screens=True,
             official_parser=OfficialParser(
-                parse=Lazy(f"{__name__}.official:parse_fractions"),
-                adjust=Lazy(f"{__name__}.official:as_click"),
+                parse=Lazy(f"{__name__}.evaluation:parse_fractions"),
+                adjust=Lazy(f"{__name__}.evaluation:as_click"),
             ),
         )
     },
@@ -39,7 +39,7 @@ OSWORLD_G = Benchmark(
     layouts=(
         Layout(
             name="osworld-g",
-            read=Lazy(f"{__name__}.reader:read_osworld_g"),
+            read=Lazy(f"{__name__}.evaluation:read_osworld_g"),
             find=lambda folder, split: need_files(folder, f"benchmark/{_FILES[split]}", _FILES[split]),
             images=ImageFolder(
                 ("osworld-g", "images"), _REPOSITORY.url("benchmark/images"), is_stretched=True

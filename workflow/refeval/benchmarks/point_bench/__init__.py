@@ -22,7 +22,7 @@ POINT_BENCH = Benchmark(
     citation="Cheng et al. 2025, PointArena, arXiv 2505.09990.",
     tasks={
         "point": TaskSetup(
-            scorer=Scorer("point-bench", ("point",), Lazy(f"{__name__}.scorer:measure_pointing")),
+            scorer=Scorer("point-bench", ("point",), Lazy(f"{__name__}.evaluation:measure_pointing")),
             targets="any",  # a counting row wants a point on each of several things
             instructions=True,
             keeps_repeats=True,
@@ -40,7 +40,7 @@ POINT_BENCH = Benchmark(
     layouts=(
         Layout(
             name="point-bench",
-            read=Lazy(f"{__name__}.reader:read_point_bench"),
+            read=Lazy(f"{__name__}.evaluation:read_point_bench"),
             find=lambda folder, split: need_files(folder, "data.json"),
             embeds_images=True,
             file_is_split=True,

@@ -15,7 +15,7 @@ REASONSEG = Benchmark(
     citation="Lai et al. 2024, LISA: Reasoning Segmentation via Large Language Model, arXiv 2308.00692.",
     tasks={
         "mask": TaskSetup(
-            scorer=Scorer("reasonseg", ("mask",), Lazy(f"{__name__}.scorer:measure_reasoning")),
+            scorer=Scorer("reasonseg", ("mask",), Lazy(f"{__name__}.evaluation:measure_reasoning")),
             headline="gIoU",
             targets="any",
             instructions=True,
@@ -31,7 +31,7 @@ REASONSEG = Benchmark(
     layouts=(
         Layout(
             name="reasonseg",
-            read=Lazy(f"{__name__}.reader:read_reasonseg"),
+            read=Lazy(f"{__name__}.evaluation:read_reasonseg"),
             find=lambda folder, split: need_files(
                 folder, f"{split}/[!.]*.json", *(["[!.]*.json"] if folder.resolve().name == split else [])
             ),

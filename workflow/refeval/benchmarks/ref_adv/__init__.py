@@ -22,8 +22,8 @@ _PROMPT = Prompt(
     image_first=False,
 )
 _PARSER = OfficialParser(
-    parse=Lazy(f"{__name__}.official:parse_json"),
-    adjust=Lazy(f"{__name__}.official:sort_and_clip"),
+    parse=Lazy(f"{__name__}.evaluation:parse_json"),
+    adjust=Lazy(f"{__name__}.evaluation:sort_and_clip"),
     follow_up="Your previous answer did not end with a valid JSON bbox output.\n"
     "Now output ONLY one complete JSON code block.\nUse this exact schema:\n"
     '```json\n{"bboxes": [[x1, y1, x2, y2]]}\n```\nDo not output any extra text.',
@@ -48,7 +48,7 @@ REF_ADV_S = Benchmark(
     layouts=(
         Layout(
             name="ref-adv-s",
-            read=Lazy(f"{__name__}.reader:read_ref_adv"),
+            read=Lazy(f"{__name__}.evaluation:read_ref_adv"),
             find=lambda folder, split: need_files(folder, "data/train-*.parquet", "train-*.parquet"),
             embeds_images=True,
             file_is_split=True,
@@ -61,8 +61,8 @@ REF_ADV_S = Benchmark(
         image_column="file_name",
         expression_column="normal_caption",
         truth_column="gt_bbox_xyxy",
-        read=Lazy(f"{__name__}.official:read_row"),
-        write=Lazy(f"{__name__}.official:write_row"),
+        read=Lazy(f"{__name__}.evaluation:read_row"),
+        write=Lazy(f"{__name__}.evaluation:write_row"),
     ),
     published=Path(__file__).with_name("published.toml"),
 )

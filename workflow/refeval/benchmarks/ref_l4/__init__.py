@@ -24,7 +24,7 @@ REF_L4 = Benchmark(
     "Large Multimodal Models, arXiv 2406.16866.",
     tasks={
         "bbox_rec": TaskSetup(
-            scorer=Scorer("ref-l4", ("bbox_rec",), Lazy(f"{__name__}.scorer:measure_ref_l4"))
+            scorer=Scorer("ref-l4", ("bbox_rec",), Lazy(f"{__name__}.evaluation:measure_ref_l4"))
         ),
         "point": TaskSetup(),
     },
@@ -34,7 +34,7 @@ REF_L4 = Benchmark(
     layouts=(
         Layout(
             name="ref-l4",
-            read=Lazy(f"{__name__}.reader:read_ref_l4"),
+            read=Lazy(f"{__name__}.evaluation:read_ref_l4"),
             find=lambda folder, split: tuple(need_files(folder, name)[0] for name in _file_names(split)),
             images=ImageFolder(("images",), archive=_IMAGES, is_stretched=True),
             box_format="xywh",
@@ -42,7 +42,7 @@ REF_L4 = Benchmark(
         ),
     ),
     prediction_format=PredictionFormat(
-        write=Lazy(f"{__name__}.predictions:write_row"), is_list=True, has_every_row=True
+        write=Lazy(f"{__name__}.evaluation:write_row"), is_list=True, has_every_row=True
     ),
     published=Path(__file__).with_name("published.toml"),
 )

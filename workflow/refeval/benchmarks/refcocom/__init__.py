@@ -3,14 +3,15 @@
 import glob
 from pathlib import Path
 
-from refeval.benchmarks import coco_images
 from refeval.benchmarks.base import (
     Benchmark,
     Counts,
     TaskSetup,
 )
 from refeval.benchmarks.layouts import (
+    COCO_CITATION,
     Layout,
+    coco_folder,
     find_files,
     need_files,
 )
@@ -28,7 +29,7 @@ REFCOCOM = Benchmark(
     name="refcocom",
     title="RefCOCOm",
     citation="Wang et al. 2023, multi-granularity referring expression segmentation, arXiv 2312.08007."
-    + coco_images.CITATION,
+    + COCO_CITATION,
     tasks={"mask": TaskSetup(headline="gIoU")},
     partitions={"unc": {"val": Counts(), "testA": Counts(), "testB": Counts()}},
     downloads={
@@ -42,7 +43,7 @@ REFCOCOM = Benchmark(
             name="refcocom",
             read=Lazy(f"{__name__}.reader:read_refcocom"),
             find=_find,
-            images=coco_images.coco_folder("train2014"),
+            images=coco_folder("train2014"),
             annotation_folder="annotations",
         ),
     ),

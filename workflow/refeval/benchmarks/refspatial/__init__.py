@@ -36,7 +36,7 @@ REFSPATIAL_BENCH = Benchmark(
             scorer="point-shares",
             keeps_repeats=True,
             official_prompts={ANY_FAMILY: Prompt("{instruction}"), **FAMILY_PROMPTS},
-            official_parser=OfficialParser(parse=Lazy(f"{__name__}.predictions:parse_answer")),
+            official_parser=OfficialParser(parse=Lazy(f"{__name__}.evaluation:parse_answer")),
         )
     },
     partitions={DEFAULT_PARTITION: {"location": Counts(100), "placement": Counts(100), "unseen": Counts(77)}},
@@ -48,7 +48,7 @@ REFSPATIAL_BENCH = Benchmark(
     layouts=(
         Layout(
             name="parquet",
-            read=Lazy(f"{__name__}.reader:read_parquet"),
+            read=Lazy(f"{__name__}.evaluation:read_parquet"),
             find=lambda folder, split: need_files(folder, f"data/{split}-*.parquet", f"{split}-*.parquet"),
             embeds_images=True,
             checks_own_boxes=True,
@@ -56,7 +56,7 @@ REFSPATIAL_BENCH = Benchmark(
         ),
         Layout(
             name="folders",
-            read=Lazy(f"{__name__}.reader:read_folder"),
+            read=Lazy(f"{__name__}.evaluation:read_folder"),
             find=lambda folder, split: need_files(
                 folder.resolve().parent if (folder / "question.json").is_file() else folder,
                 f"{split.title()}/question.json",
@@ -70,7 +70,7 @@ REFSPATIAL_BENCH = Benchmark(
         id_column="question_id",
         expression_column="object_name",
         read=Lazy("refeval.benchmarks.point_tuples:read_row"),
-        write=Lazy(f"{__name__}.predictions:write_row"),
+        write=Lazy(f"{__name__}.evaluation:write_row"),
     ),
     published=Path(__file__).with_name("published.toml"),
 )

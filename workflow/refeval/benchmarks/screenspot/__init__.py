@@ -26,11 +26,11 @@ def _platform_files(folder: Path, suffix: str) -> tuple[Path, ...]:
 
 
 _SETUP = TaskSetup(
-    scorer=Scorer("screenspot", ("bbox_rec", "point"), Lazy(f"{__name__}.scorer:measure_clicks"))
+    scorer=Scorer("screenspot", ("bbox_rec", "point"), Lazy(f"{__name__}.evaluation:measure_clicks"))
 )
 _LAYOUT = Layout(
     name="screenspot",
-    read=Lazy(f"{__name__}.reader:read_screenspot"),
+    read=Lazy(f"{__name__}.evaluation:read_screenspot"),
     find=lambda folder, split: _platform_files(folder, ""),
     images=ImageFolder(("screenspot_imgs",)),
     box_format="xywh",

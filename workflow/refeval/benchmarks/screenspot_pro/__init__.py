@@ -45,7 +45,7 @@ SCREENSPOT_PRO = Benchmark(
     layouts=(
         Layout(
             name="screenspot-pro",
-            read=Lazy(f"{__name__}.reader:read_screenspot_pro"),
+            read=Lazy(f"{__name__}.evaluation:read_screenspot_pro"),
             find=_annotation_files,
             images=ImageFolder(("images",), is_stretched=True),
             file_is_split=True,
@@ -57,8 +57,8 @@ SCREENSPOT_PRO = Benchmark(
     prediction_format=PredictionFormat(
         column="pred",
         wrapper="details",
-        read=Lazy(f"{__name__}.predictions:read_row"),
-        write=Lazy(f"{__name__}.predictions:write_row"),
+        read=Lazy(f"{__name__}.evaluation:read_row"),
+        write=Lazy(f"{__name__}.evaluation:write_row"),
     ),
     published=Path(__file__).with_name("published.toml"),
 )

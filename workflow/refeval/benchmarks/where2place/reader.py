@@ -5,9 +5,7 @@ from itertools import pairwise
 
 from msgspec import Struct
 
-from refeval.benchmarks.mask_files import set_mask, stored_values
-from refeval.benchmarks.source import Source
-from refeval.benchmarks.typed_rows import typed_rows
+from refeval.benchmarks.source import Source, set_mask, stored_values, typed_rows
 from refeval.core import masks
 from refeval.core.errors import within
 from refeval.core.records import Sample

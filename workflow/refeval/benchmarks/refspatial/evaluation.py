@@ -1,18 +1,22 @@
-"""RefSpatial-Bench in its two layouts: Parquet that holds images and masks, and a folder for each split."""
+"""Reading RefSpatial-Bench, and its authors' formats."""
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from msgspec import Struct
 
-from refeval.benchmarks.mask_files import set_mask, stored_values
-from refeval.benchmarks.source import Source
-from refeval.benchmarks.typed_rows import typed_rows
+from refeval.benchmarks import point_tuples
+from refeval.benchmarks.refspatial import FAMILY_PROMPTS
+from refeval.benchmarks.source import Source, set_mask, stored_values, typed_rows
 from refeval.core import masks
 from refeval.core.errors import within
-from refeval.core.records import Sample
+from refeval.core.records import Prediction, Sample
 from refeval.files.json_files import convert
 from refeval.files.parquet import embedded_file, parquet_rows
+from refeval.parsing.parser import Parser
+
+# RefSpatial-Bench in its two layouts: Parquet that holds images and masks, and a folder for each split.
 
 
 class _Row(Struct):
@@ -59,3 +63,14 @@ def read_folder(source: Source) -> Iterator[Sample]:
         source.also_read.add(folder / row.mask_path)
         with within(place):
             yield _sample(row, f"{folder.name}/{row.rgb_path}", folder / row.mask_path, source)
+
+
+# Answers as RefSpatial-Bench's scripts read and write them.
+
+
+def parse_answer(text: str, sample: Sample, parser: Parser) -> Prediction | None:
+    return None if parser.family.name in FAMILY_PROMPTS else point_tuples.parse_tuples(text, sample, parser)
+
+
+def write_row(sample_id: int | str, prediction: Prediction, task: str) -> dict[str, Any]:
+    return point_tuples.write_row(sample_id, prediction, task) | {"mask_path": f"mask/{sample_id}.png"}

@@ -1,15 +1,19 @@
-"""ScreenSpot-Pro: one file for each application. Every row states its screenshot's size."""
+"""Reading ScreenSpot-Pro, and its authors' format."""
 
 from collections.abc import Iterator
-from typing import Literal, cast
+from typing import Any, Literal, cast
 
 from msgspec import Struct
 
 from refeval.benchmarks.screenspot_pro import ScreenSpotProEntry
-from refeval.benchmarks.source import Source
-from refeval.benchmarks.typed_rows import Side, typed_rows
+from refeval.benchmarks.source import Side, Source, typed_rows
+from refeval.core import geometry
 from refeval.core.errors import UserError, within
-from refeval.core.records import Sample
+from refeval.core.records import Prediction, Sample
+from refeval.files.rows import Row
+from refeval.metrics.boxes import chosen_box, chosen_point
+
+# ScreenSpot-Pro: one file for each application. Every row states its screenshot's size.
 
 
 class _Row(Struct):
@@ -46,3 +50,21 @@ def read_screenspot_pro(source: Source) -> Iterator[Sample]:
                     boxes=(source.row_box(row.bbox, str(row.id)),),
                     groups=_groups(row),
                 )
+
+
+# Predictions as ScreenSpot-Pro's script logs them.
+
+
+def read_row(row: Row, sample_id: str, split: str) -> dict[str, dict[str, Any]] | None:
+    """`pred` is a point in pixels, or null. None where it is anything else, such as a model's text."""
+    point = row.fields["pred"]
+    if "pred_box" in row.fields or not (point is None or (isinstance(point, list) and len(point) == 2)):
+        return None
+    return {sample_id: {"points": point, "answer": point and row.fields.get("raw_response")}}
+
+
+def write_row(sample_id: int | str, prediction: Prediction, task: str) -> dict[str, Any]:
+    if task == "point":
+        return {"id": sample_id, "pred": chosen_point(prediction), "raw_response": prediction.text}
+    box = chosen_box(prediction)
+    return {"id": sample_id, "pred": box and geometry.centre(box), "pred_box": box}

@@ -1,18 +1,23 @@
-"""ScreenSpot and ScreenSpot-v2: one file a platform."""
+"""Reading and scoring ScreenSpot and ScreenSpot-v2."""
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Literal
 
 from msgspec import Struct
 
-from refeval.benchmarks.source import Source
-from refeval.benchmarks.typed_rows import Side
+from refeval.benchmarks.source import Side, Source
 from refeval.core.errors import UserError, within
-from refeval.core.records import Sample
+from refeval.core.records import Prediction, Sample
 from refeval.files.json_files import convert
 from refeval.files.rows import read_rows
+from refeval.metrics.boxes import measure_boxes, measure_points
+from refeval.metrics.measurement import Measurement, class_mean
+from refeval.metrics.scorer import ScoringOptions
+
+# ScreenSpot and ScreenSpot-v2: one file a platform.
 
 
 class _Row(Struct):
@@ -48,3 +53,17 @@ def read_screenspot(source: Source) -> Iterator[Sample]:
                     size=row.img_size,
                     groups=(platform[0], row.data_type, f"{platform[0]} {row.data_type}"),
                 )
+
+
+# ScreenSpot: a hit is a point in the target, and its authors average over cells.
+
+
+def measure_clicks(
+    samples: Sequence[Sample], predictions: Sequence[Prediction], options: ScoringOptions
+) -> Measurement:
+    measure = measure_points if options.task == "point" else measure_boxes
+    measured = measure(samples, predictions, replace(options, headline="Point_ACC"))
+    hits = measured.metric("Point_ACC").terms[:, 0]
+    # SeeClick's average: each pair of platform and element type weighs the same.
+    cell_mean = class_mean("Point_ACC_cell_mean", hits, [sample.groups[-1] for sample in samples])
+    return replace(measured, metrics=[*measured.metrics, replace(cell_mean, whole_split_only=True)])

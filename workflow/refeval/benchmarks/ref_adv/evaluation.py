@@ -1,4 +1,4 @@
-"""Answers and predictions as Ref-Adv's scripts read and write them."""
+"""Reading Ref-Adv-s, and its authors' formats."""
 
 import contextlib
 import json
@@ -6,17 +6,71 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
+from refeval.benchmarks.source import Side, Source
 from refeval.core import geometry, images
+from refeval.core.errors import within
 from refeval.core.geometry import Box, Size
 from refeval.core.records import Prediction, Sample
+from refeval.files.json_files import convert
+from refeval.files.parquet import embedded_file, parquet_rows
 from refeval.files.rows import Row
 from refeval.files.shapes import structured
 from refeval.metrics.boxes import chosen_box, exported_points
 from refeval.parsing.official import to_box
 from refeval.parsing.parser import Parser
 from refeval.parsing.raw_shapes import RawShapes
+
+# Ref-Adv-s: one Parquet file that holds its images. The hub calls its only split `train`.
+
+
+class _Row(Struct):
+    file_name: str
+    normal_caption: str
+    solution: list[float]
+    width: Side
+    height: Side
+    distractors: int  # written as text
+    image_source: str
+    human_authored: bool
+    use_negation: bool
+    row_idx: int | None = None
+
+
+def _groups(row: _Row) -> tuple[str, ...]:
+    count = row.distractors
+    distractors = "0-1" if count < 2 else "2-3" if count <= 3 else "4-6" if count <= 6 else ">=7"
+    return (
+        f"distractors:{distractors}",
+        f"images:{row.image_source}",
+        "author:human" if row.human_authored else "author:model",
+        "negation:yes" if row.use_negation else "negation:no",
+    )
+
+
+def read_ref_adv(source: Source) -> Iterator[Sample]:
+    skipped = () if source.keeps_images else ("image",)
+    rows = (row for path in source.files for row in parquet_rows(path, skipped))
+    for position, (place, fields) in enumerate(rows):
+        with within(place):
+            row = convert(fields, _Row)
+            sample_id = str(position if row.row_idx is None else row.row_idx)
+            sample = Sample(
+                id=sample_id,
+                image=row.file_name,
+                size=(row.width, row.height),
+                expression=row.normal_caption,
+                boxes=(source.row_box(row.solution, sample_id),),
+                groups=_groups(row),
+            )
+            if source.keeps_images:
+                source.embed(sample, embedded_file(fields, "image"))
+        yield sample
+
+
+# Answers and predictions as Ref-Adv's scripts read and write them.
 
 _OPENING = re.compile(r"[\[{]")
 _LONGEST_TAIL = 20_000  # characters in which unfenced JSON is sought; each bracket costs a parse

@@ -1,16 +1,23 @@
-"""gRefCOCO: the `refer` layout as JSON, with any number of targets a ref."""
+"""Reading and scoring gRefCOCO."""
 
-from collections.abc import Iterator
+import struct
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import msgspec
 
-from refeval.benchmarks.refer import Ref, referred
+from refeval.benchmarks.coco import Ref, referred
 from refeval.benchmarks.source import Source
 from refeval.benchmarks.truth import truth_mask
 from refeval.core import masks
 from refeval.core.errors import within
-from refeval.core.records import Sample
+from refeval.core.records import Prediction, Sample
 from refeval.files.json_files import read_document
+from refeval.metrics.masks import measure_masks
+from refeval.metrics.measurement import Measurement, absent, presence_metrics
+from refeval.metrics.scorer import ScoringOptions
+
+# gRefCOCO: the `refer` layout as JSON, with any number of targets a ref.
 
 
 def read_grefcoco(source: Source) -> Iterator[Sample]:
@@ -39,3 +46,21 @@ def read_grefcoco(source: Source) -> Iterator[Sample]:
                 absent=not targets,
                 groups=({0: "no target", 1: "single"}.get(len(targets), "multi"),),
             )
+
+
+# gRefCOCO's masks, and its cut on confidence. Its boxes have the scorer `box-sets`.
+
+
+def measure_gres(
+    samples: Sequence[Sample], predictions: Sequence[Prediction], options: ScoringOptions
+) -> Measurement:
+    """T_acc is given even for a draw that holds no absent target."""
+    measured = measure_masks(samples, predictions, options)
+    if absent(samples).any():
+        return measured
+    return replace(measured, metrics=[*measured.metrics, *presence_metrics(samples, predictions)])
+
+
+def as_float32(number: float) -> float:
+    """The authors hold confidences as float32, so one of 0.7 falls just short of their cut."""
+    return float(struct.unpack("f", struct.pack("f", min(max(number, -1e30), 1e30)))[0])
