@@ -1,6 +1,6 @@
 import sys
 
-from refeval.backends.local.environment import prepare_environment
+from refeval.backends.local import prepare_environment
 
 
 def test_packages_of_another_python_are_hidden_from_transformers(monkeypatch):

@@ -13,7 +13,7 @@ import refeval
 from refeval import UserError
 from refeval.backends import model_entry
 from refeval.backends.faults import Contact, Fault, fault_of
-from refeval.backends.openai import providers, replies
+from refeval.backends.openai import providers, wire
 from refeval.families import seen_size
 from support.asking import ask
 from support.chat_server import Raw, completion, error
@@ -139,7 +139,7 @@ def test_an_error_under_status_200_counts_with_its_own_code(server, cards):
     [({"index": 0}, False), ({"message": None}, False), ({"finish_reason": "content_filter"}, True)],
 )
 def test_a_choice_without_a_message_is_a_fault_unless_it_says_why(choice, is_answer):
-    assert (replies.answer_in({"choices": [choice]}) is not None) == is_answer
+    assert (wire.answer_in({"choices": [choice]}) is not None) == is_answer
 
 
 def test_an_error_about_the_token_limit_is_a_cut_off_answer(server, cards):
@@ -189,7 +189,7 @@ def test_a_streamed_tool_call_is_joined():
     body = stream(
         *(delta(tool_calls=[{"index": 0, "function": part}]) for part in parts), delta("tool_calls")
     )
-    assert '{"name": "click", "arguments": {"x": 1}}' in replies.answer_in(replies.reply_in(body)).text
+    assert '{"name": "click", "arguments": {"x": 1}}' in wire.answer_in(wire.reply_in(body)).text
 
 
 def image_part(asked):

@@ -14,7 +14,7 @@ from PIL import Image
 
 from refeval import UserError
 from refeval.backends import transport
-from refeval.backends.openai import replies, wire
+from refeval.backends.openai import wire
 from refeval.core import network
 from support.asking import ask
 from support.chat_server import HANG, RESET, Raw, completion, error
@@ -221,7 +221,7 @@ _JSON = st.recursive(
 
 @given(_JSON, _JSON)
 def test_any_json_is_an_answer_with_text_or_no_answer(choice, usage):
-    answer = replies.answer_in({"choices": [choice], "usage": usage})
+    answer = wire.answer_in({"choices": [choice], "usage": usage})
     assert answer is None or isinstance(answer.text, str | None)
 
 

@@ -7,9 +7,8 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
-from refeval.backends.faults import Fault, RequestError
+from refeval.backends.faults import Fault, Outage, RequestError
 from refeval.backends.job import OnAnswer
-from refeval.backends.outage import Outage
 from refeval.backends.pacing import Gate, Pace, Ticket
 from refeval.core.errors import UserError
 from refeval.core.records import Answer, Request

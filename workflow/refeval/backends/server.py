@@ -3,21 +3,19 @@
 import asyncio
 import contextlib
 import re
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Coroutine, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
-from urllib.parse import parse_qsl, urlsplit
+from typing import TYPE_CHECKING, Any, Self
 
-from refeval.backends.api_key import Key
 from refeval.backends.base import Checkpoint, Resources
 from refeval.backends.chat import ChatBackend
+from refeval.backends.endpoint import Endpoint, Key, check_url
 from refeval.backends.managed import SERVE_FIELDS, Serve
 from refeval.core import journal_keys
 from refeval.core.config_keys import ConfigError, about, key
-from refeval.core.errors import UserError
 
 if TYPE_CHECKING:
     from refeval.backends.job import InferenceJob, OnAnswer
@@ -26,29 +24,6 @@ if TYPE_CHECKING:
     from refeval.core.records import Request
 
 _OUTAGE_SECONDS_PER_RETRY = 120
-
-
-class Endpoint(NamedTuple):
-    """Where a job's requests go."""
-
-    url: str
-    model: str  # the name that the server knows it by
-    origin: str  # what the journal notes as the source of an answer
-    check_alive: Callable[[], None] = lambda: None  # raises UserError if the server is known to be gone
-
-
-def check_url(url: str) -> None:
-    """The URL is written to logs and the journal, so it is never quoted before it is known to be clean."""
-    try:
-        parts = urlsplit(url)
-        is_http = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        is_http = False
-    if not is_http:
-        raise UserError("must be a URL such as http://localhost:8000/v1.")
-    names = " ".join(name for name, _ in parse_qsl(parts.query))
-    if "@" in parts.netloc or re.search("key|token|secret|sig|password|auth", names, re.IGNORECASE):
-        raise UserError("holds a key or a password, which would reach the logs. Use `api_key_env`.")
 
 
 def _has_running_loop() -> bool:

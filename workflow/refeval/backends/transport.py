@@ -9,12 +9,11 @@ from urllib.parse import urlsplit
 
 import aiohttp
 
-from refeval.backends.api_key import Key
+from refeval.backends.endpoint import Endpoint, Key
 from refeval.backends.faults import Fault, RequestError, fault_of
 from refeval.backends.job import OnAnswer
 from refeval.backends.pacing import Pace
 from refeval.backends.sending import Sender, SendingOptions
-from refeval.backends.server import Endpoint
 from refeval.core import limits
 from refeval.core.errors import UserError, printable
 from refeval.core.network import TLS_REMEDY, requested_wait, tls_cause, tls_context

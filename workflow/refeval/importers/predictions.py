@@ -1,6 +1,7 @@
 """Predictions made elsewhere: our format, the benchmarks' official ones, and other tools' logs."""
 
 import functools
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,14 +11,15 @@ from typing import Any, NamedTuple
 from refeval.benchmarks import BENCHMARKS
 from refeval.benchmarks.base import PredictionFormat
 from refeval.benchmarks.split import Split
-from refeval.core import images
+from refeval.core import geometry, images, masks
 from refeval.core.errors import UserError, excerpt, first_few, within
-from refeval.core.records import Answer, Sample
+from refeval.core.records import Answer, Prediction, Sample
 from refeval.core.tasks import CAPTION_TASKS
 from refeval.files.answers import ANSWER_FIELDS, answer_from_fields, is_finite
+from refeval.files.numbers import to_id
 from refeval.files.rows import Row, is_workbook, read_rows, rows_of, workbook_rows
-from refeval.files.shapes import mask_file, stated_size, structured
-from refeval.importers import coco_results, result_files
+from refeval.files.shapes import mask_at, mask_file, stated_size, structured, to_boxes, to_mask
+from refeval.importers import result_files
 from refeval.importers.answer_columns import (
     COLUMN_NAMES,
     NUMERIC_NAMES,
@@ -25,8 +27,9 @@ from refeval.importers.answer_columns import (
     answer_columns,
     candidates,
 )
-from refeval.importers.row_samples import CLUE_COLUMNS, ID_COLUMNS, RowSamples, id_column
-from refeval.importers.tool_logs import is_tool_log, logged_answer
+from refeval.importers.joining import CLUE_COLUMNS, ID_COLUMNS, RowSamples, id_column, image_key
+from refeval.importers.result_files import is_tool_log, logged_answer
+from refeval.metrics.boxes import exported_points
 
 PredictionRows = Path | Sequence[Mapping[str, Any]]  # a file, or its rows in memory
 
@@ -159,17 +162,13 @@ class _Importer:
 
     def add_detections(self, rows: Sequence[Row]) -> None:
         by_sample = defaultdict(list)
-        for row, sample_id in zip(
-            rows, coco_results.sample_ids(rows, self.samples, self.left_out), strict=True
-        ):
+        for row, sample_id in zip(rows, sample_ids(rows, self.samples, self.left_out), strict=True):
             by_sample[sample_id].append(row)
         multi_target = any(len(sample.boxes) > 1 for sample in self.samples)
         for sample_id, found in by_sample.items():
             with within(found[0].place):
                 if sample := self.by_id.get(sample_id):
-                    fields = coco_results.merged_fields(
-                        found, sample, self.split.task, multi_target=multi_target
-                    )
+                    fields = merged_fields(found, sample, self.split.task, multi_target=multi_target)
                     self.add_fields(found[0], sample_id, fields)
                 elif not self.left_out:
                     self.problems["unknown"].append(sample_id)
@@ -243,7 +242,7 @@ class _Importer:
 
 
 def _is_detection(row: Row, split: Split) -> bool:
-    if not coco_results.is_coco_result(row.fields) or id_column(row, _format_of(row, split)):
+    if not is_coco_result(row.fields) or id_column(row, _format_of(row, split)):
         return False
     # Beside another answer, `bbox` is the truth.
     return all(column.names[0] in ("segmentation", "caption") for column in candidates(row, split.task))
@@ -273,3 +272,88 @@ def read_predictions(
     elif rows:
         importer.add_rows(rows)
     return importer.finish()
+
+
+# COCO results lists: one row a detection, which names an image and not a sample.
+
+
+def is_coco_result(fields: Mapping[str, Any]) -> bool:
+    return "image_id" in fields and not fields.keys().isdisjoint(("bbox", "segmentation", "caption"))
+
+
+def _by_image(rows: Sequence[Row], ids: Sequence[str], samples: Sequence[Sample]) -> list[list[str]]:
+    """For each row, the samples of its image: by a COCO source's own ids, else by the image's name."""
+    found = defaultdict(list)
+    for sample in samples:
+        name = image_key(sample.image)
+        found[sample.coco_ids[0] if sample.coco_ids else name.lstrip("0") or name[-1:]].append(sample)
+    chosen = []
+    for row, image_id in zip(rows, ids, strict=True):
+        shown = found.get(image_id) or found.get(image_key(image_id).lstrip("0"), [])
+        category = str(row.fields.get("category_id"))
+        chosen.append([s.id for s in shown if not s.coco_ids or s.coco_ids[1] in ("", category)])
+    return chosen
+
+
+def sample_ids(rows: Sequence[Row], samples: Sequence[Sample], left_out: Collection[str]) -> list[str]:
+    """`image_id` is an image's id, or, as MDETR and its heirs write it, a sample's."""
+    ids = []
+    for row in rows:
+        with within(row.place):
+            ids.append(to_id(row.required("image_id")))
+    by_image = _by_image(rows, ids, samples)
+    has_coco_ids = any(sample.coco_ids for sample in samples)
+    known = {*(sample.id for sample in samples), *left_out}
+    as_samples = 0 if has_coco_ids else sum(map(known.__contains__, ids))
+    as_images = sum(map(bool, by_image))
+    if as_samples > as_images:
+        if 2 * as_samples <= len(rows):
+            raise UserError(f"{rows[0].path}: most `image_id`s are neither images nor samples of this split.")
+        return ids
+    for row, image_id, found in zip(rows, ids, by_image, strict=True):
+        if len(found) > 1 or (as_samples == as_images and found and found != [image_id]):
+            raise UserError(
+                f"{row.place}: `image_id` {excerpt(image_id)} could mean several samples, "
+                f"such as {' and '.join(list(dict.fromkeys([*found, image_id]))[:2])}. "
+                "Give each row its sample's `id`, and xyxy `boxes`."
+            )
+    return [found[0] if found else f"image {image_id}" for image_id, found in zip(ids, by_image, strict=True)]
+
+
+def merged_fields(rows: Sequence[Row], sample: Sample, task: str, *, multi_target: bool) -> dict[str, Any]:
+    """One sample's detections, in our own format."""
+    if task in CAPTION_TASKS:
+        return {"answer": rows[-1].required("caption")}
+    scores = [row.number("score") for row in rows] if all(row.has("score") for row in rows) else None
+    if task == "mask" and all(row.has("segmentation") for row in rows):
+        if not multi_target:
+            return {"mask": rows[scores.index(max(scores)) if scores else 0].fields["segmentation"]}
+        size = images.answer_frame(sample)
+        shapes = [to_mask(structured(row.fields["segmentation"]), row.path.parent) for row in rows]
+        union = masks.union([mask_at(shape, size) for shape in shapes], size)
+        return {"mask": {"size": union.size, "counts": union.counts}}
+    boxes = [geometry.from_xywh(*box) for row in rows for box in to_boxes(structured(row.required("bbox")))]
+    return {"boxes": boxes, "scores": scores}
+
+
+# Predictions as rows for other programs: in the benchmark's own format where it has one, else in ours.
+
+
+def _our_row(sample_id: int | str, prediction: Prediction, task: str) -> dict[str, Any]:
+    is_read = prediction.status in ("ok", "abstained")
+    shapes = (exported_points(prediction) if task == "point" else prediction.boxes) if is_read else None
+    if task in CAPTION_TASKS:
+        return {"id": sample_id, "answer": prediction.caption}
+    if task == "mask":
+        flag = {"absent": prediction.status == "abstained"} if is_read else {}
+        return {"id": sample_id, "mask": prediction.mask if is_read else None, **flag}
+    scores = {"scores": prediction.scores} if shapes and len(shapes) == len(prediction.scores) else {}
+    return {"id": sample_id, "points" if task == "point" else "boxes": shapes, **scores}
+
+
+def prediction_row(benchmark: str, task: str, prediction: Prediction) -> dict[str, Any]:
+    official = BENCHMARKS[benchmark].prediction_format
+    write = official.write if official and official.write else _our_row
+    # The authors' scripts join on the type too.
+    sample_id = int(prediction.id) if re.fullmatch("0|[1-9][0-9]{0,14}", prediction.id) else prediction.id
+    return write(sample_id, prediction, task)

@@ -21,7 +21,7 @@ from refeval.core.digests import digest_of
 from refeval.core.names import coco_id, slug
 from refeval.files.atomic import replacing
 from refeval.files.json_files import write_lines
-from refeval.importers.writing import prediction_row
+from refeval.importers.predictions import prediction_row
 from refeval.kept.record import ANSWERS_FILE, RECORD_FILE
 from refeval.kept.rows import as_table, in_batches
 from refeval.kept.run import KeptRun

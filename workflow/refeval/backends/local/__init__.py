@@ -1,5 +1,8 @@
 """What backends that load a checkpoint through transformers share."""
 
+import os
+import re
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,3 +41,12 @@ class CheckpointBackend(RequestBackend):
     def absolute_paths(self) -> dict[str, Any]:
         folder = Path(self.model)
         return super().absolute_paths() | ({"model": str(folder.absolute())} if folder.is_dir() else {})
+
+
+def prepare_environment() -> None:
+    # Other jobs run beside this one. Threads that spin while they wait are then several times slower.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    # In a conda environment, Snakemake appends the host's packages to the path. transformers imports
+    # any optional package that it finds there, and those built for another Python are broken.
+    another_python = re.compile(rf"/lib/python3\.(?!{sys.version_info.minor}t?/)\d+t?/")
+    sys.path[:] = [folder for folder in sys.path if not another_python.search(folder)]

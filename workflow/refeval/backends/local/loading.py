@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from refeval.backends.local.environment import prepare_environment
+from refeval.backends.local import prepare_environment
 from refeval.core.errors import UserError
 
 prepare_environment()

@@ -17,11 +17,10 @@ from typing import Any
 
 import psutil
 
-from refeval.backends.api_key import Key
 from refeval.backends.base import RequestBackend
+from refeval.backends.endpoint import Endpoint, Key
 from refeval.backends.job import InferenceJob
 from refeval.backends.managed import ENGINES, Serve, filled, watchdog
-from refeval.backends.server import Endpoint
 from refeval.core.errors import UserError, printable
 
 _HOST = "127.0.0.1"

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
+from refeval.backends.endpoint import Endpoint
 from refeval.backends.openai.providers import min_pixels_of
-from refeval.backends.server import Endpoint, ServerBackend
+from refeval.backends.server import ServerBackend
 from refeval.core.config_keys import key
 from refeval.families import Family
 

@@ -1,20 +1,26 @@
 """The wire format of chat completions, and adapting it to a server that refuses an option."""
 
 import base64
+import json
 import logging
+import re
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
 
+from refeval.backends.endpoint import Endpoint
 from refeval.backends.job import InferenceJob
-from refeval.backends.openai import providers, replies
-from refeval.backends.server import Endpoint, ServerBackend
+from refeval.backends.openai import providers
+from refeval.backends.openai.providers import BROKEN_OFF, CUT_OFF_ERROR
+from refeval.backends.server import ServerBackend
 from refeval.core.images import sent_bytes
 from refeval.core.records import Answer, Request
+from refeval.files.text import well_formed
 
 _OTHER_TOKEN_LIMIT = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
+
 
 log = logging.getLogger(__name__)
 
@@ -58,12 +64,12 @@ class ChatCompletions:
 
     def answer_in(self, status: int, body: bytes) -> Answer | None:
         if status == 400:
-            return replies.cut_off_answer_in(body)
-        return replies.answer_in(replies.reply_in(body)) if status == 200 else None
+            return cut_off_answer_in(body)
+        return answer_in(reply_in(body)) if status == 200 else None
 
     def complaint_in(self, status: int, body: bytes) -> tuple[int, str]:
-        stated = replies.status_in(body) if status == 200 else None
-        return stated or status, replies.complaint_in(body)
+        stated = status_in(body) if status == 200 else None
+        return stated or status, complaint_in(body)
 
     def _image_url(self, request: Request) -> msgspec.Raw:
         """An image's requests come one after another, so the last one is kept."""
@@ -117,3 +123,161 @@ class ChatCompletions:
             del options[name]
             self.dropped += (name,)
             log.warning("%s: the server refuses %s; leaving it out.", self._name, name)
+
+
+# Reading what a server sends back: an answer, or an error.
+
+_DEEPEST_WRAPPING = 4
+
+
+def decoded(body: bytes) -> Any:
+    try:
+        return json.loads(body.decode("utf-8", "replace"))
+    except (ValueError, RecursionError):
+        return None
+
+
+def _text(value: object) -> str | None:
+    """A message's content is text, or a list of parts."""
+    if isinstance(value, list):
+        parts = [part.get("text") if isinstance(part, dict) else part for part in value]
+        value = "".join(part for part in parts if isinstance(part, str))
+    return well_formed(value) if isinstance(value, str) else None
+
+
+def _mapping(value: object) -> Mapping[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def _count(value: object) -> int | None:
+    return value if type(value) is int and 0 <= value < 1 << 53 else None
+
+
+def _items(value: object) -> list[Mapping[str, Any]]:
+    return [_mapping(item) for item in value] if isinstance(value, list) else []
+
+
+def _tool_call(call: Mapping[str, Any]) -> str:
+    """The call as models write it, before a server's tool parser takes it out of the text."""
+    function = _mapping(call.get("function"))
+    arguments = function.get("arguments")
+    written = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+    return (
+        f'<tool_call>\n{{"name": {json.dumps(function.get("name"))}, "arguments": {written}}}\n</tool_call>'
+    )
+
+
+def _message_text(message: Mapping[str, Any]) -> str | None:
+    content = _text(message.get("content"))
+    calls = [_tool_call(call) for call in _items(message.get("tool_calls")) if call.get("function")]
+    return well_formed("\n".join(filter(None, [content, *calls]))) if calls else content
+
+
+def _reasoning(message: Mapping[str, Any]) -> str | None:
+    return _text(message.get("reasoning") or message.get("reasoning_content") or message.get("refusal"))
+
+
+def answer_in(reply: Any) -> Answer | None:
+    """The answer in a chat completion, or None if it is an error under a success status.
+
+    Null content is an answer: it was paid for, and is scored as unparsed. So is a finish reason alone,
+    which is all that Gemini sends when it stops before the first word.
+    """
+    reply = _mapping(reply)
+    choice = next(iter(_items(reply.get("choices"))), {})
+    message, finish_reason = _mapping(choice.get("message")), _text(choice.get("finish_reason"))
+    if (
+        reply.get("error")
+        or choice.get("error")
+        or finish_reason in BROKEN_OFF
+        or not (message or finish_reason)
+    ):
+        return None
+    usage = _mapping(reply.get("usage"))
+    return Answer(
+        text=_message_text(message),
+        reasoning=_reasoning(message),
+        finish_reason=finish_reason,
+        prompt_tokens=_count(usage.get("prompt_tokens")),
+        completion_tokens=_count(usage.get("completion_tokens")),
+        served_model=_text(reply.get("model")),
+    )
+
+
+def cut_off_answer_in(body: bytes) -> Answer | None:
+    """For an error that only says that the token limit was reached. The tokens were paid for."""
+    return Answer(finish_reason="length") if CUT_OFF_ERROR.search(complaint_in(body)) else None
+
+
+def _joined_calls(deltas: list[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    functions: dict[int | None, dict[str, str]] = {}
+    for call in (call for delta in deltas for call in _items(delta.get("tool_calls"))):
+        function = functions.setdefault(_count(call.get("index")), {"name": "", "arguments": ""})
+        for field in function:
+            function[field] += _text(_mapping(call.get("function")).get(field)) or ""
+    return [{"function": function} for function in functions.values()]
+
+
+def _joined_stream(body: bytes) -> Mapping[str, Any] | None:
+    """A stream's chunks as one chat completion. None if it broke off."""
+    events = [line[5:].strip() for line in body.splitlines() if line.startswith(b"data:")]
+    chunks = [_mapping(decoded(event)) for event in events]
+    choices = [choice for chunk in chunks for choice in _items(chunk.get("choices"))[:1]]
+    if failed := next((part for part in (*chunks, *choices) if part.get("error")), None):
+        return {"error": failed["error"]}
+    finish_reason = next((choice["finish_reason"] for choice in choices if choice.get("finish_reason")), None)
+    if not choices or not (finish_reason or b"[DONE]" in events):
+        return None
+    deltas = [_mapping(choice.get("delta")) for choice in choices]
+    message = {
+        "content": "".join(_text(delta.get("content")) or "" for delta in deltas),
+        "reasoning": "".join(_reasoning(delta) or "" for delta in deltas) or None,
+        "tool_calls": _joined_calls(deltas),
+    }
+    latest = {field: chunk[field] for chunk in chunks for field in ("model", "usage") if chunk.get(field)}
+    return {**latest, "choices": [{"message": message, "finish_reason": finish_reason}]}
+
+
+def reply_in(body: bytes) -> Any:
+    """The JSON of a reply, streamed or not."""
+    return _joined_stream(body) if re.match(rb"\s*(data|event|id|):", body) else decoded(body)
+
+
+def _error_in(reply: Any) -> Any:
+    """Some servers wrap the error in an array, some put it in the choice, and some call it `detail`."""
+    error = reply[0] if isinstance(reply, list) and reply else reply
+    choice = next(iter(_items(_mapping(error).get("choices"))), {})
+    error = choice.get("error") or error
+    for key in ("error", "detail"):
+        error = _mapping(error).get(key) or error
+    return error
+
+
+def _words_of(error: Any, depth: int = 0) -> str:
+    fields = _mapping(error)
+    if not isinstance(fields.get("message"), str):
+        return str(error)
+    text: str = fields["message"]
+    # OpenRouter's own message says only that the provider failed.
+    wrapped = _mapping(fields.get("metadata")).get("raw")
+    if wrapped and depth < _DEEPEST_WRAPPING:
+        inner = decoded(well_formed(wrapped).encode()) if isinstance(wrapped, str) else None
+        text += ": " + _words_of(_error_in(inner or wrapped), depth + 1)
+    labels = [fields.get("code"), fields.get("param"), _mapping(fields.get("innererror")).get("code")]
+    if not labels[0]:
+        labels[0] = fields.get("type")
+    named = ", ".join(label for label in labels if label and isinstance(label, str))
+    return f"{text} [{named}]" if named else text
+
+
+def complaint_in(body: bytes) -> str:
+    """The server's own words."""
+    error = _error_in(reply_in(body))
+    text = body.decode("utf-8", "replace") if error is None else _words_of(error)
+    return well_formed(" ".join(text.split()))
+
+
+def status_in(body: bytes) -> int | None:
+    """A gateway that has already sent status 200 states the real one in the error."""
+    code = str(_mapping(_error_in(reply_in(body))).get("code"))
+    return int(code) if re.fullmatch(r"[45][0-9][0-9]", code) else None
