@@ -14,11 +14,11 @@ from refeval.backends.transformers import Transformers
 from refeval.benchmarks.entry import BenchmarkEntry
 from refeval.benchmarks.prepare import prepare_split
 from refeval.benchmarks.split import Split
+from refeval.config.runs import Run
 from refeval.core import images
 from refeval.core.records import Request, Sample
 from refeval.download.weights import download_weights
-from refeval.planning.runs import Run
-from refeval.prompts.requests import render_requests
+from refeval.inference.requests import render_requests
 
 T = TypeVar("T")
 

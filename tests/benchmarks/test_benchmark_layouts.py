@@ -13,9 +13,9 @@ from refeval.benchmarks import BENCHMARKS
 from refeval.benchmarks.entry import BenchmarkEntry
 from refeval.benchmarks.prepare import prepare_split
 from refeval.config.entries import Settings
+from refeval.config.plan import expand
 from refeval.core import masks
 from refeval.download.images import download_images
-from refeval.planning.splits import expand
 from support import sources
 from support.scoring import samples_of, split_of
 

@@ -11,7 +11,7 @@ from PIL import Image
 
 from refeval import UserError
 from refeval.download.images import download_images
-from refeval.prompts.images import ImageMaker
+from refeval.inference.requests import ImageMaker
 from support import sources
 from support.scoring import samples_of, score_rows
 

@@ -7,7 +7,7 @@ from PIL import Image
 
 from refeval.benchmarks.prepare import prepare_split
 from refeval.core import masks
-from refeval.prompts.images import ImageMaker
+from refeval.inference.requests import ImageMaker
 from support import made_sources, sources
 from support.needs import DATA
 from support.scoring import samples_of, score_rows, split_of, warnings_with

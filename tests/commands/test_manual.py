@@ -13,8 +13,8 @@ from importlib.util import find_spec
 import pytest
 from PIL import Image
 
+from refeval.config.loading import load_config
 from refeval.core.locations import DEMO_CONFIG
-from refeval.planning.loading import load_config
 from support import sources
 from support.needs import CHECKOUT, need
 from support.sources import write

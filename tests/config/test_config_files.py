@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from refeval.config.loading import load_config
 from refeval.core.errors import UserError
-from refeval.planning.loading import load_config
 from support.own_files import CUP, saved
 from support.project import Project
 from support.saved_as import ANY_TEXT

@@ -9,9 +9,9 @@ import pytest
 import yaml
 
 from refeval.config.entries import Config
+from refeval.config.loading import load_config
+from refeval.config.plan import Plan
 from refeval.config.schema import config_schema, schema_text
-from refeval.planning.loading import load_config
-from refeval.planning.plan import Plan
 from support.needs import CHECKOUT, TOOLS
 from support.own_files import saved
 

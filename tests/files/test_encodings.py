@@ -8,9 +8,9 @@ import refeval
 from refeval.api.overlapping import _listed
 from refeval.backends.predictions import Predictions
 from refeval.benchmarks.split import Split, benchmark_entry
+from refeval.config.loading import load_config
 from refeval.core.errors import UserError
 from refeval.files.text import read_text
-from refeval.planning.loading import load_config
 from support.own_files import CUP, as_lines, as_table, prepared, saved, scored
 
 POLISH = CUP | {"id": "żółty", "expression": "żółty kubek"}

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from refeval.config.yaml_file import ConfigFile
+from refeval.config.sources import ConfigFile
 from refeval.core import images, limits
 from refeval.core.records import Answer
 from refeval.families import get_family

@@ -10,7 +10,7 @@ from PIL import ExifTags, Image, PngImagePlugin
 from refeval.backends.openai import OpenAI
 from refeval.core import images, masks
 from refeval.core.errors import UserError
-from refeval.prompts.requests import render_requests
+from refeval.inference.requests import render_requests
 from support.own_files import CUP, NO_BOX, as_table, prepared, saved
 
 BOX = (16, 8, 64, 40)

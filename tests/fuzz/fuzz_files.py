@@ -19,6 +19,7 @@ with atheris.instrument_imports(include=["refeval"]):
     from refeval.benchmarks.custom import reader  # noqa: F401 - it is imported late, which would not be traced
     from refeval.benchmarks.prepare import prepare_split
     from refeval.benchmarks.split import Split, benchmark_entry
+    from refeval.config.loading import load_config
     from refeval.core import images
     from refeval.core.errors import UserError
     from refeval.core.locations import REPOSITORY
@@ -26,7 +27,6 @@ with atheris.instrument_imports(include=["refeval"]):
     from refeval.core.tasks import TASKS
     from refeval.families import get_family
     from refeval.files.shapes import read_mask_file
-    from refeval.planning.loading import load_config
     from refeval.scoring.run_predictions import parse_imported
     from refeval.scoring.scored_model import ScoredModel
 

@@ -12,7 +12,7 @@ import refeval
 from refeval.backends import model_entry
 from refeval.cli import main
 from refeval.core.records import Answer
-from refeval.inference.budget import Budget
+from refeval.inference.runner import Budget
 from support.asking import ask
 from support.chat_server import completion
 from support.toy import exact_reply, toy_benchmark

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from refeval.backends import model_entry
+from refeval.backends.prompts import Prompter
 from refeval.benchmarks.base import ANY_FAMILY, TaskSetup
 from refeval.families import Prompt, family_names
-from refeval.prompts.texts import Prompter
 from support.asking import ask
 
 TAKE_NO_INSTRUCTIONS = ("paligemma", "florence-2", "kosmos-2", "rex-omni")

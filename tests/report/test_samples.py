@@ -20,7 +20,7 @@ from refeval.backends import model_entry
 from refeval.benchmarks.prepare import prepare_split
 from refeval.cli import main
 from refeval.core.records import Answer
-from refeval.prompts.requests import render_requests
+from refeval.inference.requests import render_requests
 from support import sources
 from support.kept import keep_run, right_when
 from support.project import REFEVAL, Project

@@ -1,10 +1,10 @@
 """Rendering and answering in this process, for tests that need no scores."""
 
 from refeval.config.entries import Config
+from refeval.config.plan import Plan
 from refeval.config.validation import validated
 from refeval.pipeline import stages
 from refeval.pipeline.in_process import inputs_of
-from refeval.planning.plan import Plan
 
 
 def plan_of(models, benchmarks, **settings):

@@ -4,6 +4,7 @@ import json
 
 from refeval.benchmarks.prepare import prepare_split
 from refeval.config.entries import Config
+from refeval.config.plan import Plan
 from refeval.config.validation import validated
 from refeval.core import masks
 from refeval.core.locations import ANSWERS
@@ -12,7 +13,6 @@ from refeval.core.summaries import Weights
 from refeval.inference import segmenting
 from refeval.inference.shards import Shard
 from refeval.pipeline import stages
-from refeval.planning.plan import Plan
 
 WEIGHTS = Weights("weights", "0123456789abcdef")
 SHAPES = ({"boxes": ((10.0, 10.5, 50.0, 40.0), (60.0, 10.0, 80.0, 40.0))}, {"points": ((20.0, 30.5),)})

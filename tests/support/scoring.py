@@ -6,8 +6,8 @@ import refeval
 from refeval.benchmarks.prepare import prepare_split
 from refeval.benchmarks.split import benchmark_entry
 from refeval.config.entries import Settings
+from refeval.config.plan import expand
 from refeval.families import DEFAULT_FAMILY, family_over
-from refeval.planning.splits import expand
 from refeval.scoring.run_predictions import parse_imported
 from refeval.scoring.run_result import score_run
 from refeval.scoring.scored_model import ScoredModel

@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw
 from refeval.backends import model_entry
 from refeval.core import masks
 from refeval.core.records import Answer
-from refeval.prompts.requests import render_requests
+from refeval.inference.requests import render_requests
 from support.foreign_text import FOREIGN
 from support.kept import keep_run
 from support.scoring import split_of

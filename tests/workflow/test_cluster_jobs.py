@@ -9,9 +9,9 @@ import pytest
 
 import refeval
 from refeval.config.entries import Config
+from refeval.config.plan import Plan
 from refeval.pipeline import cluster
 from refeval.pipeline.cluster import check_servers_are_reachable
-from refeval.planning.plan import Plan
 from support.needs import CHECKOUT
 
 

@@ -7,8 +7,7 @@ import pytest
 from PIL import Image
 
 from refeval.core.errors import UserError
-from refeval.inference import converting
-from refeval.prompts import images
+from refeval.inference import requests
 from support.asking import ask
 from support.sources import write
 
@@ -35,18 +34,18 @@ def test_the_first_request_waits_for_no_other_image_and_keys_and_bytes_are_the_s
     def convert(request):
         started.append(request)
         assert request is started[0] or was_asked.wait(60)
-        images.convert(request)
+        requests.convert(request)
 
-    monkeypatch.setattr(converting, "convert", convert)
-    monkeypatch.setattr(converting, "_MOST_THREADS", 1)
-    monkeypatch.setattr(converting, "_SECONDS_TO_GATHER", 0)
+    monkeypatch.setattr(requests, "convert", convert)
+    monkeypatch.setattr(requests, "_MOST_THREADS", 1)
+    monkeypatch.setattr(requests, "_SECONDS_TO_GATHER", 0)
     server.reply = lambda asked: was_asked.set() or "[]"
     late = ask(server.entry(), screens)
     assert len(started) == len(server.asked) == 3
     assert all(f"part {asked.image.getpixel((0, 0))[0]}" in asked.prompt for asked in server.asked)
 
-    for limit in (images._LARGE_PIXELS, 10**9):  # made again for stored answers; then made while rendering
-        monkeypatch.setattr(images, "_LARGE_PIXELS", limit)
+    for limit in (requests._LARGE_PIXELS, 10**9):  # made again for stored answers; then made while rendering
+        monkeypatch.setattr(requests, "_LARGE_PIXELS", limit)
         for request in started:
             Path(request.image_path).unlink(missing_ok=True)
         assert ask(server.entry(), screens) == late

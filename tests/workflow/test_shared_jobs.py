@@ -3,7 +3,7 @@
 import pytest
 
 from refeval.config.entries import Config
-from refeval.planning.plan import Plan
+from refeval.config.plan import Plan
 
 SERVED = {"backend": "openai", "model": "m", "api_url": "http://127.0.0.1:1/v1"}
 LOCAL = {"backend": "transformers", "model": "m"}

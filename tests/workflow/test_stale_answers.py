@@ -10,10 +10,10 @@ from PIL import Image, ImageOps
 
 import refeval
 from refeval.config.entries import Config
+from refeval.config.plan import Plan
 from refeval.files.watch import changes, watch
 from refeval.pipeline import stages
 from refeval.pipeline.in_process import inputs_of
-from refeval.planning.plan import Plan
 from support.asking import ask
 from support.chat_server import Raw
 from support.toy import exact_reply

@@ -10,7 +10,7 @@ import pytest
 import refeval
 from refeval.backends.python import PythonFunction
 from refeval.config.entries import Config
-from refeval.planning.plan import Plan
+from refeval.config.plan import Plan
 from support import sources
 from support.chat_server import serving
 from support.sources import write

@@ -9,9 +9,9 @@ import pytest
 
 import refeval
 from refeval.config.entries import Config
+from refeval.config.loading import load_config
+from refeval.config.plan import Plan
 from refeval.kept.query import find_runs
-from refeval.planning.loading import load_config
-from refeval.planning.plan import Plan
 from support.chat_server import error, serving
 from support.toy import exact_reply
 

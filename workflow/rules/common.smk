@@ -14,7 +14,7 @@ from refeval.files.watch import changes, losses, watch_list_of
 from refeval.pipeline import cluster, command, triggers
 from refeval.pipeline.messages import Messages
 from refeval.pipeline.startup import Invocation, before_jobs, start
-from refeval.planning.plugins import plugins_of, split_plugins
+from refeval.config.runs import plugins_of, split_plugins
 
 invocation = Invocation(workflow)
 try:

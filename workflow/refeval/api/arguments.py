@@ -9,12 +9,11 @@ from refeval.api.plain_values import plain
 from refeval.backends.base import Backend
 from refeval.benchmarks import BENCHMARKS
 from refeval.benchmarks.split import Split, benchmark_entry
-from refeval.config.entries import Settings
+from refeval.config.entries import TRACKERS, Settings
+from refeval.config.plan import expand
 from refeval.config.validation import validated_entry, validated_keys
 from refeval.core.config_keys import field_names
 from refeval.core.errors import UserError, check_choice
-from refeval.planning.splits import expand
-from refeval.trackers import TRACKERS
 
 _SPLIT_SETTINGS = ("protocol", "limit", "seed", "cache")
 _IN_MEMORY_KEYS = (

@@ -14,9 +14,10 @@ from refeval.api.own_models import OwnChatModel
 from refeval.api.plain_values import listed, plain
 from refeval.api.results import Result, load_results
 from refeval.config.entries import Config, Settings
+from refeval.config.plan import Plan
 from refeval.config.schema import SECTIONS
+from refeval.config.sources import ConfigFile
 from refeval.config.validation import validated
-from refeval.config.yaml_file import ConfigFile
 from refeval.core.config_keys import field_names, is_empty
 from refeval.core.errors import UserError
 from refeval.core.locations import DEFAULT_CONFIG, REPOSITORY
@@ -25,7 +26,6 @@ from refeval.files.atomic import write_file
 from refeval.pipeline.command import free_results_folder
 from refeval.pipeline.estimate import Estimate, estimate_plan
 from refeval.pipeline.in_process import run_plan
-from refeval.planning.plan import Plan
 
 _KEY_VARIABLE = "REFEVAL_API_KEY"
 _ENVIRONMENT_LOCK = threading.Lock()

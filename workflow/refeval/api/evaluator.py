@@ -14,6 +14,7 @@ from refeval.api.given_predictions import given_predictions
 from refeval.api.own_models import OwnChatModel
 from refeval.api.results import Result
 from refeval.backends.base import Backend, RequestBackend
+from refeval.backends.prompts import Prompter
 from refeval.benchmarks.prepare import download_split, prepare_split
 from refeval.benchmarks.split import Split
 from refeval.core import images
@@ -24,13 +25,12 @@ from refeval.families import Prompt, sent_size
 from refeval.files.answers import as_lists, returned_answer
 from refeval.files.numbers import to_id
 from refeval.parsing.parser import Parser
-from refeval.prompts.texts import Prompter
 from refeval.scoring.run_predictions import Parsed, parse_imported, single_rounds
 from refeval.scoring.run_result import ScoredRun, score_run
 from refeval.scoring.scored_model import ScoredModel
 
 if TYPE_CHECKING:
-    from refeval.prompts.images import ImageMaker
+    from refeval.inference.requests import ImageMaker
 
 _NOT_GIVEN: Any = object()
 
@@ -124,7 +124,7 @@ class Evaluator:
 
     @cached_property
     def _image_maker(self) -> "ImageMaker":
-        from refeval.prompts.images import ImageMaker
+        from refeval.inference.requests import ImageMaker
 
         split = self._split
         return ImageMaker(split.task, split.protocol, split.cache, self._scored_as.sent_as)

@@ -15,8 +15,7 @@ from typing import TYPE_CHECKING
 
 import yaml
 
-from refeval.config.sources import ConfigSources, base_config
-from refeval.config.yaml_file import ConfigFile
+from refeval.config.sources import ConfigFile, ConfigSources, base_config
 from refeval.core.digests import digest_of
 from refeval.core.errors import UserError
 from refeval.core.locations import REPOSITORY
@@ -51,7 +50,7 @@ def _readable(path: Path, earlier: Sequence[Path]) -> Path:
         yaml.safe_load(path.read_text("utf-8"))
     except (UnicodeError, yaml.YAMLError):
         # Checked first, so that a mistake names the user's file and a pasted key is never copied.
-        from refeval.planning.loading import load_config
+        from refeval.config.loading import load_config
 
         load_config([base_config(), *earlier, path], {})
         copy = Path(".snakemake/configs") / digest_of(str(path), 8) / path.name
@@ -81,8 +80,8 @@ def lock_advice(arguments: Sequence[str]) -> str | None:
 
 def estimate(arguments: Sequence[str]) -> "Estimate":
     """For the config that Snakemake's arguments name. Their other flags change no request."""
+    from refeval.config.loading import load_plan
     from refeval.pipeline.estimate import estimate_plan
-    from refeval.planning.loading import load_plan
 
     flags, others = _config_flags(arguments)
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)

@@ -1,6 +1,6 @@
 """The config's top level. Backends and benchmarks declare the keys of their own entries."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -8,11 +8,36 @@ from refeval.backends import model_entry
 from refeval.backends.base import Backend
 from refeval.benchmarks.entry import BenchmarkEntry
 from refeval.benchmarks.split import benchmark_entry
-from refeval.config.variants import KeyPath, with_variants
 from refeval.core.config_keys import key, values_of
 from refeval.core.locations import DEFAULT_RESULTS
 from refeval.core.protocols import PROTOCOLS
-from refeval.trackers import TRACKERS
+
+KeyPath = tuple[str | int, ...]
+
+# Each is the name of a client's package, of the extra that installs it, and of a module `to_<name>` here.
+# Beside it stand the variables that say where the scores go.
+TRACKERS = {
+    "mlflow": ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "MLFLOW_EXPERIMENT_ID"),
+    "tensorboard": ("TENSORBOARD_LOGGING_DIR",),
+    "wandb": ("WANDB_BASE_URL", "WANDB_ENTITY", "WANDB_PROJECT", "WANDB_MODE", "WANDB_DIR"),
+}
+
+
+def variant_entry(entry: Mapping[str, Any], name: str, keys: Mapping[str, Any]) -> dict[str, Any]:
+    """A key of the variant replaces the entry's whole, and a null takes it away."""
+    merged = {**entry, "name": f"{entry['name']}:{name}", "variants": None}
+    if "series" in entry and not keys.keys() & {"version", "date"}:
+        merged["series"] = f"{entry['series']}:{name}"  # or all variants would be one point of one line
+    return {key: value for key, value in {**merged, **keys}.items() if value is not None}
+
+
+def with_variants(entries: Sequence[Mapping[str, Any]]) -> Iterator[tuple[KeyPath, dict[str, Any]]]:
+    """The entries that run, each with where it stands in the config."""
+    for number, entry in enumerate(entries):
+        if not entry.get("variants"):
+            yield ("models", number), dict(entry)
+        for name, keys in entry.get("variants", {}).items():
+            yield ("models", number, "variants", name), variant_entry(entry, name, keys or {})
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,6 +16,7 @@ from typing import Any
 
 from pydantic_core import CoreSchema, ErrorDetails, SchemaValidator, ValidationError, core_schema
 
+from refeval.config.entries import variant_entry
 from refeval.config.schema import (
     SECTIONS,
     Schema,
@@ -26,7 +27,6 @@ from refeval.config.schema import (
     top_level_schema,
     types_of,
 )
-from refeval.config.variants import variant_entry
 from refeval.core.config_keys import KEY_REMEDY, ConfigError, about, is_empty, names_a_secret
 from refeval.core.errors import UserError, excerpt, nearest_hint
 from refeval.files.numbers import to_flag, to_number

@@ -5,24 +5,31 @@ is safe on a network file system. A file is a header line and then an answer a l
 """
 
 import contextlib
+import fcntl
 import functools
 import itertools
 import logging
 import os
 import time
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from refeval.backends.base import RequestBackend
 from refeval.core import journal_keys
 from refeval.core.digests import digest_of
 from refeval.core.errors import UserError
+from refeval.core.locations import ANSWERS
 from refeval.core.records import Answer
+from refeval.core.summaries import Weights
+from refeval.files.atomic import is_locked, locked
 
 FORMAT = 1
 _SECONDS_BETWEEN_SYNCS = 1.0
+
 
 log = logging.getLogger(__name__)
 
@@ -145,3 +152,55 @@ def _read(path: Path) -> Iterator[Answer]:
             except (msgspec.DecodeError, UnicodeError):
                 if line.endswith(b"\n") and line.strip():
                     _warn_of_damage(path)
+
+
+def journals_of(
+    model: RequestBackend, protocol: str, weights: Weights | None, project: Path = Path()
+) -> list[Journal]:
+    """One for each draw."""
+    settings = model.answer_settings(protocol) | model.code_settings()
+    settings = journal_keys.with_weights(settings, weights.identity if weights else None)
+    return [
+        Journal(project / ANSWERS, journal_keys.for_draw(settings, draw)) for draw in range(model.repeats)
+    ]
+
+
+# Keeping two jobs from sending the same request at the same time.
+# A job lists the keys that it is about to send in a file beside the journal, and holds a lock on that file.
+# This only saves requests, so a file system without locks goes on without it.
+
+
+@dataclass
+class Claim:
+    keys: list[str]  # those that this job is to send
+    rivals: list[Path] = field(default_factory=list)  # the claims that hold the others
+
+    def wait_for_rivals(self) -> None:
+        for path in self.rivals:
+            with contextlib.suppress(OSError), path.open("rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH)
+
+
+def _without_claimed(folder: Path, keys: Sequence[str]) -> Claim:
+    claim = Claim(list(keys))
+    for path in folder.glob("*.claim"):
+        with contextlib.suppress(FileNotFoundError):  # its job has just ended
+            if not is_locked(path):
+                path.unlink()  # its job was killed
+            elif not (taken := set(path.read_text().split())).isdisjoint(claim.keys):
+                claim = Claim([key for key in claim.keys if key not in taken], [*claim.rivals, path])
+    return claim
+
+
+@contextlib.contextmanager
+def claiming(journal_folder: Path, keys: Sequence[str]) -> Iterator[Claim]:
+    folder = journal_folder / ".claims"
+    claim = Claim(list(keys))
+    with contextlib.ExitStack() as held:
+        with contextlib.suppress(OSError), locked(folder / "lock"):
+            claim = _without_claimed(folder, keys)
+            own = folder / f"{os.urandom(8).hex()}.claim"
+            held.enter_context(locked(own))
+            held.callback(own.unlink, missing_ok=True)
+            own.write_text("\n".join(claim.keys))
+        yield claim

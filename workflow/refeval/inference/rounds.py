@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from refeval.backends.base import RequestBackend
 from refeval.core.records import Answer, FollowUp, Prediction, Request, Round, Sample
 from refeval.inference.journal import Journal
+from refeval.inference.requests import with_key
 from refeval.parsing.parser import Parser
-from refeval.prompts.requests import with_key
 
 # Gives the answers that it has or can get, by their requests' keys.
 Ask = Callable[[Sequence[Request]], Mapping[str, Answer]]

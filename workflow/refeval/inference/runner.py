@@ -1,24 +1,131 @@
-"""Getting an answer for each key: from the journal where it is, else from the model."""
+"""Keeping the cost of a model's answers within `max_cost`."""
 
 import datetime
 import logging
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from refeval.backends.base import RequestBackend
 from refeval.backends.job import OnAnswer
 from refeval.core.errors import UserError
 from refeval.core.progress import progress
-from refeval.core.records import Answer
-from refeval.inference.budget import Budget
-from refeval.inference.claims import claiming
-from refeval.inference.early_stop import EarlyStop
-from refeval.inference.journal import Journal
+from refeval.core.records import Answer, Sample
+from refeval.inference.journal import Journal, claiming
+
+log = logging.getLogger(__name__)
+
+
+# Keeping the cost of a model's answers within `max_cost`.
+
+
+def cost_of(model: RequestBackend, answer: Answer) -> float:
+    return model.cost(answer.prompt_tokens or 0, answer.completion_tokens or 0) or 0.0
+
+
+class Budget:
+    """Hands requests out in batches that the money is sure to cover, so that none is dropped in flight.
+
+    Stored answers count too. So a job that a cluster starts again does not spend the sum a second time.
+    """
+
+    def __init__(self, model: RequestBackend, journals: Sequence[Iterable[Answer]], shards: int) -> None:
+        self._model, self._journals, self._shards = model, journals, shards
+        self._count_stored()
+
+    def _count_stored(self) -> None:
+        costs = [cost_of(self._model, answer) for journal in self._journals for answer in journal]
+        self._spent, self._dearest, self._seen = sum(costs), max(costs, default=None), len(costs)
+
+    def spend(self, answer: Answer) -> None:
+        if answer.prompt_tokens is None and answer.completion_tokens is None:
+            raise UserError(
+                f"{self._model.name}: the answers have no token counts, so `max_cost` cannot be kept. "
+                "Remove it."
+            )
+        cost = cost_of(self._model, answer)
+        self._spent += cost
+        self._dearest = max(self._dearest or 0, cost)
+        self._seen += 1
+
+    def _affordable(self) -> int | None:
+        """None where answers have been free."""
+        if self._shards > 1:  # the others spend from the same sum
+            self._count_stored()
+        left = (self._model.max_cost or 0) - self._spent
+        if self._dearest is None:
+            return int(left > 0)
+        if self._dearest == 0:
+            return None
+        count = int((left + 1e-12) / self._dearest)
+        # Half of it, and not many more than have been seen, since later answers may be longer.
+        return min(count, count // (2 * self._shards) + 1, 4 * self._seen)
+
+    def batches(self, keys: Sequence[str]) -> Iterator[Sequence[str]]:
+        while keys:
+            if (count := self._affordable()) is None:
+                count = len(keys)
+            if count <= 0:
+                raise UserError(
+                    f"{self._model.name}: stopped at `max_cost: {self._model.max_cost:g}`. Its answers "
+                    f"have cost {self._spent:.4g} and are kept; at least {len(keys):,} requests are left. "
+                    "Raise `max_cost` to go on."
+                )
+            yield keys[:count]
+            keys = keys[count:]
+
+
+# Stopping before paying for a whole run of answers that are cut off or empty.
+
+_ANSWERS_TO_JUDGE = 20
+_USELESS_SHARE = 0.9
+_ANY_SAMPLE = Sample(id="", image="", size=(1000, 1000))
+
+
+class EarlyStop:
+    def __init__(self, model: RequestBackend, keys: Container[str]) -> None:
+        """`keys` are those of grounding requests: a caption that is cut off is still a caption."""
+        self._model, self._keys = model, keys
+        self._seen = self._cut_off = self._empty = 0
+
+    def _is_unparsed(self, answer: Answer) -> bool:
+        from refeval.parsing.parser import Parser  # most jobs meet no cut-off answer, and need no numpy
+
+        return Parser(family=self._model.coordinate_family).read(answer, _ANY_SAMPLE).status == "unparsed"
+
+    def note(self, answer: Answer) -> None:
+        if answer.key not in self._keys or answer.error:
+            return
+        self._seen += 1
+        if answer.is_cut_off:  # some models give their box and then ramble on
+            self._cut_off += self._is_unparsed(answer)
+        elif answer.is_empty:
+            self._empty += 1
+
+    def check(self, pending: int) -> None:
+        useless = self._cut_off + self._empty
+        if min(self._seen, pending) < _ANSWERS_TO_JUDGE or useless < _USELESS_SHARE * self._seen:
+            return
+        if self._cut_off >= self._empty:
+            remedy = (
+                "A model that thinks needs room: set `generation: {max_tokens: 8192}`, or turn its thinking "
+                "off in `extra_body`. Answers that were whole are not requested again."
+            )
+        else:
+            remedy = (
+                "Check the server and its reasoning parser, then run with `--redo empty` (`redo: [empty]`)."
+            )
+        raise UserError(
+            f"{self._model.name}: stopped with {pending:,} requests left, since {useless} of the first "
+            f"{self._seen} answers are cut off or empty. {remedy} "
+            "To go on all the same, set `allow_cut_off: true`."
+        )
+
+
+# Getting an answer for each key: from the journal where it is, else from the model.
 
 # So many failures in a row mean that the model is down, not that some requests are bad.
 _FAILURES_IN_A_ROW = 100
-
-log = logging.getLogger(__name__)
 
 
 def check_failures(name: str, errors: Collection[str], requests: int, allowed: int) -> None:

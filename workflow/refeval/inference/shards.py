@@ -5,17 +5,14 @@ from dataclasses import dataclass, field, replace
 
 from refeval.backends.base import RequestBackend
 from refeval.backends.job import InferenceJob, OnAnswer
+from refeval.config.runs import InferenceGroup
 from refeval.core.records import Answer, Request
 from refeval.core.summaries import Weights
 from refeval.core.tasks import CAPTION_TASKS
-from refeval.inference.budget import Budget
-from refeval.inference.converting import ReadyBatches, converting
-from refeval.inference.early_stop import EarlyStop
-from refeval.inference.journal import Journal
-from refeval.inference.model_journals import journals_of
+from refeval.inference.journal import Journal, journals_of
+from refeval.inference.requests import ReadyBatches, converting
 from refeval.inference.rounds import Question, in_rounds
-from refeval.inference.runner import Runner
-from refeval.planning.runs import InferenceGroup
+from refeval.inference.runner import Budget, EarlyStop, Runner
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ from typing import Any
 
 from msgspec import Struct
 
+from refeval.config.runs import Run
 from refeval.core.digests import digest_of
 from refeval.core.locations import KEPT_RUNS
 from refeval.core.records import Request, Sample
 from refeval.core.summaries import Weights
 from refeval.files.atomic import is_locked, locked
 from refeval.files.json_files import write_lines, write_record
-from refeval.planning.runs import Run
 
 NOTES = KEPT_RUNS / "under-way"
 

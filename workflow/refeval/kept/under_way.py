@@ -15,7 +15,7 @@ from refeval.core.errors import UserError
 from refeval.core.records import Request, Sample
 from refeval.core.tasks import CAPTION_TASKS
 from refeval.files.json_files import read_lines, read_record
-from refeval.inference.model_journals import journals_of
+from refeval.inference.journal import journals_of
 from refeval.inference.rounds import Question, stored_rounds
 from refeval.kept.progress_notes import NOTES, ProgressNote, is_at_work
 from refeval.metrics.scorer import measure

@@ -10,10 +10,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from refeval.config.plan import Plan
+from refeval.config.runs import InferenceGroup
 from refeval.core.errors import UserError
 from refeval.files.watch import checkpoint_files
-from refeval.planning.plan import Plan
-from refeval.planning.runs import InferenceGroup
 
 _MINUTES_TO_START = 30  # loading weights, starting a server, waiting out an outage
 _BASE_MB = 6000

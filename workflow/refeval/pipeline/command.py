@@ -11,13 +11,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from refeval.config.plan import Plan
 from refeval.core.errors import UserError, printable
 from refeval.core.locations import DEFAULT_RESULTS, KEPT_RUNS
 from refeval.core.names import data_id, version_tag
 from refeval.core.tasks import CAPTION_TASKS
 from refeval.files.atomic import locked, write_file
 from refeval.metrics import JAVA_ADVICE, has_java
-from refeval.planning.plan import Plan
 
 # In a results folder, while its report is the one that Snakemake wrote.
 REPORT_STAMP = "jobs/report.json"

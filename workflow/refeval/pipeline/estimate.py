@@ -8,14 +8,13 @@ from statistics import fmean
 from typing import Any
 
 from refeval.backends.base import RequestBackend
+from refeval.config.plan import Plan
 from refeval.core.records import Answer, Request
-from refeval.inference.journal import Journal
-from refeval.inference.model_journals import journals_of
+from refeval.inference.journal import Journal, journals_of
 from refeval.inference.rounds import Question, in_rounds
 from refeval.inference.runner import recall
 from refeval.pipeline.in_process import inputs_of
 from refeval.pipeline.stages import RunInputs
-from refeval.planning.plan import Plan
 
 # For a model that has not answered yet: Qwen's cells of 28 pixels, English text, and an answer that is a box.
 _PIXELS_A_TOKEN = 28 * 28

@@ -9,6 +9,8 @@ import msgspec
 
 from refeval.backends.base import Checkpoint
 from refeval.benchmarks.prepare import Prepared, download_split
+from refeval.config.plan import Plan
+from refeval.config.runs import Run
 from refeval.core.errors import UserError
 from refeval.core.summaries import ShardSummary, Weights
 from refeval.download.images import download_images
@@ -17,8 +19,6 @@ from refeval.files.json_files import read_record, write_record
 from refeval.pipeline import command, stages
 from refeval.pipeline.logs import logging_to
 from refeval.pipeline.stages import RunInputs
-from refeval.planning.plan import Plan
-from refeval.planning.runs import Run
 
 log = logging.getLogger(__name__)
 

@@ -13,16 +13,16 @@ from refeval.backends import model_entry
 from refeval.backends.base import RequestBackend
 from refeval.benchmarks.prepare import Prepared, download_split
 from refeval.benchmarks.split import Split
+from refeval.config.plan import Plan
+from refeval.config.runs import InferenceGroup, Run, requests_id
 from refeval.core.records import Request, Rle, Sample
 from refeval.core.summaries import Download, Receipt, ShardSummary, SplitSummary, Weights
 from refeval.download.images import download_images
 from refeval.files.json_files import read_lines, read_record, write_lines, write_record
 from refeval.files.watch import watch, watch_list_of
-from refeval.inference.model_journals import journals_of
+from refeval.inference.journal import journals_of
 from refeval.pipeline import stages
 from refeval.pipeline.stages import RunInputs
-from refeval.planning.plan import Plan
-from refeval.planning.runs import InferenceGroup, Run, requests_id
 
 Values = Mapping[str, Any]  # a config, or the settings of a run or a split
 

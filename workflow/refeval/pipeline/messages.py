@@ -9,12 +9,12 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from refeval.config.plan import Plan
 from refeval.core.errors import printable
 from refeval.pipeline import command
 from refeval.pipeline.logs import cause_in
 from refeval.pipeline.startup import Invocation
 from refeval.pipeline.triggers import job_output
-from refeval.planning.plan import Plan
 
 # Names a file that gets the run's outcome as JSON: the folder of its `results`, or its `errors`.
 OUTCOME_VARIABLE = "REFEVAL_OUTCOME"

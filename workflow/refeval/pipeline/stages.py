@@ -16,24 +16,23 @@ from typing import cast
 from refeval.backends.base import RequestBackend
 from refeval.backends.job import InferenceJob
 from refeval.backends.predictions import Predictions
+from refeval.backends.prompts import Prompter
 from refeval.benchmarks.prepare import Prepared, prepare_split
 from refeval.benchmarks.split import Split
+from refeval.config.plan import Plan
+from refeval.config.runs import InferenceGroup, Run
 from refeval.core.errors import UserError
 from refeval.core.locations import ANSWERS
 from refeval.core.progress import tracked
 from refeval.core.records import Answer, Request, Round
 from refeval.core.summaries import OTHER_SERVED_MODELS, Download, Failure, ShardSummary, Weights
-from refeval.inference.journal import Journal
-from refeval.inference.model_journals import journals_of
+from refeval.inference.journal import Journal, journals_of
+from refeval.inference.requests import render_requests
 from refeval.inference.rounds import Question, Strategy, stored_rounds
 from refeval.inference.runner import check_failures, describe_reuse
 from refeval.inference.segmenting import add_masks
 from refeval.inference.shards import Shard
 from refeval.kept.progress_notes import forget_progress, noting_progress
-from refeval.planning.plan import Plan
-from refeval.planning.runs import InferenceGroup, Run
-from refeval.prompts.requests import render_requests
-from refeval.prompts.texts import Prompter
 from refeval.scoring.run_predictions import Parsed, parse_imported, parse_rounds, single_rounds
 from refeval.scoring.run_result import score_run
 from refeval.scoring.scored_model import ScoredModel

@@ -12,12 +12,11 @@ from typing import Any, NoReturn
 import psutil
 
 from refeval.config.entries import Config
+from refeval.config.plan import Plan, store_batches, stored_batches
 from refeval.core.errors import UserError
 from refeval.core.locations import LIBRARY, REPOSITORY
 from refeval.pipeline import command
 from refeval.pipeline.cluster import check_servers_are_reachable
-from refeval.planning.batches import store_batches, stored_batches
-from refeval.planning.plan import Plan
 
 # Set by the main process for its jobs and a cluster's nodes, which must leave out the same tasks.
 _NO_JAVA = "REFEVAL_NO_JAVA"
@@ -78,9 +77,9 @@ def _share_checkout_with_jobs() -> None:
 def start(invocation: Invocation, config: Mapping[str, Any]) -> tuple[dict[str, Any], Plan, list[str]]:
     """The checked config in its documented shape, its plan, and a note on any key that is inherited."""
     # Jobs import this module too, and need no validator.
+    from refeval.config.loading import load_plan
     from refeval.config.schema import top_level_schema
     from refeval.config.sources import ConfigSources, base_config
-    from refeval.planning.loading import load_plan
 
     notes = []
     if invocation.is_module:

@@ -16,12 +16,12 @@ from typing import Any
 
 from refeval.backends.base import Checkpoint, RequestBackend
 from refeval.benchmarks.split import Split
+from refeval.config.entries import TRACKERS
 from refeval.core.digests import digest_of, file_digest
 from refeval.core.locations import LIBRARY
 from refeval.core.registry import Plugin
 from refeval.files.atomic import write_file
 from refeval.files.watch import checkpoint_files, file_state
-from refeval.trackers import TRACKERS
 
 _THIS_COMMAND = os.urandom(4).hex()
 _SOURCE_ENDINGS = (".py", ".toml", ".json", ".html", ".css", ".js")

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from refeval.backends.base import Backend
+from refeval.config.plan import Plan
+from refeval.config.runs import plugins_of
 from refeval.core.summaries import RESULTS_FORMAT
 from refeval.kept.keeping import package_versions
 from refeval.kept.run import KeptRun
-from refeval.planning.plan import Plan
-from refeval.planning.plugins import plugins_of
 
 _PACKAGES = [
     "snakemake",

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from refeval.config.plan import Plan
 from refeval.core.locations import HISTORY
 from refeval.core.summaries import RESULTS_FORMAT, Results
 from refeval.files.atomic import write_file
 from refeval.files.json_files import write_record
 from refeval.kept.query import all_runs
 from refeval.kept.run import KeptRun
-from refeval.planning.plan import Plan
 from refeval.reporting import history, tables
 from refeval.reporting.averages import stored_averages
 from refeval.reporting.main_table import main_table

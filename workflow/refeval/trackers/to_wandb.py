@@ -8,10 +8,10 @@ from collections.abc import Sequence
 import wandb
 from msgspec import Struct, field
 
+from refeval.config.entries import TRACKERS
 from refeval.core.digests import digest_of
 from refeval.core.locations import KEPT_RUNS
 from refeval.files.json_files import read_record, write_record
-from refeval.trackers import TRACKERS
 from refeval.trackers.curves import Curves
 
 _STEP = "checkpoint_step"  # W&B's own step may only grow, and checkpoints end in any order

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from refeval.config.entries import Config
+from refeval.config.plan import Plan
 from refeval.config.sources import ConfigSources
 from refeval.config.validation import validated
-from refeval.planning.plan import Plan
 
 
 def load_plan(sources: ConfigSources, *, claims_versions: bool = False) -> tuple[dict[str, Any], Plan]:

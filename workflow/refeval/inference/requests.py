@@ -1,12 +1,20 @@
-"""Making the image of a request: the stored file where it will do, else a cached rendering."""
+"""A model's requests for some samples."""
 
+import contextlib
 import functools
+import itertools
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
+from refeval.backends.base import RequestBackend
+from refeval.backends.prompts import PLAIN_SETUP, Prompter
+from refeval.benchmarks.base import TaskSetup
 from refeval.core import images, journal_keys, masks
 from refeval.core.errors import UserError
 from refeval.core.geometry import Size
@@ -15,6 +23,52 @@ from refeval.core.records import Conversion, Request, Sample
 from refeval.core.tasks import CAPTION_TASKS, TASKS
 from refeval.families import Family, sent_size
 from refeval.files.atomic import write_file
+
+
+def with_key(model: RequestBackend, request: Request) -> Request:
+    request.key = journal_keys.request_key(request.prompt, request.image_key, model.request_context(request))
+    return request
+
+
+def render_requests(
+    model: RequestBackend,
+    samples: Iterable[Sample],
+    task: str,
+    *,
+    cache: Path,
+    protocol: str = "standard",
+    multi_target: bool = False,
+    setup: TaskSetup = PLAIN_SETUP,
+    leaves_large: bool = False,
+) -> Iterator[Request]:
+    """With `leaves_large`, a large image that must be converted is left to `inference.converting`."""
+    prompter = Prompter(model, task, protocol, multi_target=multi_target, setup=setup)
+    maker = ImageMaker(task, protocol, cache, model.resizing_family(task, protocol))
+    as_evalscope = PROTOCOLS[protocol].evalscope_style
+    requested_task = model.requested_task(task)
+    for sample in samples:
+        image = maker.make(sample, leaves_large=leaves_large)
+        message = prompter.message(sample.expression, image.size, sample.instruction)
+        request = Request(
+            id=sample.id,
+            key="",
+            task=requested_task,
+            multi_target=multi_target,
+            prompt=message.text,
+            system=message.system,
+            leading_text=message.leading_text,
+            image_path=image.path,
+            image_key=image.key,
+            size=image.size,
+            file_digest=image.file_digest,
+            conversion=image.conversion,
+            image_first=message.image_first,
+            style="evalscope" if as_evalscope else "standard",
+        )
+        yield with_key(model, request)
+
+
+# Making the image of a request: the stored file where it will do, else a cached rendering.
 
 _DEFAULT_PEN = ("red", 3)
 _LARGE_PIXELS = 2_000_000  # converting such an image takes a quarter of a second or more
@@ -165,3 +219,42 @@ class ImageMaker:
                 write_file(target, content := self._rendered(sample, stored, size, encoding))
             self._file_digests[key] = journal_keys.stored_image_key(content)
         return SentImage(str(target), key, size, self._file_digests[key])
+
+
+# Converting large images on several cores, while the first of them are already being sent.
+
+_MOST_THREADS = 4  # each holds about 130 MB for a 4K image
+_SECONDS_TO_GATHER = 2
+
+ReadyBatches = Callable[[Sequence[Request]], Iterator[Sequence[Request]]]
+
+
+@contextlib.contextmanager
+def converting(requests: Iterable[Request]) -> Iterator[ReadyBatches]:
+    """Give a function that yields requests in their order, each time all whose images are ready.
+
+    Every image is made in the end, since the exports name it even where the answer was stored.
+    """
+    pool = ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1))
+    by_image = {request.image_path: request for request in requests if request.conversion}
+    images = {path: pool.submit(convert, request) for path, request in by_image.items()}
+
+    def is_ready(request: Request) -> bool:
+        image = images.get(request.image_path)
+        return image is None or (image.done() and not image.exception())
+
+    def ready_batches(pending: Sequence[Request]) -> Iterator[Sequence[Request]]:
+        while pending:
+            wait({images[r.image_path] for r in pending if r.conversion}, _SECONDS_TO_GATHER)
+            if pending[0].conversion:
+                images[pending[0].image_path].result()
+            ready = list(itertools.takewhile(is_ready, pending))
+            yield ready
+            pending = pending[len(ready) :]
+
+    try:
+        yield ready_batches
+        for image in images.values():
+            image.result()
+    finally:
+        pool.shutdown(cancel_futures=True)

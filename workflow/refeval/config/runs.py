@@ -6,12 +6,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
-from refeval.backends import model_entry
+from refeval.backends import BACKENDS, model_entry
 from refeval.backends.base import FILL_BOXES, Backend, Checkpoint, RequestBackend
+from refeval.benchmarks import BENCHMARKS
 from refeval.benchmarks.split import Split
 from refeval.core.config_keys import values_of
 from refeval.core.digests import digest_of
 from refeval.core.names import slug
+from refeval.core.registry import Plugin
+from refeval.families import FAMILIES
+from refeval.metrics import SCORERS
 
 
 def requests_id(model: RequestBackend) -> str:
@@ -147,3 +151,16 @@ class InferenceGroup:
         sharing = tuple(model for model in requested if model.engine() == engine)
         has_others = len(config["benchmarks"]) > 1 and not sharing[0].is_local
         return cls(runs, sharing, settings["shards"], first.split.suite if has_others else None)
+
+
+def split_plugins(split: Split) -> list[Plugin]:
+    scorers = [split.scoring(multi_target=targets == "any").scorer for targets in split.possible_targets]
+    found = [BENCHMARKS.plugin(split.entry.name), *(SCORERS.plugin(scorer.name) for scorer in scorers)]
+    return list(dict.fromkeys(filter(None, found)))
+
+
+def plugins_of(run: Run) -> list[Plugin]:
+    model = run.model
+    families = [FAMILIES.plugin(family.name) for family in (model.prompt_family, model.coordinate_family)]
+    found = [*split_plugins(run.split), BACKENDS.plugin(model.backend), *families]
+    return list(dict.fromkeys(filter(None, found)))

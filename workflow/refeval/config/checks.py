@@ -4,16 +4,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from refeval.backends.base import Backend, RequestBackend
+from refeval.backends.prompts import Prompter
 from refeval.benchmarks.published import published_models
 from refeval.benchmarks.split import Split
-from refeval.config.variants import KeyPath
+from refeval.config.entries import KeyPath
+from refeval.config.runs import Run
 from refeval.core.config_keys import ConfigError, values_of
 from refeval.core.digests import digest_of
 from refeval.core.errors import nearest_hint
 from refeval.core.protocols import PROTOCOLS
 from refeval.families import DEFAULT_FAMILY
-from refeval.planning.runs import Run
-from refeval.prompts.texts import Prompter
 
 
 def check_unique(names: Iterable[tuple[KeyPath, str]], remedy: str) -> None:

@@ -1,1 +1,0 @@
-"""Turning samples into requests: the prompt, and the very image that is sent."""
