@@ -15,12 +15,12 @@ from numpy.random import Generator
 
 from refeval.core.geometry import Box, Size
 from refeval.core.records import Answer, Prediction, Sample
-from refeval.diagnostics.audit import Audit, Spec, decisive_lead
-from refeval.diagnostics.warnings import baseline_score
 from refeval.families import Family, covered_area, get_family, seen_size
 from refeval.metrics import SCORERS
 from refeval.metrics.scorer import ScoringOptions, measure
 from refeval.parsing.parser import Parser
+from refeval.scoring.audit import Audit, Spec, decisive_lead
+from refeval.scoring.warnings import baseline_score
 
 _PHOTOS = [(640, 480), (640, 427), (480, 640), (500, 375), (427, 640), (640, 360), (612, 612), (500, 333)]
 _SCREENS = [(1920, 1080), (2560, 1440), (3840, 2160), (1170, 2532), (5120, 2880), (1366, 768), (2880, 1800)]

@@ -27,7 +27,7 @@ with atheris.instrument_imports(include=["refeval"]):
     from refeval.core.tasks import TASKS
     from refeval.families import get_family
     from refeval.files.shapes import read_mask_file
-    from refeval.scoring.run_predictions import parse_imported
+    from refeval.scoring.predictions import parse_imported
     from refeval.scoring.scored_model import ScoredModel
 
 FILE = Path("input")

@@ -12,10 +12,9 @@ from perf import audit as simulation
 
 import refeval
 from refeval.core.records import Answer, Sample
-from refeval.diagnostics.estimation import estimate_formats
-from refeval.diagnostics.written_shapes import Shapes
 from refeval.families import coordinate_formats, get_family, sent_size
 from refeval.parsing.parser import Parser
+from refeval.scoring.format_fitting import Shapes, estimate_formats
 from support.scoring import score_rows
 from support.sources import write
 

@@ -5,7 +5,7 @@ import pytest
 
 from refeval.core import geometry, masks
 from refeval.core.records import Prediction, Sample
-from refeval.diagnostics.copied_truth import copied_truth
+from refeval.scoring.warnings import copied_truth
 
 SIZE = (640, 480)
 

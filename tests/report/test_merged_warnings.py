@@ -14,9 +14,9 @@ from refeval.core.records import Answer
 from refeval.core.summaries import RunResult
 from refeval.families import get_family, sent_size
 from refeval.reporting.warnings import merged_warnings
-from refeval.scoring.run_predictions import parse_rounds, single_rounds
-from refeval.scoring.run_result import score_run
+from refeval.scoring.predictions import parse_rounds, single_rounds
 from refeval.scoring.scored_model import ScoredModel
+from refeval.scoring.scores import score_run
 from support.asking import ask
 from support.chat_server import Raw
 from support.kept import eight_splits

@@ -7,9 +7,9 @@ from refeval.families import DEFAULT_FAMILY, family_over
 from refeval.kept.keeping import keep
 from refeval.kept.record import KeptModel
 from refeval.kept.run import KeptRun
-from refeval.scoring.run_predictions import parse_rounds
-from refeval.scoring.run_result import score_run
+from refeval.scoring.predictions import parse_rounds
 from refeval.scoring.scored_model import ScoredModel
+from refeval.scoring.scores import score_run
 from support.scoring import split_of
 from support.sources import write
 

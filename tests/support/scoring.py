@@ -8,9 +8,9 @@ from refeval.benchmarks.split import benchmark_entry
 from refeval.config.entries import Settings
 from refeval.config.plan import expand
 from refeval.families import DEFAULT_FAMILY, family_over
-from refeval.scoring.run_predictions import parse_imported
-from refeval.scoring.run_result import score_run
+from refeval.scoring.predictions import parse_imported
 from refeval.scoring.scored_model import ScoredModel
+from refeval.scoring.scores import score_run
 from support.sources import write
 
 

@@ -69,7 +69,7 @@ def test_a_new_install_with_a_parser_or_metric_fix_scores_again_and_asks_nothing
     run_with("metrics/boxes.py", "(0.1, 0.3,", "(0.1, 0.2, 0.3,")
     assert finished.scores()["ACC@0.2"] > 0
     run_with(
-        "scoring/run_predictions.py",
+        "scoring/predictions.py",
         "strategy.predict, itertools.cycle(samples), rounds",
         "strategy.predict, samples, single_rounds([None] * 99)",
     )

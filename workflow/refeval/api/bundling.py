@@ -9,7 +9,7 @@ from refeval.bundles.packing import write_bundle
 from refeval.bundles.verifying import Verdict, verify_bundle
 from refeval.core.errors import UserError
 from refeval.kept.query import find_runs
-from refeval.scoring.signature import is_partial
+from refeval.scoring.scores import is_partial
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -25,9 +25,9 @@ from refeval.families import Prompt, sent_size
 from refeval.files.answers import as_lists, returned_answer
 from refeval.files.numbers import to_id
 from refeval.parsing.parser import Parser
-from refeval.scoring.run_predictions import Parsed, parse_imported, single_rounds
-from refeval.scoring.run_result import ScoredRun, score_run
+from refeval.scoring.predictions import Parsed, parse_imported, single_rounds
 from refeval.scoring.scored_model import ScoredModel
+from refeval.scoring.scores import ScoredRun, score_run
 
 if TYPE_CHECKING:
     from refeval.inference.requests import ImageMaker

@@ -10,7 +10,7 @@ from refeval.backends.predictions import Predictions
 from refeval.kept.keeping import keep_run
 from refeval.kept.query import all_runs
 from refeval.kept.run import KeptRun
-from refeval.scoring.run_result import ScoredRun
+from refeval.scoring.scores import ScoredRun
 
 log = logging.getLogger(__name__)
 

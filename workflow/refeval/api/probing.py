@@ -16,11 +16,11 @@ from refeval.config.validation import validated_entry
 from refeval.core import geometry, images
 from refeval.core.errors import UserError
 from refeval.core.records import Answer, Prediction, Sample
-from refeval.diagnostics.audit import Spec, as_yaml
 from refeval.families import DEFAULT_FAMILY, coordinate_formats, get_family
 from refeval.inference.requests import render_requests
 from refeval.metrics.boxes import chosen_box, chosen_point
 from refeval.parsing.parser import Parser
+from refeval.scoring.audit import Spec, as_yaml
 
 # Far from square and from 1000 pixels, and far from multiples of 28. The largest pass the pixel
 # limits that servers commonly resize to. So each scale, order and frame gives its own boxes.

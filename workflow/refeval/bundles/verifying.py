@@ -24,9 +24,9 @@ from refeval.core.summaries import RunResult
 from refeval.files.json_files import Versioned
 from refeval.inference.rounds import Strategy
 from refeval.metrics import SCORERS
-from refeval.scoring.run_predictions import parse_rounds
-from refeval.scoring.run_result import score_run
+from refeval.scoring.predictions import parse_rounds
 from refeval.scoring.scored_model import ScoredModel
+from refeval.scoring.scores import score_run
 from refeval.version import __version__
 
 T = TypeVar("T")

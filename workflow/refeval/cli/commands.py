@@ -126,7 +126,7 @@ def probe(as_json: bool = False, api_key: str | None = None, **options: Any) -> 
     if as_json:
         print(json.dumps(dataclasses.asdict(found)))
     elif found.reading:
-        from refeval.diagnostics.audit import as_yaml
+        from refeval.scoring.audit import as_yaml
 
         lines = "".join(f"    {line}\n" for line in found.config.splitlines())
         print(f"{as_yaml(found.reading)} fits: {tally}. Put this in the model's entry:\n\n{lines}")

@@ -25,8 +25,8 @@ from refeval.files.atomic import write_file
 from refeval.files.json_files import read_record, write_record
 from refeval.kept.record import ANSWERS_FILE, RECORD_FILE, KeptModel, KeptRecord
 from refeval.kept.rows import write_rows
-from refeval.scoring.run_result import ScoredRun
 from refeval.scoring.scored_model import ScoredModel
+from refeval.scoring.scores import ScoredRun
 from refeval.version import __version__
 
 _PACKAGES = ("numpy", "pillow", "pycocotools", "pycocoevalcap")

@@ -33,9 +33,9 @@ from refeval.inference.runner import check_failures, describe_reuse
 from refeval.inference.segmenting import add_masks
 from refeval.inference.shards import Shard
 from refeval.kept.progress_notes import forget_progress, noting_progress
-from refeval.scoring.run_predictions import Parsed, parse_imported, parse_rounds, single_rounds
-from refeval.scoring.run_result import score_run
+from refeval.scoring.predictions import Parsed, parse_imported, parse_rounds, single_rounds
 from refeval.scoring.scored_model import ScoredModel
+from refeval.scoring.scores import score_run
 
 log = logging.getLogger(__name__)
 

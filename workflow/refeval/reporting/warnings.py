@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from refeval.core.summaries import OTHER_SERVED_MODELS, FormatLead, RunResult, WarningDetail
-from refeval.diagnostics.evidence import DECISIVE, pooled_evidence
-from refeval.diagnostics.wording import BASELINE, COPIED_TRUTH, FORMAT, format_advice
 from refeval.reporting.formatting import split_title
+from refeval.scoring.evidence import BASELINE, COPIED_TRUTH, DECISIVE, FORMAT, format_advice, pooled_evidence
 
 _SOURCE, _OTHER, _SERVED = "source", "other", "served-models"
 # Those that make a score wrong come first, and a source's last, since a page shows only the first few.

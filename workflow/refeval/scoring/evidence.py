@@ -1,19 +1,18 @@
-"""Whether another coordinate format's gain is more than chance.
-
-Images are the units, since the answers on one image err together. Evidence is -ln p, less an allowance
-for all the formats that were tried.
-"""
+"""Whether another coordinate format's gain is more than chance, and the advice that follows."""
 
 import math
 from collections.abc import Collection
 from statistics import fmean
 
-from refeval.core.summaries import FormatLead, ImageGain
+from refeval.core.summaries import FormatLead, ImageGain, WarningDetail
 
 DECISIVE = -math.log(0.005)
 
 _LEAST_CHANCE = 0.05
 _LARGE_GAIN = 0.15
+
+# The codes that are ranked or merged in a way of their own.
+COPIED_TRUTH, FORMAT, BASELINE = "copied-truth", "coordinate-format", "baseline"
 
 
 def _steady_gain(gains: list[float]) -> float:
@@ -58,3 +57,21 @@ def pooled_evidence(leads: Collection[FormatLead], runs: int) -> float:
     )
     # Any others of the runs might have been the ones to agree.
     return max(alone, together - math.log(math.comb(runs, len(leads))))
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.1f}%"
+
+
+def counted(code: str, count: int, total: int, text: str, *, ids: str = "") -> WarningDetail:
+    """A warning that starts "3 of 40". In `text`, {ids} marks the place of the ids, which are one run's."""
+    own, general = (text.replace(" {ids}", part, 1) if ids else text for part in (f" (ids {ids})", ""))
+    return WarningDetail(code, f"{count:,} of {total:,} {own}", count, total, general)
+
+
+def format_advice(read_as: str, scores: str) -> str:
+    return (
+        f"The coordinates fit another format better. Read as {read_as}: {scores}. If that is "
+        f"how the model writes, add `read_as: {read_as}` to its entry (--read-as on the command line); no "
+        "request is repeated."
+    )

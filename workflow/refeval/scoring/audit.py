@@ -13,16 +13,14 @@ from refeval.core import images
 from refeval.core.geometry import Box
 from refeval.core.records import Answer, Prediction, Sample
 from refeval.core.summaries import FormatLead, ImageGain
-from refeval.diagnostics.estimation import estimate_formats, standard_errors_ahead
-from refeval.diagnostics.evidence import DECISIVE, evidence
-from refeval.diagnostics.wording import percent
-from refeval.diagnostics.written_shapes import Fit, Shapes
 from refeval.families import coordinate_formats, get_family, sent_size
 from refeval.families.formats import own_syntax
 from refeval.metrics.boxes import chosen_box, chosen_point, scored_points
 from refeval.metrics.measurement import Floats, Measurement
 from refeval.metrics.scorer import ScoringOptions, measure
 from refeval.parsing.parser import Parser
+from refeval.scoring.evidence import DECISIVE, evidence, percent
+from refeval.scoring.format_fitting import Fit, Shapes, estimate_formats, standard_errors_ahead
 
 Spec = str | Mapping[str, Any]
 _Item = TypeVar("_Item")

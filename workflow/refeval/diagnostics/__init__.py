@@ -1,1 +1,0 @@
-"""Warnings about a run. They may use the truth, and change no score."""
