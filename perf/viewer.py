@@ -20,9 +20,8 @@ import refeval
 from perf.measuring import REFEVAL, Setting
 from refeval.core.records import Sample
 from refeval.files.json_files import write_record
-from refeval.kept.query import all_runs
-from refeval.kept.record import ANSWERS_FILE, RECORD_FILE
-from refeval.kept.run import KeptRun
+from refeval.store.query import all_runs
+from refeval.store.runs import ANSWERS_FILE, RECORD_FILE, KeptRun
 
 _MODELS = 30
 _FILTERS: tuple[dict[str, object], ...] = (

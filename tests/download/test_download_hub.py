@@ -9,7 +9,7 @@ import pytest
 
 from refeval.benchmarks import BENCHMARKS
 from refeval.core.names import slug
-from refeval.kept.query import find_runs
+from refeval.store.query import find_runs
 from support import sources
 from support.chat_server import serving
 from support.file_server import files_in, serving_files, zipped

@@ -14,8 +14,8 @@ import atheris
 from damaging import damaged
 
 with atheris.instrument_imports(include=["refeval"]):
-    from refeval.bundles.verifying import verify_bundle
     from refeval.core.errors import UserError
+    from refeval.store.verifying import verify_bundle
 
 GOOD = Path(__file__).parents[1] / "stored/bundle-1.zip"
 with zipfile.ZipFile(GOOD) as archive:

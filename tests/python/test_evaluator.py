@@ -14,7 +14,7 @@ import pytest
 
 import refeval
 from refeval.cli import main
-from refeval.kept.query import all_runs
+from refeval.store.query import all_runs
 from support import sources
 from support.sources import write
 from support.toy import find_colour, sloppy_reply

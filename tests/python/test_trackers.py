@@ -9,8 +9,8 @@ import pytest
 
 import refeval
 from refeval.cli import main
-from refeval.kept.query import all_runs
 from refeval.reporting import tracking
+from refeval.store.query import all_runs
 from support.needs import need
 from support.sources import write
 

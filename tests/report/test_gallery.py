@@ -14,7 +14,7 @@ from playwright.sync_api import expect
 import refeval
 from refeval.core import masks
 from refeval.core.records import Answer, FollowUp, Request, Round
-from refeval.kept.rows import write_rows
+from refeval.store.runs import write_rows
 from support.foreign_text import FOREIGN
 from support.kept import keep_run, right_when
 from support.needs import DATA

@@ -6,15 +6,15 @@ import pyarrow.parquet as pq
 import pytest
 
 import refeval
-from refeval.kept import rows
-from refeval.kept.query import find_runs
-from refeval.kept.run import KeptRun
 from refeval.reporting.exports import write_exports
+from refeval.store import runs
+from refeval.store.query import find_runs
+from refeval.store.runs import KeptRun
 
 
 @pytest.fixture
 def keep(toy, monkeypatch):
-    monkeypatch.setattr(rows, "_ROWS_AT_ONCE", 5)
+    monkeypatch.setattr(runs, "_ROWS_AT_ONCE", 5)
 
     def keep(name, task="bbox_rec", side=50):
         evaluator = refeval.Evaluator("custom", source=toy["source"], task=task, family="generic-pixel")
@@ -77,7 +77,7 @@ def test_a_file_of_the_users_among_the_predictions_stays(keep, tmp_path):
 
 def test_long_answers_are_written_and_read_a_few_at_a_time(keep, tmp_path, monkeypatch):
     keep("a")
-    monkeypatch.setattr(rows, "_CHARACTERS_AT_ONCE", 50)  # two answers
+    monkeypatch.setattr(runs, "_CHARACTERS_AT_ONCE", 50)  # two answers
     keep("b")
     found, _ = exported(tmp_path, "ab")
     assert [row["answer"].replace("\nb ", "\na ") for row in found[12:]] == [
@@ -93,7 +93,7 @@ def test_the_report_and_the_exports_do_not_import_pandas(showcase, project):
     program = f"""
 import sys, refeval
 from pathlib import Path
-from refeval.kept.query import find_runs
+from refeval.store.query import find_runs
 from refeval.reporting.exports import write_exports
 refeval.report(project={str(showcase)!r})
 write_exports(find_runs(project={str(showcase)!r}), Path("results"))

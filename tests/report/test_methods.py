@@ -6,8 +6,8 @@ import pytest
 from msgspec.structs import replace
 
 from refeval.backends.openai import OpenAI
-from refeval.kept.keeping import kept_model
 from refeval.reporting.methods import methods_paragraph
+from refeval.store.keeping import kept_model
 from support.kept import eight_splits, keep_run, right_when
 
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from refeval.kept.query import all_runs
 from refeval.reporting import history
+from refeval.store.query import all_runs
 from support.kept import eight_splits, keep_run, right_when
 
 

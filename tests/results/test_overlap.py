@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import refeval
-from refeval.kept.query import all_runs
+from refeval.store.query import all_runs
 from support.kept import keep_run, right_when
 from support.scoring import split_of
 from support.sources import write

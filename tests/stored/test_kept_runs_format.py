@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from refeval.kept.query import all_runs, find_runs
-from refeval.kept.record import KEPT_FORMAT
+from refeval.store.query import all_runs, find_runs
+from refeval.store.runs import KEPT_FORMAT
 
 HERE = Path(__file__).parent
 KEPT = [f"kept-runs-{version}" for version in range(1, KEPT_FORMAT + 1)]

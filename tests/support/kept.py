@@ -4,12 +4,11 @@ from refeval.benchmarks.prepare import prepare_split
 from refeval.core.digests import digest_of
 from refeval.core.records import Answer, Round
 from refeval.families import DEFAULT_FAMILY, family_over
-from refeval.kept.keeping import keep
-from refeval.kept.record import KeptModel
-from refeval.kept.run import KeptRun
 from refeval.scoring.predictions import parse_rounds
 from refeval.scoring.scored_model import ScoredModel
 from refeval.scoring.scores import score_run
+from refeval.store.keeping import keep
+from refeval.store.runs import KeptModel, KeptRun
 from support.scoring import split_of
 from support.sources import write
 

@@ -8,8 +8,8 @@ import threading
 import pytest
 
 import refeval
-from refeval.kept.query import all_runs, find_runs
-from refeval.kept.under_way import runs_under_way
+from refeval.store.query import all_runs, find_runs
+from refeval.store.under_way import runs_under_way
 from support.chat_server import completion, error
 from support.project import REFEVAL
 from support.sources import write

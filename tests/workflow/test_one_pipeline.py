@@ -15,8 +15,8 @@ import pytest
 
 import refeval
 from refeval.core.summaries import Weights
-from refeval.kept.query import find_runs
 from refeval.pipeline import in_process, triggers
+from refeval.store.query import find_runs
 from support.asking import plan_of
 from support.chat_server import error, serving
 from support.project import Project

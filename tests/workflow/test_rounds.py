@@ -7,8 +7,8 @@ import zipfile
 import pytest
 
 import refeval
-from refeval.kept.query import find_runs
-from refeval.kept.under_way import runs_under_way
+from refeval.store.query import find_runs
+from refeval.store.under_way import runs_under_way
 from support import made_sources
 from support.chat_server import error
 

@@ -11,7 +11,7 @@ import refeval
 from refeval.config.entries import Config
 from refeval.config.loading import load_config
 from refeval.config.plan import Plan
-from refeval.kept.query import find_runs
+from refeval.store.query import find_runs
 from support.chat_server import error, serving
 from support.toy import exact_reply
 

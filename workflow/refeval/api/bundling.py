@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from refeval.api.plain_values import Names, listed
-from refeval.bundles.packing import write_bundle
-from refeval.bundles.verifying import Verdict, verify_bundle
 from refeval.core.errors import UserError
-from refeval.kept.query import find_runs
 from refeval.scoring.scores import is_partial
+from refeval.store.bundles import write_bundle
+from refeval.store.query import find_runs
+from refeval.store.verifying import Verdict, verify_bundle
 
 if TYPE_CHECKING:
     import pandas as pd

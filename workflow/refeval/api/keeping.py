@@ -7,10 +7,10 @@ from pathlib import Path
 
 from refeval.backends.base import Backend
 from refeval.backends.predictions import Predictions
-from refeval.kept.keeping import keep_run
-from refeval.kept.query import all_runs
-from refeval.kept.run import KeptRun
 from refeval.scoring.scores import ScoredRun
+from refeval.store.keeping import keep_run
+from refeval.store.query import all_runs
+from refeval.store.runs import KeptRun
 
 log = logging.getLogger(__name__)
 

@@ -11,8 +11,8 @@ from refeval.core.names import split_at_commas
 if TYPE_CHECKING:
     import pandas as pd
 
-    from refeval.kept.progress_notes import ProgressNote
-    from refeval.kept.run import KeptRun
+    from refeval.store.runs import KeptRun
+    from refeval.store.under_way import ProgressNote
 
 Listed = dict[str, Any]
 Filters = Mapping[str, str | None]
@@ -78,7 +78,7 @@ def _kept_run(run: "KeptRun") -> Listed:
 
 
 def _matching(filters: Filters, project: Path) -> list["KeptRun"]:
-    from refeval.kept.query import all_runs
+    from refeval.store.query import all_runs
 
     return [
         run
@@ -93,7 +93,7 @@ def _matching(filters: Filters, project: Path) -> list["KeptRun"]:
 
 
 def _runs(filters: Filters, project: Path) -> Iterator[Listed]:
-    from refeval.kept.under_way import runs_under_way
+    from refeval.store.under_way import runs_under_way
 
     yield from map(_kept_run, _matching(filters, project))
     for run in runs_under_way(project):
@@ -179,9 +179,8 @@ def forget(
     Raises:
         UserError: If no run matches.
     """
-    from refeval.kept.forgetting import delete_runs, delete_stopped
-    from refeval.kept.query import find_runs
     from refeval.reporting import history
+    from refeval.store.query import delete_runs, delete_stopped, find_runs
 
     def is_meant(note: "ProgressNote") -> bool:
         entry, filters = note.split["entry"], {"benchmark": benchmark, "split": split, "task": task}

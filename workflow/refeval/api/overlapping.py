@@ -12,8 +12,8 @@ from refeval.core.errors import UserError
 from refeval.core.locations import KEPT_RUNS
 from refeval.core.names import COCO_NAME, coco_id
 from refeval.files.text import read_text
-from refeval.kept.query import all_runs, runs_with_results
-from refeval.kept.run import KeptRun
+from refeval.store.query import all_runs, runs_with_results
+from refeval.store.runs import KeptRun
 
 if TYPE_CHECKING:
     import pandas as pd

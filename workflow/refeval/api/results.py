@@ -52,7 +52,7 @@ class Result:
         """
         import pandas as pd
 
-        from refeval.kept.query import runs_with_results
+        from refeval.store.query import runs_with_results
 
         cases: Sequence[Iterable[Case]] = self.cases or [
             run.cases() for run in runs_with_results(self.runs, self.project)

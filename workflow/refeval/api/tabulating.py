@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 from refeval.api.plain_values import Names, listed
 from refeval.core.errors import UserError, check_choice
 from refeval.core.names import split_at_commas
-from refeval.kept.query import find_runs
 from refeval.reporting.main_table import main_table
 from refeval.reporting.outside_rows import given_rows, published_row
 from refeval.reporting.summary import warning_lines
 from refeval.reporting.table_formats import FORMATS, render, table_values
+from refeval.store.query import find_runs
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -14,10 +14,9 @@ from refeval.api.plain_values import Names, listed
 from refeval.core.errors import UserError, check_choice
 from refeval.core.locations import HISTORY
 from refeval.files.atomic import write_file
-from refeval.kept.query import all_runs, find_runs
-from refeval.kept.run import KeptRun
-from refeval.kept.sample_index import SampleIndex, wording
-from refeval.kept.sample_query import Match, Query, Selection, with_cases
+from refeval.store.query import all_runs, find_runs
+from refeval.store.runs import KeptRun
+from refeval.store.samples import Match, Query, SampleIndex, Selection, with_cases, wording
 from refeval.viewer import exports
 from refeval.viewer.custom_export import answer_fields
 from refeval.viewer.server import ViewerServer

@@ -183,7 +183,7 @@ def _print_verdicts(rows: Sequence[Mapping[str, Any]]) -> None:
 
 def verify(file: str, as_json: bool = False) -> int:
     from refeval.api.bundling import verdict_row
-    from refeval.bundles.verifying import verify_bundle
+    from refeval.store.verifying import verify_bundle
 
     rows = list(map(verdict_row, verify_bundle(Path(file))))
     if as_json:

@@ -9,7 +9,7 @@ from refeval.cli.results import AddCommand, add_filters
 from refeval.core.errors import one_line
 
 if TYPE_CHECKING:
-    from refeval.kept.sample_query import Match
+    from refeval.store.samples import Match
 
 _LINES_IN_A_TERMINAL = 40
 _MOST_MODEL_COLUMNS = 3
@@ -53,7 +53,7 @@ def add_commands(command: AddCommand) -> None:
 
 
 def _line(match: "Match") -> dict[str, str]:
-    from refeval.kept.sample_index import wording
+    from refeval.store.samples import wording
 
     (split, position, rows), words = match, wording(match.sample)
     line = {

@@ -61,7 +61,7 @@ def keep_earlier_results(project: Path) -> None:
     """Results from before runs were kept are about to be written over."""
     with contextlib.suppress(OSError, ImportError):  # the host of a conda run may have Snakemake alone
         if b'"is_kept"' not in (project / DEFAULT_RESULTS / "results.json").read_bytes():
-            from refeval.kept.taking_in import take_in
+            from refeval.store.migrations import take_in
 
             take_in(project)
 

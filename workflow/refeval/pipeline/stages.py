@@ -32,10 +32,10 @@ from refeval.inference.rounds import Question, Strategy, stored_rounds
 from refeval.inference.runner import check_failures, describe_reuse
 from refeval.inference.segmenting import add_masks
 from refeval.inference.shards import Shard
-from refeval.kept.progress_notes import forget_progress, noting_progress
 from refeval.scoring.predictions import Parsed, parse_imported, parse_rounds, single_rounds
 from refeval.scoring.scored_model import ScoredModel
 from refeval.scoring.scores import score_run
+from refeval.store.under_way import forget_progress, noting_progress
 
 log = logging.getLogger(__name__)
 
@@ -189,7 +189,7 @@ def _cost(model: RequestBackend, parsed: Parsed, samples: int) -> float | None:
 
 def score(inputs: RunInputs, parsed: Parsed) -> Path:
     """Score the run and keep it. Gives its folder in the store."""
-    from refeval.kept.keeping import keep_run  # the stages before this one start faster without pyarrow
+    from refeval.store.keeping import keep_run  # the stages before this one start faster without pyarrow
 
     run, prepared = inputs.run, inputs.prepared
     model = ScoredModel.of(run.model, run.split)
@@ -205,9 +205,9 @@ def score(inputs: RunInputs, parsed: Parsed) -> Path:
 
 def report(plan: Plan, folders: Mapping[str, Path]) -> None:
     """Write the results folder. `folders` are the kept runs', by each run's name."""
-    from refeval.kept.run import KeptRun
     from refeval.reporting.exports import write_exports
     from refeval.reporting.writing import write_report
+    from refeval.store.runs import KeptRun
 
     runs = [KeptRun.open(folders[str(run)]) for run in plan.runs]
     write_exports(runs, plan.results)

@@ -10,11 +10,10 @@ from refeval.core.records import Score
 from refeval.core.signature import Signature, average_signature
 from refeval.core.summaries import Average
 from refeval.core.tasks import GROUNDING_TASKS
-from refeval.kept.rows import as_floats
-from refeval.kept.run import KeptRun
 from refeval.metrics.measurement import quotient
 from refeval.metrics.statistics import mean_interval
 from refeval.reporting.sample_terms import terms_of_all
+from refeval.store.runs import KeptRun, as_floats
 
 
 def _averaged_splits(title: str) -> list[tuple[str, str, str]]:

@@ -22,10 +22,8 @@ from refeval.core.names import coco_id, slug
 from refeval.files.atomic import replacing
 from refeval.files.json_files import write_lines
 from refeval.importers.predictions import prediction_row
-from refeval.kept.record import ANSWERS_FILE, RECORD_FILE
-from refeval.kept.rows import as_table, in_batches
-from refeval.kept.run import KeptRun
 from refeval.reporting.tables import RUN_COLUMNS, csv_lines, write_csv
+from refeval.store.runs import ANSWERS_FILE, RECORD_FILE, KeptRun, as_table, in_batches
 from refeval.version import __version__
 
 _IMAGE_COLUMNS = ("benchmark", "partition", "split", "image", "coco_id")

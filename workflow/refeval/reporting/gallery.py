@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 
 from refeval.core.anonymity import PathRemover, distinct_short_names, short_name
 from refeval.core.digests import seeded_rank
-from refeval.kept.sample_index import SampleIndex, SplitIndex, wording
-from refeval.kept.sample_query import Match, with_cases
 from refeval.metrics.measurement import Flags
 from refeval.reporting.thumbnails import Thumbnails
+from refeval.store.samples import Match, SampleIndex, SplitIndex, with_cases, wording
 from refeval.viewer.documents import SMALL_MASK, Document, answer_in_full, catalogue, sample_document
 
 _MOST_SAMPLES = 1200

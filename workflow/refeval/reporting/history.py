@@ -15,9 +15,9 @@ from refeval.core.names import natural_order
 from refeval.core.records import Score
 from refeval.core.signature import Signature
 from refeval.files.json_files import read_record, write_record
-from refeval.kept.run import KeptRun
 from refeval.reporting.averages import averaged_runs
 from refeval.reporting.formatting import coverage, split_title
+from refeval.store.runs import KeptRun
 
 FORMAT = 1
 COLUMNS = (

@@ -11,11 +11,11 @@ from refeval.core.names import natural_order
 from refeval.core.records import Score
 from refeval.core.summaries import RunResult
 from refeval.core.tasks import TASKS
-from refeval.kept.run import KeptRun
 from refeval.metrics.statistics import against_leader
 from refeval.reporting.averages import AveragedRuns, averaged_runs
 from refeval.reporting.formatting import format_score, split_title
 from refeval.reporting.sample_terms import terms_of_all
+from refeval.store.runs import KeptRun
 
 
 @dataclass(frozen=True, kw_only=True)

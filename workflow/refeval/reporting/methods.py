@@ -10,9 +10,9 @@ from refeval.core.protocols import PROTOCOLS
 from refeval.core.signature import Signature
 from refeval.core.tasks import CAPTION_TASKS, TASKS
 from refeval.families.formats import in_words, resizing_in_words
-from refeval.kept.run import KeptRun
 from refeval.metrics.statistics import INTERVAL_METHOD, TEST_METHOD
 from refeval.scoring.scored_model import ScoredModel
+from refeval.store.runs import KeptRun
 
 # Said elsewhere in the paragraph, or meaningless to a reader.
 _UNSAID_SETTINGS = ("backend", "model", "revision", "generation", "system_prompt", "code", "weights")

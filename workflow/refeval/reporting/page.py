@@ -17,8 +17,6 @@ from msgspec.structs import replace
 from refeval.benchmarks import BENCHMARKS
 from refeval.core.anonymity import PathRemover, distinct_short_names, named_folders, short_name
 from refeval.core.tasks import TASKS
-from refeval.kept.run import KeptRun
-from refeval.kept.sample_index import SampleIndex
 from refeval.metrics import statistics
 from refeval.reporting import formatting, sections, table_notes
 from refeval.reporting.gallery import embedded_samples
@@ -29,6 +27,8 @@ from refeval.reporting.reproduction import reproductions
 from refeval.reporting.table_formats import render
 from refeval.reporting.tables import caveats
 from refeval.reporting.warnings import merged_warnings
+from refeval.store.runs import KeptRun
+from refeval.store.samples import SampleIndex
 from refeval.version import __version__
 from refeval.viewer import assets
 from refeval.viewer.documents import Document, catalogue

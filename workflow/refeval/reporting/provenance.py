@@ -7,8 +7,8 @@ from refeval.backends.base import Backend
 from refeval.config.plan import Plan
 from refeval.config.runs import plugins_of
 from refeval.core.summaries import RESULTS_FORMAT
-from refeval.kept.keeping import package_versions
-from refeval.kept.run import KeptRun
+from refeval.store.keeping import package_versions
+from refeval.store.runs import KeptRun
 
 _PACKAGES = [
     "snakemake",

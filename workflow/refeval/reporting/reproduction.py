@@ -7,8 +7,8 @@ from refeval.benchmarks import BENCHMARKS
 from refeval.benchmarks.published import Published, published_for
 from refeval.core.protocols import PROTOCOLS
 from refeval.core.records import Score
-from refeval.kept.run import KeptRun
 from refeval.reporting.formatting import coverage
+from refeval.store.runs import KeptRun
 
 _ROUNDING = 0.05  # of a published percent
 

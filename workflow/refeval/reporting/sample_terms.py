@@ -10,10 +10,9 @@ import pyarrow as pa
 
 from refeval.core.records import Sample
 from refeval.core.summaries import RunResult
-from refeval.kept.rows import VALUE_PREFIX, as_floats
-from refeval.kept.run import Headlines
 from refeval.metrics.measurement import Floats, quotient
 from refeval.metrics.statistics import Terms
+from refeval.store.runs import VALUE_PREFIX, Headlines, as_floats
 
 
 class ScoredSamples(Protocol):

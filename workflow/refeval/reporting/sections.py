@@ -10,13 +10,13 @@ from refeval.benchmarks import BENCHMARKS
 from refeval.core.names import natural_order
 from refeval.core.records import STATUSES, Score
 from refeval.core.tasks import TASKS
-from refeval.kept.run import KeptRun
-from refeval.kept.sample_index import NO_MISTAKES, SampleIndex, SplitIndex
 from refeval.metrics.statistics import Comparison, compare
 from refeval.reporting.formatting import coverage
 from refeval.reporting.history import Chart, Version
 from refeval.reporting.main_table import Cell, Column, MainTable
 from refeval.reporting.sample_terms import terms_of_all
+from refeval.store.runs import KeptRun
+from refeval.store.samples import NO_MISTAKES, SampleIndex, SplitIndex
 
 MOST_MODELS_FOR_ALL_PAIRS = 6
 _UNREAD = tuple(status for status in STATUSES if status not in ("ok", "abstained"))

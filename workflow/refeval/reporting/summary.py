@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from refeval.core.errors import one_line
 from refeval.core.summaries import RunResult
-from refeval.kept.run import KeptRun
 from refeval.reporting.formatting import coverage, format_cost, split_title
 from refeval.reporting.main_table import MainTable, main_table
 from refeval.reporting.table_formats import fits_the_terminal, paragraph, text_grids
 from refeval.reporting.table_notes import PLAIN_MARKS, legend
 from refeval.reporting.tables import caveats, plain_table
 from refeval.reporting.warnings import merged_warnings
+from refeval.store.runs import KeptRun
 
 
 def _unread(result: RunResult) -> int:

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 from refeval.core.errors import UserError
 from refeval.core.geometry import Size
 from refeval.core.records import Sample
-from refeval.kept.sample_query import Match
+from refeval.store.samples import Match
 from refeval.viewer import images
 from refeval.viewer.documents import Document
 

@@ -16,9 +16,9 @@ from filelock import FileLock, Timeout
 
 from refeval.benchmarks import BENCHMARKS
 from refeval.core.locations import KEPT_RUNS, LIBRARY
-from refeval.kept.query import all_runs
-from refeval.kept.run import KeptRun
 from refeval.reporting.history import steps_of
+from refeval.store.query import all_runs
+from refeval.store.runs import KeptRun
 from refeval.trackers.curves import Curves, Point
 
 PATIENCE = 120  # seconds for a tracker, and as long again for other commands that are writing to it

@@ -8,8 +8,6 @@ from refeval.core.locations import HISTORY
 from refeval.core.summaries import RESULTS_FORMAT, Results
 from refeval.files.atomic import write_file
 from refeval.files.json_files import write_record
-from refeval.kept.query import all_runs
-from refeval.kept.run import KeptRun
 from refeval.reporting import history, tables
 from refeval.reporting.averages import stored_averages
 from refeval.reporting.main_table import main_table
@@ -17,6 +15,8 @@ from refeval.reporting.page import render_page
 from refeval.reporting.provenance import provenance
 from refeval.reporting.summary import summary
 from refeval.reporting.table_formats import render
+from refeval.store.query import all_runs
+from refeval.store.runs import KeptRun
 
 
 def write_report(runs: Sequence[KeptRun], results_folder: Path, plan: Plan, project: Path = Path()) -> str:

@@ -7,8 +7,7 @@ from refeval.core import geometry, masks
 from refeval.core.errors import UserError
 from refeval.core.geometry import Box
 from refeval.core.records import Prediction, Rle, Sample
-from refeval.kept.sample_index import wording
-from refeval.kept.sample_query import Match, with_cases
+from refeval.store.samples import Match, with_cases, wording
 from refeval.viewer.custom_export import answer_fields
 from refeval.viewer.documents import truth_mask
 from refeval.viewer.images import stored_size

@@ -11,8 +11,7 @@ from refeval.core.protocols import PROTOCOLS
 from refeval.core.records import Sample
 from refeval.core.summaries import Case
 from refeval.core.tasks import CAPTION_TASKS
-from refeval.kept.sample_index import SplitIndex
-from refeval.kept.sample_query import Match, with_cases
+from refeval.store.samples import Match, SplitIndex, with_cases
 from refeval.viewer.documents import is_judged_by_box, truth_mask
 
 Row = dict[str, Any]

@@ -13,10 +13,10 @@ from refeval.core.records import Prediction, Request, Rle, Round, Sample
 from refeval.core.summaries import Case
 from refeval.core.tasks import TASKS
 from refeval.families import Family
-from refeval.kept.run import KeptRun
-from refeval.kept.sample_index import SampleIndex, SplitIndex
 from refeval.parsing.answers import answer_span
 from refeval.scoring.scored_model import ScoredModel
+from refeval.store.runs import KeptRun
+from refeval.store.samples import SampleIndex, SplitIndex
 
 Document = dict[str, Any]
 

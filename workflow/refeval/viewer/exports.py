@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from refeval.core.errors import UserError
-from refeval.kept.sample_query import Match
+from refeval.store.samples import Match
 from refeval.viewer.coco_export import coco_document
 from refeval.viewer.custom_export import custom_rows, image_notes, reuse_notes
 

@@ -6,8 +6,7 @@ from urllib.parse import urlencode
 import msgspec
 
 from refeval.core.records import Prediction
-from refeval.kept.sample_index import SplitIndex
-from refeval.kept.sample_query import Match, Selection, positions_by_run
+from refeval.store.samples import Match, Selection, SplitIndex, positions_by_run
 from refeval.viewer.custom_export import reuse_notes
 from refeval.viewer.documents import (
     LARGE_MASK,

@@ -13,8 +13,7 @@ from urllib.parse import parse_qsl
 import msgspec
 
 from refeval.core.errors import UserError, check_choice, excerpt
-from refeval.kept.sample_index import SampleIndex, SplitIndex
-from refeval.kept.sample_query import Query, Selection
+from refeval.store.samples import Query, SampleIndex, Selection, SplitIndex
 from refeval.viewer import images, pages
 from refeval.viewer.assets import STATIC
 from refeval.viewer.exports import EXPORT_FORMATS, export

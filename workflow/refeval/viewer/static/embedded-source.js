@@ -1,5 +1,5 @@
 // The samples of report.html. It holds every outcome, so counts are true, and a draw of the samples in full.
-// The selection must be that of kept/sample_query.py.
+// The selection must be that of store/samples.py.
 
 const ANSWERS_ON_A_CARD = 3;
 const NO_MISTAKES = ["hit", "captioned", ""];

@@ -23,9 +23,9 @@ from refeval.core.signature import Signature
 from refeval.core.summaries import Case, Results, RunResult, SampleResult, SplitSummary
 from refeval.files.atomic import write_file
 from refeval.files.json_files import read_lines, read_record
-from refeval.kept.keeping import keep, kept_model
-from refeval.kept.record import KeptModel
 from refeval.scoring.scored_model import ScoredModel
+from refeval.store.keeping import keep, kept_model
+from refeval.store.runs import KeptModel
 
 _UNREADABLE = (OSError, ValueError, LookupError, msgspec.DecodeError)
 

@@ -1,18 +1,19 @@
-"""Writing a bundle."""
+"""Bundles: one file from which anyone can parse and score kept runs again. docs/results.md describes it."""
 
+import contextlib
 import dataclasses
 import hashlib
 import zipfile
+import zlib
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
 from refeval.benchmarks import BENCHMARKS
-from refeval.bundles.archive import add_file
-from refeval.bundles.contents import MANIFEST, BundledAnswer, BundledRun, Manifest
 from refeval.core import images
 from refeval.core.anonymity import (
     distinct_short_names,
@@ -22,13 +23,137 @@ from refeval.core.anonymity import (
     short_checkpoint,
     stand_ins,
 )
-from refeval.core.errors import UserError
+from refeval.core.errors import UserError, excerpt
+from refeval.core.geometry import Box, Point
+from refeval.core.limits import check_limit
 from refeval.core.names import slug
-from refeval.core.records import Answer, Sample
+from refeval.core.records import Answer, Rle, Sample, Score
 from refeval.core.signature import Signature
+from refeval.core.summaries import SplitSummary
 from refeval.files.atomic import replacing
-from refeval.kept.run import KeptRun
 from refeval.metrics import SCORERS
+from refeval.store.runs import KeptRun
+
+# What a bundle holds. Stored, so fields may only be added.
+
+BUNDLE_FORMAT = 1
+MANIFEST = "manifest.json"
+
+
+class BundledAnswer(Struct, kw_only=True, omit_defaults=True, gc=False):
+    """A line of a run's answers: for each draw, one a sample, in the samples' order."""
+
+    id: str
+    draw: int = 0
+    answer: Answer | None = None  # None for a missing one
+    earlier: tuple[Answer, ...] = ()  # to the sample's requests before the last, oldest first
+    # How it was read then. No score is made from these; they name the samples behind a difference.
+    status: str
+    boxes: tuple[Box, ...] = ()
+    points: tuple[Point, ...] = ()
+    segmented: Rle | None = None  # the mask that a segmenter made of those shapes
+
+
+class BundledRun(Struct, kw_only=True):
+    model: str
+    settings: dict[str, Any]  # those of the model's entry that cannot tell of its user or machine
+    served_models: list[str]
+    template: str | None
+    signature: str
+    packages: dict[str, str]  # that scored it
+    plugins: list[str]  # the packages that brought its benchmark or scorer
+    split: dict[str, Any]  # as `Split.settings` gives them
+    scored_as: dict[str, Any]  # the fields of `ScoredModel`
+    data: SplitSummary
+    repeats: int
+    headline: str
+    scores: list[Score]
+    samples_file: str
+    answers_file: str
+
+    def __str__(self) -> str:
+        return f"{self.model} on {self.data.label} {self.data.split} {self.data.task}"
+
+
+class Manifest(Struct, kw_only=True):
+    format: int = BUNDLE_FORMAT
+    runs: list[BundledRun]
+    sha256: dict[str, str]  # of each other file
+
+
+# A bundle's zip file. It is read as foreign input: in memory, within limits, and never unpacked.
+
+FILES = 20_000
+FILE_BYTES = 2_000_000_000
+# Answers shrink about tenfold. A zip bomb shrinks a thousandfold.
+GROWTH = 200
+_BYTES_AT_ANY_GROWTH = 32_000_000
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError, OSError)
+
+
+def add_file(archive: zipfile.ZipFile, name: str, content: bytes) -> None:
+    """With a fixed date and mode, so that the same runs give the same bundle."""
+    check_limit(len(content), FILE_BYTES, f"bytes in the bundle's {name}")
+    info = zipfile.ZipInfo(name)
+    info.external_attr = 0o644 << 16
+    # A model that repeats itself can shrink like a bomb, and `verify` would refuse that.
+    is_repetitive = len(content) > GROWTH / 2 * len(zlib.compress(content))
+    archive.writestr(info, content, zipfile.ZIP_STORED if is_repetitive else zipfile.ZIP_DEFLATED)
+
+
+def _check_entry(info: zipfile.ZipInfo) -> None:
+    name = PurePosixPath(info.filename.replace("\\", "/"))
+    if name.is_absolute() or ".." in name.parts:
+        raise UserError(f"the name {excerpt(info.filename)} leads out of the archive.")
+    # Only of these two does zipfile unpack no more than is asked for.
+    if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) or info.flag_bits & 1:
+        raise UserError(f"{excerpt(info.filename)} is encrypted, or packed by another method than deflate.")
+    check_limit(info.file_size, FILE_BYTES, f"bytes in {excerpt(info.filename)}")
+
+
+class Archive:
+    def __init__(self, archive: zipfile.ZipFile, size: int) -> None:
+        entries = [info for info in archive.infolist() if not info.filename.endswith("/")]
+        check_limit(len(entries), FILES, "files in a bundle")
+        for info in entries:
+            _check_entry(info)
+        most = max(_BYTES_AT_ANY_GROWTH, GROWTH * size)
+        check_limit(
+            sum(info.file_size for info in entries), most, f"bytes unpacked from a bundle of {size:,}"
+        )
+        self._archive, self._entries = archive, {info.filename: info for info in entries}
+        if len(self._entries) < len(entries):
+            raise UserError(
+                "two of its files have one name, so a reader could be shown another than is checked."
+            )
+        manifests = [name for name in self._entries if PurePosixPath(name).name == MANIFEST]
+        if len(manifests) != 1:
+            raise UserError(f"not a bundle, which holds one {MANIFEST}. `refeval bundle` makes one.")
+        self._folder = manifests[0].removesuffix(MANIFEST)  # it may have been unpacked and zipped again
+
+    def read(self, name: str) -> bytes:
+        if not (info := self._entries.get(self._folder + name)):
+            raise UserError(f"{excerpt(name)} is missing from the bundle.")
+        try:
+            with self._archive.open(info) as file:
+                return file.read(info.file_size + 1)
+        except _DAMAGE as error:
+            raise UserError(f"{excerpt(name)} is damaged ({excerpt(str(error), 100)}).") from None
+
+
+@contextlib.contextmanager
+def opened(path: Path) -> Iterator[Archive]:
+    if not path.is_file():
+        raise UserError("no such file.")
+    try:
+        archive = zipfile.ZipFile(path)
+    except _DAMAGE:
+        raise UserError("not a zip file, or one that was cut short.") from None
+    with archive:
+        yield Archive(archive, path.stat().st_size)
+
+
+# Writing a bundle.
 
 _README = """\
 Raw answers of models, the truth that they were scored against, and their scores.

@@ -13,8 +13,6 @@ from msgspec.structs import replace
 
 from refeval.benchmarks import BENCHMARKS
 from refeval.benchmarks.split import Split
-from refeval.bundles.archive import Archive, opened
-from refeval.bundles.contents import BUNDLE_FORMAT, MANIFEST, BundledAnswer, BundledRun, Manifest
 from refeval.core import limits, masks
 from refeval.core.errors import UserError, excerpt, first_few, within
 from refeval.core.geometry import Polygon
@@ -27,6 +25,15 @@ from refeval.metrics import SCORERS
 from refeval.scoring.predictions import parse_rounds
 from refeval.scoring.scored_model import ScoredModel
 from refeval.scoring.scores import score_run
+from refeval.store.bundles import (
+    BUNDLE_FORMAT,
+    MANIFEST,
+    Archive,
+    BundledAnswer,
+    BundledRun,
+    Manifest,
+    opened,
+)
 from refeval.version import __version__
 
 T = TypeVar("T")

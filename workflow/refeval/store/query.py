@@ -1,7 +1,9 @@
 """Finding kept runs. Every reading command starts here."""
 
+import contextlib
 import dataclasses
 import logging
+import shutil
 from collections.abc import Callable, Collection, Hashable, Sequence
 from pathlib import Path
 
@@ -12,9 +14,10 @@ from refeval.core.errors import UserError, check_choice
 from refeval.core.locations import KEPT_RUNS
 from refeval.core.names import data_id, natural_order, split_at_commas, version_tag
 from refeval.core.summaries import RunResult
-from refeval.kept.record import RECORD_FILE
-from refeval.kept.run import KeptRun
-from refeval.kept.taking_in import take_in
+from refeval.files.json_files import read_record
+from refeval.store.migrations import take_in
+from refeval.store.runs import RECORD_FILE, KeptRun
+from refeval.store.under_way import NOTES, ProgressNote, delete_note, is_at_work
 
 log = logging.getLogger(__name__)
 
@@ -127,3 +130,24 @@ def runs_with_results(results: Sequence[RunResult], project: Path) -> list[KeptR
                 f"{(project / KEPT_RUNS).absolute()}. Run it again; no request is repeated."
             )
     return [kept[identity(result)] for result in results]
+
+
+def delete_runs(runs: Sequence[KeptRun]) -> None:
+    """Their samples stay, since a run that is being kept at this moment may share them."""
+    for run in runs:
+        (run.folder / RECORD_FILE).unlink(missing_ok=True)  # first: a folder without it is no run
+        shutil.rmtree(run.folder)
+        with contextlib.suppress(OSError):
+            run.folder.parent.rmdir()
+
+
+def delete_stopped(project: Path, is_meant: Callable[[ProgressNote], bool]) -> list[ProgressNote]:
+    """The notes of runs that began, and that no job is at work on."""
+    deleted = []
+    for path in (project / NOTES).glob("*.json"):
+        with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):  # it may end at this moment
+            note = read_record(path, ProgressNote)
+            if is_meant(note) and not is_at_work(path):
+                delete_note(path)
+                deleted.append(note)
+    return deleted

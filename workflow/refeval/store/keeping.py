@@ -23,10 +23,9 @@ from refeval.core.summaries import Case, RunResult
 from refeval.families import get_family
 from refeval.files.atomic import write_file
 from refeval.files.json_files import read_record, write_record
-from refeval.kept.record import ANSWERS_FILE, RECORD_FILE, KeptModel, KeptRecord
-from refeval.kept.rows import write_rows
 from refeval.scoring.scored_model import ScoredModel
 from refeval.scoring.scores import ScoredRun
+from refeval.store.runs import ANSWERS_FILE, RECORD_FILE, KeptModel, KeptRecord, write_rows
 from refeval.version import __version__
 
 _PACKAGES = ("numpy", "pillow", "pycocotools", "pycocoevalcap")
