@@ -9,7 +9,7 @@ import pytest
 
 import refeval
 from refeval.cli import main
-from refeval.reporting import tracking
+from refeval.reports import tracking
 from refeval.store.query import all_runs
 from support.needs import need
 from support.sources import write

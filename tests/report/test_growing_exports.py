@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import refeval
-from refeval.reporting.exports import write_exports
+from refeval.reports.exports import write_exports
 from refeval.store import runs
 from refeval.store.query import find_runs
 from refeval.store.runs import KeptRun
@@ -94,7 +94,7 @@ def test_the_report_and_the_exports_do_not_import_pandas(showcase, project):
 import sys, refeval
 from pathlib import Path
 from refeval.store.query import find_runs
-from refeval.reporting.exports import write_exports
+from refeval.reports.exports import write_exports
 refeval.report(project={str(showcase)!r})
 write_exports(find_runs(project={str(showcase)!r}), Path("results"))
 print("pandas" in sys.modules)

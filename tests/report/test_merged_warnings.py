@@ -13,7 +13,7 @@ from refeval.benchmarks.prepare import prepare_split
 from refeval.core.records import Answer
 from refeval.core.summaries import RunResult
 from refeval.families import get_family, sent_size
-from refeval.reporting.warnings import merged_warnings
+from refeval.reports.warnings import merged_warnings
 from refeval.scoring.predictions import parse_rounds, single_rounds
 from refeval.scoring.scored_model import ScoredModel
 from refeval.scoring.scores import score_run

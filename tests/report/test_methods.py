@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from refeval.backends.openai import OpenAI
-from refeval.reporting.methods import methods_paragraph
+from refeval.reports.methods import methods_paragraph
 from refeval.store.keeping import kept_model
 from support.kept import eight_splits, keep_run, right_when
 

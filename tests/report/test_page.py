@@ -10,7 +10,7 @@ import pytest
 import refeval
 from refeval.cli import main
 from refeval.core.records import Answer
-from refeval.reporting import gallery
+from refeval.reports import gallery
 from support import sources
 from support.foreign_text import FOREIGN
 from support.kept import eight_splits, keep_run, right_when

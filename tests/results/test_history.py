@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from refeval.reporting import history
+from refeval.reports import history
 from refeval.store.query import all_runs
 from support.kept import eight_splits, keep_run, right_when
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 import refeval
-from refeval.reporting import history
+from refeval.reports import history
 from support.chat_server import error
 from support.kept import keep_run, right_when
 from support.toy import exact_reply

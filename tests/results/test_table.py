@@ -7,10 +7,10 @@ import pytest
 
 import refeval
 from refeval.core.records import Answer
-from refeval.reporting.averages import stored_averages
-from refeval.reporting.main_table import main_table
-from refeval.reporting.summary import summary
-from refeval.reporting.table_formats import TEXT_WIDTH
+from refeval.reports.averages import stored_averages
+from refeval.reports.main_table import main_table
+from refeval.reports.summary import summary
+from refeval.reports.table_formats import TEXT_WIDTH
 from refeval.store.query import find_runs
 from support.foreign_text import FOREIGN
 from support.kept import EIGHT_SPLITS, eight_splits, keep_run, right_when

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import refeval
-from refeval.reporting.history import charts
+from refeval.reports.history import charts
 from support.asking import ask
 
 STORED = sorted(Path(__file__).parent.glob("format-*"))

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 from refeval.files.json_files import write_record
 from refeval.pipeline.jobs import kept_folders
 from refeval.pipeline.logs import logged
-from refeval.reporting.tracking import send_scores
+from refeval.reports.tracking import send_scores
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake

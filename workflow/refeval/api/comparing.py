@@ -16,9 +16,9 @@ from refeval.api.scoring import score
 from refeval.core.errors import UserError, excerpt
 from refeval.core.records import Sample
 from refeval.core.summaries import Case, RunResult
-from refeval.reporting.comparison import Difference, differences
-from refeval.reporting.sample_terms import ScoredSamples
-from refeval.reporting.summary import warning_lines
+from refeval.reports.averages import ScoredSamples
+from refeval.reports.comparison import Difference, differences
+from refeval.reports.summary import warning_lines
 from refeval.store.query import all_runs, find_runs
 from refeval.store.runs import VALUE_PREFIX, Headlines
 

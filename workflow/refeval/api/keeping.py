@@ -36,6 +36,6 @@ def keep_given(model: Backend, scored: ScoredRun, trackers: Sequence[str], proje
     folder = keep_run(Predictions(**common, files=()), scored, project=project)
     _warn_if_name_reused(KeptRun.open(folder), earlier)
     if trackers:
-        from refeval.reporting.tracking import send_scores
+        from refeval.reports.tracking import send_scores
 
         send_scores([folder], trackers)

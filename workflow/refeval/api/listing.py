@@ -103,7 +103,7 @@ def _runs(filters: Filters, project: Path) -> Iterator[Listed]:
 
 
 def _history(filters: Filters, project: Path) -> Iterator[Listed]:
-    from refeval.reporting import history
+    from refeval.reports import history
 
     charts = history.charts(project / HISTORY, _matching({}, project))
     for values in history.rows(charts, headlines_only=True):
@@ -179,7 +179,7 @@ def forget(
     Raises:
         UserError: If no run matches.
     """
-    from refeval.reporting import history
+    from refeval.reports import history
     from refeval.store.query import delete_runs, delete_stopped, find_runs
 
     def is_meant(note: "ProgressNote") -> bool:

@@ -11,7 +11,7 @@ from refeval.core.errors import UserError
 from refeval.core.locations import KEPT_RUNS
 from refeval.core.summaries import RESULTS_FORMAT, Average, Case, Results, RunResult
 from refeval.files.json_files import Versioned, read_record
-from refeval.reporting.warnings import merged_warnings
+from refeval.reports.warnings import merged_warnings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,7 +40,7 @@ class Result:
         """Every score, with the columns of scores.csv."""
         import pandas as pd
 
-        from refeval.reporting.tables import SCORE_COLUMNS, score_rows
+        from refeval.reports.formatting import SCORE_COLUMNS, score_rows
 
         frame = pd.DataFrame(score_rows(self.runs, self.averages), columns=list(SCORE_COLUMNS))
         return frame.astype({"ci_low": float, "ci_high": float, "sd": float})

@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING
 from refeval.api.plain_values import Names, listed
 from refeval.core.errors import UserError, check_choice
 from refeval.core.names import split_at_commas
-from refeval.reporting.main_table import main_table
-from refeval.reporting.outside_rows import given_rows, published_row
-from refeval.reporting.summary import warning_lines
-from refeval.reporting.table_formats import FORMATS, render, table_values
+from refeval.reports.main_table import given_rows, main_table, published_row
+from refeval.reports.summary import warning_lines
+from refeval.reports.table_formats import FORMATS, render, table_values
 from refeval.store.query import find_runs
 
 if TYPE_CHECKING:

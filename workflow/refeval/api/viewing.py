@@ -14,12 +14,12 @@ from refeval.api.plain_values import Names, listed
 from refeval.core.errors import UserError, check_choice
 from refeval.core.locations import HISTORY
 from refeval.files.atomic import write_file
+from refeval.reports.viewer import exports
+from refeval.reports.viewer.exports import answer_fields
+from refeval.reports.viewer.server import ViewerServer
 from refeval.store.query import all_runs, find_runs
 from refeval.store.runs import KeptRun
 from refeval.store.samples import Match, Query, SampleIndex, Selection, with_cases, wording
-from refeval.viewer import exports
-from refeval.viewer.custom_export import answer_fields
-from refeval.viewer.server import ViewerServer
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -240,7 +240,7 @@ def view(
     Returns:
         The running viewer, with its `url`, `close()` and `wait()`. It can head a `with` block.
     """
-    from refeval.reporting.page import render_viewer
+    from refeval.reports.page import render_viewer
 
     if port is not None and not 0 <= port <= 65535:
         raise UserError(f"port: {port} is not between 0 and 65535.")
@@ -275,8 +275,8 @@ def report(
     Returns:
         The file's path.
     """
-    from refeval.reporting import history
-    from refeval.reporting.page import render_page
+    from refeval.reports import history
+    from refeval.reports.page import render_page
 
     if Path(output).is_dir():
         raise UserError(f"{output} is a folder. Name a file, such as {Path(output, 'report.html')}.")

@@ -91,7 +91,7 @@ def table(**options: Any) -> int:
 
 def compare(a: str, b: str, as_json: bool = False, overall: bool = False, **options: Any) -> int:
     from refeval.api.comparing import as_dict, compared
-    from refeval.reporting.comparison_text import comparison_text
+    from refeval.reports.comparison import comparison_text
 
     by_split, means = compared(a, b, **options)
     if as_json:
@@ -106,7 +106,7 @@ def _marked(text: str, is_partial: bool) -> str:
 
 
 def _shown_run(run: Mapping[str, Any]) -> dict[str, str]:
-    from refeval.reporting.formatting import format_cost, format_score
+    from refeval.reports.formatting import format_cost, format_score
 
     total = f" of {run['total']:,}" if run["partial"] and run["total"] else ""
     return {name: run[name] or "" for name in ("model", "benchmark", "split", "task", "metric")} | {
@@ -122,7 +122,7 @@ def _shown_run(run: Mapping[str, Any]) -> dict[str, str]:
 
 def _shown_version(row: Mapping[str, Any]) -> dict[str, str]:
     from refeval.core.signature import Signature
-    from refeval.reporting.formatting import format_score
+    from refeval.reports.formatting import format_score
 
     names = ("series", "version", "date", "benchmark", "split", "task", "metric")
     samples = _marked(f"{row['n']:,}", Signature.parse(row["signature"]).partial)
@@ -143,7 +143,7 @@ def show_list(what: str, as_json: bool = False, **options: Any) -> int:
     if as_json:
         print(json.dumps(found))
     elif found:
-        from refeval.reporting.tables import plain_table
+        from refeval.reports.formatting import plain_table
 
         rows = list(map({"runs": _shown_run, "history": _shown_version}.get(what, _shown_part), found))
         header = [name for name in rows[0] if any(row[name] for row in rows)]
@@ -162,8 +162,7 @@ def bundle(**options: Any) -> int:
 
 
 def _print_verdicts(rows: Sequence[Mapping[str, Any]]) -> None:
-    from refeval.reporting.formatting import format_score
-    from refeval.reporting.tables import plain_table
+    from refeval.reports.formatting import format_score, plain_table
 
     def cells(row: Mapping[str, Any]) -> list[str]:
         scores = ["-" if row[name] is None else format_score(row[name]) for name in ("recorded", "value")]

@@ -101,7 +101,7 @@ def run_plan(plan: Plan) -> None:
         (plan.results / command.REPORT_STAMP).unlink(missing_ok=True)
         stages.report(plan, folders)
         if plan.config.log_to:
-            from refeval.reporting.tracking import send_scores
+            from refeval.reports.tracking import send_scores
 
             send_scores(folders.values(), plan.config.log_to)
     command.print_closing_lines(plan, list(folders.values()))

@@ -205,8 +205,8 @@ def score(inputs: RunInputs, parsed: Parsed) -> Path:
 
 def report(plan: Plan, folders: Mapping[str, Path]) -> None:
     """Write the results folder. `folders` are the kept runs', by each run's name."""
-    from refeval.reporting.exports import write_exports
-    from refeval.reporting.writing import write_report
+    from refeval.reports.exports import write_exports
+    from refeval.reports.results_folder import write_report
     from refeval.store.runs import KeptRun
 
     runs = [KeptRun.open(folders[str(run)]) for run in plan.runs]

@@ -1,1 +1,0 @@
-"""What a reader gets: the tables, the page and the exports."""

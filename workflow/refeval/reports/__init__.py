@@ -1,0 +1,1 @@
+"""What a reader gets: tables, comparisons, the page, the viewer, exports and trackers."""

@@ -1,0 +1,318 @@
+"""Two models side by side: on each split that both have, and on the mean of those."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from refeval.core.errors import UserError, check_choice, one_line
+from refeval.core.names import natural_order
+from refeval.core.summaries import RunResult
+from refeval.core.tasks import TASKS
+from refeval.metrics.measurement import Floats, quotient
+from refeval.metrics.statistics import Terms, compare, format_p
+from refeval.reports.averages import ScoredSamples, terms_of
+from refeval.reports.formatting import format_score, plain_table
+from refeval.reports.main_table import split_order
+from refeval.reports.table_formats import paragraph
+
+_GROUPS_SHOWN = 3
+
+
+class GroupChange(NamedTuple):
+    group: str
+    a: float
+    b: float
+    n: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Difference:
+    """The fields of `refeval compare --json`. Scores are fractions, on the samples that both answered."""
+
+    benchmark: str
+    partition: str
+    split: str
+    task: str
+    metric: str
+    a: float | None
+    b: float | None
+    difference: float | None = None  # a less b
+    ci_low: float | None = None
+    ci_high: float | None = None
+    p: float | None = None
+    verdict: str = "not comparable"  # or different, tied or untested
+    only_a: int | None = None
+    only_b: int | None = None
+    n: int | None = None
+    partial: bool = False
+    unit: str = ""
+    groups: list[GroupChange] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+class _Paired(NamedTuple):
+    """The samples that both answered, in one order."""
+
+    a: Terms
+    b: Terms
+    groups: list[tuple[str, ...]]
+    only_a: int
+    only_b: int
+
+
+def _value(terms: Floats) -> float:
+    return float(quotient(terms.sum(axis=0)))
+
+
+def _obstacle(a: RunResult, b: RunResult, metric: str) -> str | None:
+    if a.data.partition != b.data.partition:
+        return f"the partitions differ ({a.data.partition} and {b.data.partition})"
+    if (a.data.digest, a.data.multi_target) != (b.data.digest, b.data.multi_target):
+        return "the samples or their truth differ"
+    if lacking := [result.model for result in (a, b) if not result.score(metric)]:
+        return f"{lacking[0]} has no {metric}"
+    return None
+
+
+def _caveats(a: RunResult, b: RunResult, shared: int) -> Iterator[str]:
+    if a.protocol != b.protocol:
+        yield f"the protocols differ ({a.protocol} and {b.protocol}), which is a part of the difference"
+    if a.headline != b.headline:
+        yield f"the scorers differ, and lead with {a.headline} and {b.headline}"
+    counts = [result.counts["samples"] for result in (a, b)]
+    if shared < max(counts):
+        answered = [count - result.counts["missing"] for count, result in zip(counts, (a, b), strict=True)]
+        yield (
+            f"partial: on the {shared:,} samples that both answered "
+            f"({a.model} answered {answered[0]:,}, {b.model} {answered[1]:,})"
+        )
+    if max(a.repeats, b.repeats) > 1:
+        yield "scores are the mean over the draws, and right or wrong is by the first"
+
+
+def _paired(a: ScoredSamples, b: ScoredSamples, metric: str) -> _Paired | None:
+    found = [terms_of(side, metric, answered_only=True) for side in (a, b)]
+    if not (found[0] and found[0].ids and found[1] and found[1].ids):
+        return None
+    in_both = set(found[0].ids) & set(found[1].ids)
+    samples = [sample for sample in a.samples if sample.id in in_both]
+    images, sides, wins = [sample.image for sample in samples], [], []
+    for side, terms in zip((a, b), (found[0], found[1]), strict=True):
+        rows = {sample_id: row for row, sample_id in enumerate(terms.ids or ())}
+        sides.append(Terms(terms.terms[[rows[sample.id] for sample in samples]], images))
+        outcomes = dict(zip(side.headlines.ids, side.headlines.outcomes, strict=True))
+        by_outcome = (
+            metric == a.result.headline == b.result.headline and not TASKS[a.result.data.task].is_caption
+        )
+        hits = np.array([outcomes[sample.id] == "hit" for sample in samples], float)
+        wins.append(hits if by_outcome else quotient(sides[-1].terms))
+    if not all(side.terms[:, 1].any() for side in sides):
+        return None
+    only_a, only_b = int((wins[0] > wins[1]).sum()), int((wins[1] > wins[0]).sum())
+    return _Paired(sides[0], sides[1], [sample.groups for sample in samples], only_a, only_b)
+
+
+def _moved_most(splits: Sequence[_Paired]) -> list[GroupChange]:
+    """By the change times the root of the size, so that a handful of samples does not lead by chance."""
+    a = np.concatenate([split.a.terms for split in splits])
+    b = np.concatenate([split.b.terms for split in splits])
+    members = defaultdict(list)
+    for row, groups in enumerate(groups for split in splits for groups in split.groups):
+        for group in dict.fromkeys(groups):
+            members[group].append(row)
+    changes = (
+        GroupChange(group, _value(a[rows]), _value(b[rows]), len(rows)) for group, rows in members.items()
+    )
+    moved = [change for change in changes if abs(change.a - change.b) > 1e-12 and change.n < len(a)]
+    return sorted(moved, key=lambda c: (-abs(c.a - c.b) * math.sqrt(c.n), c.group))[:_GROUPS_SHOWN]
+
+
+def _tested(row: Difference, splits: Sequence[_Paired], seed: int) -> Difference:
+    test = compare([split.a for split in splits], [split.b for split in splits], seed)
+    low, high = test.interval or (None, None)
+    return replace(
+        row,
+        a=float(np.mean([_value(split.a.terms) for split in splits])),
+        b=float(np.mean([_value(split.b.terms) for split in splits])),
+        difference=test.difference,
+        ci_low=low,
+        ci_high=high,
+        p=test.p_value,
+        verdict=test.verdict,
+        only_a=sum(split.only_a for split in splits),
+        only_b=sum(split.only_b for split in splits),
+        n=test.samples,
+        groups=_moved_most(splits),
+    )
+
+
+def _untestable(a: ScoredSamples, b: ScoredSamples, metric: str) -> str:
+    if not (a.has_samples and b.has_samples):
+        return "only the scores of one run were kept; run it again, which repeats no request"
+    if not (terms_of(a, metric) and terms_of(b, metric)):
+        return f"{metric} is no mean over samples, so it has no paired test"
+    return "no sample was answered by both"
+
+
+def _on_split(a: ScoredSamples, b: ScoredSamples, metric: str | None) -> tuple[Difference, _Paired | None]:
+    data, metric = a.result.data, metric or a.result.headline
+    first, second = a.result.score(metric), b.result.score(metric)
+    row = Difference(
+        benchmark=a.result.data.label if a.result.data.label == b.result.data.label else _label(a.result),
+        partition=data.partition,
+        split=data.split,
+        task=data.task,
+        metric=metric,
+        a=first.value if first else None,
+        b=second.value if second else None,
+        partial=a.result.partial or b.result.partial,
+        unit=first.unit if first else "",
+    )
+    obstacle = _obstacle(a.result, b.result, metric)
+    if obstacle or not (paired := _paired(a, b, metric)):
+        return replace(row, notes=[obstacle or _untestable(a, b, metric)]), None
+    shared = len(paired.groups)
+    notes = list(_caveats(a.result, b.result, shared))
+    is_partial = row.partial or shared < a.result.counts["samples"]
+    return _tested(replace(row, notes=notes, partial=is_partial), [paired], a.seed), paired
+
+
+def _label(result: RunResult) -> str:
+    """Without the tag that tells an earlier source of the same label from the latest."""
+    return result.data.label.partition("@")[0] or result.data.label
+
+
+def _couples(
+    first: Sequence[ScoredSamples], second: Sequence[ScoredSamples]
+) -> Iterator[tuple[ScoredSamples, ScoredSamples]]:
+    def place(run: ScoredSamples) -> tuple[str, str, str]:
+        return (_label(run.result), run.result.data.split, run.result.data.task)
+
+    def order(run: ScoredSamples) -> tuple[object, ...]:
+        data = run.result.data
+        return (
+            list(TASKS).index(data.task),
+            natural_order(_label(run.result)),
+            split_order(data.benchmark, data.partition, data.split),
+        )
+
+    for wanted in dict.fromkeys(map(place, sorted(first, key=order))):
+        couples = [(a, b) for a in first if place(a) == wanted for b in second if place(b) == wanted]
+        alike = [(a, b) for a, b in couples if a.result.data.digest == b.result.data.digest]
+        yield from alike or couples[:1]
+
+
+def differences(
+    first: Sequence[ScoredSamples], second: Sequence[ScoredSamples], metric: str | None = None
+) -> tuple[list[Difference], list[Difference]]:
+    """One for each shared split, and one for the mean of the splits that share a task and a metric.
+
+    Raises:
+        UserError: if no split can be compared.
+    """
+    names = f"{first[0].result.model} and {second[0].result.model}"
+    if metric:
+        check_choice("metric", metric, {s.metric: None for run in first for s in run.result.scores})
+    couples = [(a, b) for a, b in _couples(first, second) if not metric or a.result.score(metric)]
+    if not couples:
+        splits = (
+            ", ".join(f"{_label(r.result)} {r.result.data.split} {r.result.data.task}" for r in runs)
+            for runs in (first, second)
+        )
+        raise UserError("{} share no split. The first has {}; the second has {}.".format(names, *splits))
+    found = [_on_split(a, b, metric) for a, b in couples]
+    alike = defaultdict(list)
+    for row, paired in found:
+        if paired:
+            alike[row.task, row.metric].append((row, paired))
+    if not alike:
+        causes = "; ".join(f"on {row.benchmark} {row.split}, {row.notes[0]}" for row, _ in found)
+        raise UserError(f"{names} cannot be compared: {causes}.")
+    overall = []
+    for pairs in (pairs for pairs in alike.values() if len(pairs) > 1):
+        rows = [row for row, _ in pairs]
+        whole = replace(
+            rows[0],
+            benchmark="overall",
+            partition="+".join(dict.fromkeys(row.partition for row in rows)),
+            split="mean",
+            partial=any(row.partial for row in rows),
+            notes=[f"the mean of {len(rows)} splits, each with the same weight"],
+        )
+        overall.append(_tested(whole, [paired for _, paired in pairs], first[0].seed))
+    return [row for row, _ in found], overall
+
+
+# What `refeval compare` prints.
+
+_HEADER = ("split", "metric", "A", "B", "A - B", "95% interval", "p", "verdict", "only A", "only B", "n")
+_LEGEND = (
+    "In percent, on the samples that both answered. p is from a paired test over images, each row by itself. "
+    "only A: right for A and wrong for B; for captions or another metric than the headline, higher for A."
+)
+
+
+_WIDE_INTERVAL = (
+    "An interval can hold 0 where p is small. With few images it allows for an unseen one that goes wholly "
+    "the other way. Trust p for which is higher, and the interval for how little the size is known."
+)
+
+
+def _is_different_but_holds_zero(row: Difference) -> bool:
+    return row.verdict == "different" and (row.ci_low or 0) < 0 < (row.ci_high or 0)
+
+
+def _signed(value: float, unit: str) -> str:
+    text = format_score(abs(value), unit)
+    if not text.strip("0."):
+        return text
+    return f"-{text}" if value < 0 else f"+{text}"
+
+
+def _cells(row: Difference, place: str) -> list[str]:
+    scores = ["-" if value is None else format_score(value, row.unit) for value in (row.a, row.b)]
+    if row.difference is None or row.p is None:
+        return [place, row.metric, *scores, "", "", "", row.verdict, "", "", ""]
+    ends = [_signed(end, row.unit) for end in (row.ci_low, row.ci_high) if end is not None]
+    verdict: str = row.verdict
+    if verdict == "different":
+        verdict = "B is higher" if row.difference < 0 else "A is higher"
+    test = (
+        _signed(row.difference, row.unit),
+        f"[{', '.join(ends)}]" if ends else "",
+        format_p(row.p),
+        verdict,
+    )
+    counts = (f"{row.only_a:,}", f"{row.only_b:,}", f"{row.n:,}, partial" if row.partial else f"{row.n:,}")
+    return [place, row.metric, *scores, *test, *counts]
+
+
+def comparison_text(a: str, b: str, rows: Sequence[Difference]) -> str:
+    places = [f"{row.benchmark} {row.split}" for row in rows]
+    if len({row.task for row in rows}) > 1:
+        places = [f"{row.benchmark} {row.split} {row.task}" for row in rows]
+    moved = [
+        f"  {one_line(place)}: "
+        + ", ".join(f"{one_line(g.group)} {_signed(g.a - g.b, row.unit)} (n {g.n:,})" for g in row.groups)
+        for place, row in zip(places, rows, strict=True)
+        if row.groups
+    ]
+    noted: dict[str, list[str]] = {}
+    for place, row in zip(places, rows, strict=True):
+        for note in row.notes:
+            noted.setdefault(note, []).append(place)
+    legend = [_LEGEND]
+    if any(map(_is_different_but_holds_zero, rows)):
+        legend.append(_WIDE_INTERVAL)
+    blocks = (
+        f"A: {one_line(a)}\nB: {one_line(b)}",
+        plain_table(_HEADER, map(_cells, rows, places)),
+        "\n".join(["Groups that moved most (A - B, not tested):", *moved]) if moved else "",
+        "\n".join(paragraph([f"{', '.join(where)}: {note}."]) for note, where in noted.items()),
+        paragraph(legend),
+    )
+    return "\n\n".join(filter(None, blocks))

@@ -1,0 +1,191 @@
+"""Per-sample results for pandas, predictions in the benchmarks' own formats, and the images' ids.
+
+Each run's part of them is made once and then only joined, so one more checkpoint costs only its own rows.
+"""
+
+import contextlib
+import functools
+import itertools
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from refeval.benchmarks import BENCHMARKS
+from refeval.benchmarks.base import PredictionFormat
+from refeval.core import masks
+from refeval.core.digests import digest_of
+from refeval.core.names import coco_id, slug
+from refeval.files.atomic import replacing
+from refeval.files.json_files import write_lines
+from refeval.importers.predictions import prediction_row
+from refeval.reports.formatting import RUN_COLUMNS, csv_lines, write_csv
+from refeval.store.runs import ANSWERS_FILE, RECORD_FILE, KeptRun, as_table, in_batches
+from refeval.version import __version__
+
+_IMAGE_COLUMNS = ("benchmark", "partition", "split", "image", "coco_id")
+_SAMPLE_COLUMNS = {  # the metrics follow
+    **dict.fromkeys(RUN_COLUMNS, pa.string()),
+    "draw": pa.int32(),
+    **dict.fromkeys(("id", "image", "image_path"), pa.string()),
+    **dict.fromkeys(("width", "height"), pa.int32()),
+    **dict.fromkeys(("groups", "expression", "status", "outcome", "prompt", "picture"), pa.string()),
+    **dict.fromkeys(("answer", "reasoning", "boxes", "points", "true_boxes"), pa.string()),
+    **dict.fromkeys(("prompt_tokens", "completion_tokens", "seconds"), pa.float64()),
+}
+_COMPRESSED = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+
+Row = dict[str, Any]
+
+
+def _as_json(shapes: Sequence[Sequence[float]]) -> str | None:
+    return str([[round(number, 2) for number in shape] for shape in shapes]) if shapes else None
+
+
+def _openable(project: Path, image: str | None) -> str | None:
+    """A path that opens from any folder."""
+    return str(project / image) if image and (project / image).is_file() else None
+
+
+def _sample_rows(run: KeptRun) -> Iterator[list[Row]]:
+    """A batch at a time."""
+    data = run.result.data
+    openable = functools.cache(functools.partial(_openable, run.project.absolute()))
+    for batch in in_batches(run.cases(all_draws=True)):
+        rows = []
+        for case in batch:
+            sample, request, prediction = case.sample, case.request, case.prediction
+            width, height = sample.size or (None, None)
+            prompt_tokens, completion_tokens = prediction.tokens or (None, None)
+            rows.append(
+                {
+                    "model": run.result.model,
+                    "benchmark": data.label,
+                    "partition": data.partition,
+                    "split": data.split,
+                    "task": data.task,
+                    "draw": case.draw,
+                    "id": sample.id,
+                    "image": sample.image,
+                    "image_path": openable(sample.path),
+                    "width": width,
+                    "height": height,
+                    "groups": "; ".join(sample.groups),
+                    "expression": sample.expression or "; ".join(sample.references),
+                    "status": prediction.status,
+                    "outcome": case.result.outcome,
+                    "prompt": request and request.prompt,
+                    "picture": request and request.image_path,
+                    "answer": prediction.text,
+                    "reasoning": case.answer and case.answer.reasoning,
+                    "boxes": _as_json(prediction.boxes),
+                    "points": _as_json(prediction.points),
+                    "true_boxes": _as_json(sample.boxes),
+                    "prompt_tokens": prompt_tokens,
+                    "completion_tokens": completion_tokens,
+                    "seconds": prediction.seconds,
+                    **case.result.values,
+                }
+            )
+        yield rows
+
+
+def _write_predictions(run: KeptRun, path: Path) -> None:
+    """In the authors' format where the benchmark has one, else in ours. `refeval score` reads both."""
+    data = run.result.data
+    official = BENCHMARKS[data.benchmark].prediction_format or PredictionFormat()
+
+    def rows(is_wanted: Callable[[str], bool]) -> Iterator[Row]:
+        for case in run.cases():
+            prediction = case.prediction
+            if is_wanted(prediction.status):
+                if prediction.status == "abstained" and data.task == "mask" and case.sample.size:
+                    prediction.mask = prediction.mask or masks.empty(case.sample.size)
+                yield prediction_row(data.benchmark, data.task, prediction)
+
+    if official.has_every_row:
+        ordered = rows(lambda status: True)
+    else:  # HumanRef's script crashes if the first row is empty, so those that found something come first
+        found = rows(lambda status: status == "ok")
+        ordered = itertools.chain(found, rows(lambda status: status not in ("ok", "missing")))
+    if official.wrapper or official.is_list:
+        write_lines(path, [{official.wrapper: list(ordered)} if official.wrapper else list(ordered)])
+    else:
+        write_lines(path, ordered)
+
+
+def _part_of(run: KeptRun, schema: pa.Schema, cache: Path) -> Path:
+    """The run's rows lie in this path with `.arrow` and `.csv`, and its predictions with `.jsonl`."""
+    times = [(run.folder / name).stat().st_mtime_ns for name in (RECORD_FILE, ANSWERS_FILE)]
+    names = schema.names
+    part = cache / digest_of([__version__, names, str(run), run.folder.absolute(), times])
+    if all(part.with_suffix(suffix).exists() for suffix in (".arrow", ".csv", ".jsonl")):
+        return part
+    with (
+        replacing(part.with_suffix(".arrow")) as arrow_path,
+        replacing(part.with_suffix(".csv")) as csv_path,
+        pa.ipc.new_stream(str(arrow_path), schema, options=_COMPRESSED) as arrow,
+        csv_path.open("wb") as spreadsheet,
+    ):
+        for rows in _sample_rows(run):
+            arrow.write_table(as_table(rows, schema))
+            spreadsheet.write(csv_lines([row.get(name) for name in names] for row in rows))
+    _write_predictions(run, part.with_suffix(".jsonl"))
+    return part
+
+
+def _join_samples(parts: Sequence[Path], schema: pa.Schema, folder: Path) -> None:
+    with (
+        replacing(folder / "samples.parquet") as path,
+        pq.ParquetWriter(path, schema, compression="zstd", write_statistics=list(RUN_COLUMNS)) as parquet,
+    ):
+        for part in parts:
+            with pa.OSFile(str(part.with_suffix(".arrow"))) as file:
+                for batch in pa.ipc.open_stream(file):
+                    parquet.write_batch(batch)
+    with replacing(folder / "samples.csv") as path, path.open("wb") as spreadsheet:
+        spreadsheet.write(csv_lines([schema.names]))
+        for part in parts:
+            with part.with_suffix(".csv").open("rb") as rows:
+                shutil.copyfileobj(rows, spreadsheet)
+
+
+def _copy_predictions(runs: Sequence[KeptRun], parts: Sequence[Path], folder: Path) -> None:
+    """Those of an earlier command's other runs are removed."""
+    stale = set(folder.glob("*/*.*.*.jsonl"))
+    for run, part in zip(runs, parts, strict=True):
+        data = run.result.data
+        path = folder / slug(run.result.model) / f"{slug(data.label)}.{slug(data.split)}.{data.task}.jsonl"
+        with replacing(path) as temporary:
+            shutil.copyfile(part.with_suffix(".jsonl"), temporary)
+        stale.discard(path)
+    for path in stale:
+        path.unlink()
+        with contextlib.suppress(OSError):  # it still holds other files
+            path.parent.rmdir()
+
+
+def _write_images(runs: Sequence[KeptRun], path: Path) -> None:
+    listed: dict[tuple[str, str, str, str], None] = {}
+    for run in {(run.split_name, run.samples_path): run for run in runs}.values():
+        data = run.result.data
+        for sample in run.samples:
+            listed[data.label, data.partition, data.split, sample.image] = None
+    write_csv(path, _IMAGE_COLUMNS, ((*row, coco_id(row[-1])) for row in listed))
+
+
+def write_exports(runs: Sequence[KeptRun], results_folder: Path) -> None:
+    """Write samples.parquet, samples.csv, images.csv and predictions/ into the folder's exports/."""
+    folder, cache = results_folder / "exports", results_folder / "runs" / ".exported"
+    metrics = {score.metric: pa.float64() for run in runs for score in run.result.scores}
+    schema = pa.schema(_SAMPLE_COLUMNS | metrics)
+    parts = [_part_of(run, schema, cache) for run in runs]
+    _join_samples(parts, schema, folder)
+    _copy_predictions(runs, parts, folder / "predictions")
+    _write_images(runs, folder / "images.csv")
+    for path in cache.glob("*"):
+        if path.with_suffix("") not in parts:
+            path.unlink()

@@ -1,0 +1,363 @@
+"""The main table as plain data: a row a model and a column a split. `table_formats` writes it out."""
+
+import itertools
+import logging
+import math
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from refeval.benchmarks import BENCHMARKS
+from refeval.benchmarks.published import published_for, published_models
+from refeval.core.errors import UserError, check_choice, excerpt, first_few, nearest_hint, within
+from refeval.core.names import natural_order
+from refeval.core.records import Score
+from refeval.core.summaries import RunResult
+from refeval.core.tasks import TASKS
+from refeval.files import rows as files
+from refeval.files.numbers import to_number
+from refeval.files.rows import column_name
+from refeval.metrics.statistics import against_leader
+from refeval.reports.averages import AveragedRuns, averaged_runs, terms_of_all
+from refeval.reports.formatting import format_score, split_title
+from refeval.store.runs import KeptRun
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Column:
+    title: str  # of the benchmark, in the header that spans its columns
+    heading: str
+    place: str  # the benchmark, split and partition, as other outputs write them
+    benchmark: str
+    label: str
+    partition: str
+    split: str
+    task: str
+    metric: str
+    group: str = "all"
+    unit: str = ""
+    members: tuple["Column", ...] = ()  # those that an average is the mean of
+
+    @property
+    def name(self) -> str:
+        """Its name in the CSV, whatever other columns there are."""
+        group = "" if self.group == "all" else f" {self.group}"
+        return f"{self.place} {self.task} {self.metric}{group}"
+
+
+@dataclass
+class Cell:
+    score: Score
+    runs: tuple[KeptRun, ...] = ()  # one, an average's several, or none for a score from elsewhere
+    is_best: bool = False
+    verdict: Literal["leader", "tied", "behind", "untested"] | None = None  # against the best measured
+    source: str | None = None  # of a score from elsewhere
+
+    @property
+    def is_partial(self) -> bool:
+        return any(run.result.partial for run in self.runs)
+
+
+@dataclass(frozen=True)
+class Row:
+    model: str
+    cells: list[Cell | None]  # one a column
+    source: Literal["published", "given"] | None = None  # None for a measured row
+
+
+class Span(NamedTuple):
+    """A header over neighbouring columns."""
+
+    title: str
+    subtitle: str  # empty where the whole table has one task and metric
+    width: int
+
+
+@dataclass(frozen=True)
+class MainTable:
+    columns: list[Column]
+    rows: list[Row]
+    subtitles: dict[Column, str] = field(default_factory=dict)
+
+    def spans(self) -> list[Span]:
+        headers = ((column.title, self.subtitles.get(column, "")) for column in self.columns)
+        return [Span(*header, len(list(alike))) for header, alike in itertools.groupby(headers)]
+
+    def cells(self) -> Iterator[tuple[Row, Column, Cell]]:
+        for row in self.rows:
+            yield from (
+                (row, column, cell) for column, cell in zip(self.columns, row.cells, strict=True) if cell
+            )
+
+    def part(self, start: int, stop: int) -> "MainTable":
+        """These columns, and the rows that have a score in them."""
+        rows = [replace(row, cells=row.cells[start:stop]) for row in self.rows if any(row.cells[start:stop])]
+        return replace(self, columns=self.columns[start:stop], rows=rows)
+
+    def with_rows(self, rows: Sequence[Row]) -> "MainTable":
+        """With scores from elsewhere above the measured ones. They can be the best, but not be tested."""
+        table = replace(self, rows=[*rows, *self.rows])
+        _mark_best(table)
+        return table
+
+
+def _column(result: RunResult, score: Score, *, names_group: bool) -> Column:
+    data = result.data
+    benchmark = BENCHMARKS.get(data.benchmark)
+    title = benchmark.title if benchmark and data.label == data.benchmark else data.label
+    if benchmark and data.partition != benchmark.papers_partition:
+        title += f" ({data.partition})"
+    return Column(
+        title=f"{title} {data.split}" if names_group else title,
+        heading=score.group if names_group else data.split,
+        place=split_title(result),
+        benchmark=data.benchmark,
+        label=data.label,
+        partition=data.partition,
+        split=data.split,
+        task=data.task,
+        metric=score.metric,
+        group=score.group,
+        unit=score.unit,
+    )
+
+
+def _average_column(averaged: AveragedRuns, score: Score, *, names_group: bool) -> Column:
+    members = tuple(_column(run.result, score, names_group=names_group) for run in averaged.runs)
+    return replace(
+        members[0],
+        title="",
+        heading="Avg.",
+        place=f"{averaged.name} average",
+        benchmark=averaged.name,
+        label=averaged.name,
+        partition=averaged.partition,
+        split="average",
+        members=members,
+    )
+
+
+def split_order(benchmark: str, partition: str, split: str) -> tuple[int, object]:
+    """As papers list them: val, testA, testB."""
+    known = list(BENCHMARKS[benchmark].partitions.get(partition, ())) if benchmark in BENCHMARKS else []
+    return (known.index(split) if split in known else len(known), natural_order(split))
+
+
+def _ordered(columns: Sequence[Column], metrics: Sequence[str], groups: Sequence[str]) -> list[Column]:
+    def place(column: Column) -> tuple[object, ...]:
+        if column.members:
+            return (*max(map(place, column.members)), "after")
+        return (
+            list(TASKS).index(column.task),
+            metrics.index(column.metric) if metrics else 0,
+            natural_order(column.label),
+            column.partition,
+            column.metric,
+            split_order(column.benchmark, column.partition, column.split),
+            groups.index(column.group),
+        )
+
+    return sorted(columns, key=place)
+
+
+def _subtitles(columns: Sequence[Column]) -> dict[Column, str]:
+    if len({column.task for column in columns}) > 1:
+        return {column: f"{column.task} {column.metric}" for column in columns}
+    if len({column.metric for column in columns}) > 1:
+        return {column: column.metric for column in columns}
+    return {}
+
+
+def _contenders(cells: Sequence[Cell | None]) -> list[Cell]:
+    """Best first. A score on a part of a split does not compete with one on all of it."""
+    present = [cell for cell in cells if cell]
+    whole = [cell for cell in present if not cell.is_partial]
+    return sorted(whole or present, key=lambda cell: -cell.score.value)
+
+
+def _mark_best(table: MainTable) -> None:
+    for number, column in enumerate(table.columns):
+        cells = [row.cells[number] for row in table.rows]
+        ranked = _contenders(cells)
+        for cell in filter(None, cells):
+            cell.is_best = False
+        if len(ranked) > 1 and not column.unit:  # of a distance or a count, more need not be better
+            for cell in ranked:
+                cell.is_best = format_score(cell.score.value) == format_score(ranked[0].score.value)
+
+
+def _judge(cells: Sequence[Cell], metric: str, group: str) -> None:
+    """Give each cell its verdict against the first. One that keeps no samples to test on is untested."""
+    terms = [terms_of_all(cell.runs, metric, group, answered_only=True) for cell in cells]
+    for cell in cells:
+        cell.verdict = "untested"
+    if terms[0]:
+        testable = [(cell, found) for cell, found in zip(cells, terms, strict=True) if found]
+        leads = against_leader([found for _, found in testable], cells[0].runs[0].seed)
+        for (cell, _), lead in zip(testable, leads, strict=True):
+            cell.verdict = lead.verdict
+    cells[0].verdict = "leader"
+
+
+def main_table(
+    runs: Sequence[KeptRun], metrics: Sequence[str] = (), groups: Sequence[str] = (), *, tested: bool = True
+) -> MainTable:
+    """By default each split's headline metric on all samples. The models keep the order of the runs.
+
+    With `tested` false no sample is read, so there are no verdicts, and an average has no interval.
+    """
+    scores = [score for run in runs for score in run.result.scores]
+    for metric in metrics:
+        check_choice("metric", metric, dict.fromkeys(score.metric for score in scores))
+    for group in groups:
+        having = (score.group for score in scores if not metrics or score.metric in metrics)
+        check_choice("group", group, dict.fromkeys(having))
+    names_group, groups = any(group != "all" for group in groups), groups or ["all"]
+    wanted: Sequence[str | None] = metrics or [None]
+
+    found: dict[str, dict[Column, Cell]] = {run.result.model: {} for run in runs}
+    for run, chosen, group in itertools.product(runs, wanted, groups):
+        if score := run.result.score(chosen, group):
+            found[run.result.model][_column(run.result, score, names_group=names_group)] = Cell(score, (run,))
+    for averaged, chosen in itertools.product(averaged_runs(runs) if "all" in groups else (), wanted):
+        if score := averaged.score(chosen, resampled=tested):
+            column = _average_column(averaged, score, names_group=names_group)
+            found[averaged.runs[0].result.model][column] = Cell(score, averaged.runs)
+
+    columns = _ordered(list(dict.fromkeys(itertools.chain(*found.values()))), metrics, groups)
+    rows = [Row(model, [cells.get(column) for column in columns]) for model, cells in found.items() if cells]
+    table = MainTable(columns, rows, _subtitles(columns))
+    _mark_best(table)
+    for number, column in enumerate(columns if tested else ()):
+        if len(ranked := _contenders([row.cells[number] for row in rows])) > 1 and not column.unit:
+            _judge(ranked, column.metric, column.group)
+    return table
+
+
+# Rows of the main table that were not measured here: published scores, and those of a user's file.
+
+_NO_SCORE = ("-", "--", "\N{EN DASH}", "\N{EM DASH}", "n/a", "na", "nan")
+_NOT_SCORES = ("model", "source", "notes")
+
+
+def _cell(column: Column, shown: float, source: str | None) -> Cell:
+    value = shown if column.unit else shown / 100
+    score = Score(
+        group=column.group,
+        metric=column.metric,
+        value=value,
+        ci_low=None,
+        ci_high=None,
+        n=0,
+        unit=column.unit,
+    )
+    return Cell(score, source=source)
+
+
+def _row(
+    model: str, cells: Mapping[Column, Cell], columns: Sequence[Column], kind: Literal["published", "given"]
+) -> Row:
+    """An average that is not stated is worked out, where all of its splits are."""
+    complete = dict(cells)
+    for column in columns:
+        if column.members and column not in cells and all(member in cells for member in column.members):
+            mean = statistics.fmean(cells[member].score.value for member in column.members)
+            complete[column] = _cell(column, 100 * mean, cells[column.members[0]].source)
+    return Row(model, [complete.get(column) for column in columns], kind)
+
+
+def published_row(name: str, columns: Sequence[Column]) -> Row:
+    scores = published_for(name)
+    if not scores:
+        hint = nearest_hint(name, published_models())
+        raise UserError(f"No published scores of {excerpt(name)} are known. {hint} --rows takes your own.")
+    cells: dict[Column, Cell] = {}
+    for column, score in itertools.product(columns, scores):
+        place = (score.benchmark, score.split, score.task, score.metric, score.group)
+        is_same = place == (column.benchmark, column.split, column.task, column.metric, column.group)
+        if is_same and column.partition == BENCHMARKS[score.benchmark].papers_partition:
+            source = score.source + (" (second-hand)" if score.second_hand else "")
+            cells.setdefault(column, _cell(column, score.percent, source))
+    if not cells:
+        known = dict.fromkeys(f"{score.benchmark} {score.task} {score.metric}" for score in scores)
+        raise UserError(
+            f"None of the table's columns has a published score of {scores[0].model}. It has them for "
+            f"{', '.join(known)}, in the partition that papers use."
+        )
+    return _row(scores[0].model, cells, columns, "published")
+
+
+def _spellings(column: Column) -> Iterator[str]:
+    """`refcoco val` will do for `refcoco val (unc) bbox_rec ACC@0.5`, unless two columns have that name."""
+    places = [column.place, f"{column.label} {column.split}", f"{column.label}/{column.split}"]
+    places += ["avg", "avg.", "average"] if column.members else [column.heading, column.label]
+    group = "" if column.group == "all" else column.group
+    for words in itertools.product(places, (column.task, ""), (column.metric, ""), (group,)):
+        yield column_name(" ".join(words))
+    yield column_name(f"{column.title} {column.heading}")
+    yield column_name(column.heading)
+
+
+def _shown_value(row: files.Row, name: str) -> float | None:
+    text = str(row.fields[name]).strip()
+    if not row.has(name) or text.lower() in _NO_SCORE:
+        return None
+    with within(f"{row.place}: `{name}`"):
+        value = to_number(text.removesuffix("%"), row.decimal_mark)
+        if not 0 <= value < math.inf:
+            raise UserError(f"{excerpt(text)} is not a score.")
+    return value
+
+
+def _matched_columns(path: Path, names: Sequence[str], columns: Sequence[Column]) -> dict[str, Column]:
+    matched: dict[str, Column] = {}
+    for name in names:
+        fitting = [column for column in columns if name in _spellings(column)]
+        if len(fitting) > 1:
+            choices = first_few([column.name for column in fitting])
+            raise UserError(f"{path}: the column `{name}` could be any of {choices}. Write one of those.")
+        if fitting and fitting[0] in matched.values():
+            raise UserError(f"{path}: two columns stand for {fitting[0].name}. Keep one.")
+        if fitting:
+            matched[name] = fitting[0]
+    if not matched:
+        example = ",".join(["model", *(column.name for column in columns[:2])])
+        raise UserError(f"{path}: none of its columns is in the table. Start it with the line: {example}")
+    if left := [
+        name for name in names if name not in matched and not name.endswith(("_low", "_high", "_sd"))
+    ]:
+        log.warning("Warning: %s: the table has no column for %s.", path, first_few(left, 8))
+    return matched
+
+
+def given_rows(path: Path, columns: Sequence[Column]) -> list[Row]:
+    """From a file like the table's own CSV: `model`, a column a split in percent, and maybe `source`."""
+    known = list(dict.fromkeys(spelling for column in columns for spelling in _spellings(column)))
+    try:
+        read = list(files.read_rows(path, [*_NOT_SCORES, *known], numeric=known))
+    except UserError as error:
+        example = ",".join(["model", *(column.name for column in columns[:2])])
+        cause = str(error).partition(" A header names")[0]
+        raise UserError(f"{cause} A file of rows starts like this: {example}") from None
+    names = list(dict.fromkeys(name for row in read for name in row.fields if name not in _NOT_SCORES))
+    matched, found = _matched_columns(path, names, columns), []
+    for row in read:
+        with within(row.place):
+            model, source = row.text("model"), row.text("source") if row.has("source") else None
+        values = {
+            name: value
+            for name in matched
+            if name in row.fields and (value := _shown_value(row, name)) is not None
+        }
+        has_sign = any("%" in str(row.fields[name]) for name in values)
+        if 0 < max(values.values(), default=0) <= 1 and not has_sign:
+            raise UserError(
+                f"{row.place}: the scores look like fractions. Write percent, as 91.2, or as 0.4% if meant."
+            )
+        cells = {matched[name]: _cell(matched[name], value, source) for name, value in values.items()}
+        found.append(_row(model, cells, columns, "given"))
+    return found

@@ -1,0 +1,156 @@
+"""The page: as report.html, one file that opens offline, and as the viewer serves it."""
+
+import base64
+import dataclasses
+import hashlib
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+import jinja2
+import msgspec
+from markupsafe import Markup, escape
+from msgspec.structs import replace
+
+from refeval.benchmarks import BENCHMARKS
+from refeval.core.anonymity import PathRemover, distinct_short_names, named_folders, short_name
+from refeval.core.tasks import TASKS
+from refeval.metrics import statistics
+from refeval.reports import formatting, sections
+from refeval.reports.formatting import caveats
+from refeval.reports.gallery import embedded_samples
+from refeval.reports.history import Chart
+from refeval.reports.main_table import MainTable, main_table
+from refeval.reports.methods import methods_paragraph
+from refeval.reports.sections import reproductions
+from refeval.reports.table_formats import PRINT_MARKS, notes, render
+from refeval.reports.viewer import STYLE_SHEETS, joined_script, joined_styles
+from refeval.reports.viewer.documents import Document, catalogue
+from refeval.reports.warnings import merged_warnings
+from refeval.store.runs import KeptRun
+from refeval.store.samples import SampleIndex
+from refeval.version import __version__
+
+_COPY_FORMATS = {"md": "Markdown", "tex": "LaTeX", "csv": "CSV"}
+
+
+def _gallery_link(**filters: str | None) -> Markup:
+    return escape("#gallery?" + urlencode({name: value for name, value in filters.items() if value}))
+
+
+def _environment(shown: Callable[[str], str]) -> jinja2.Environment:
+    """`shown` is applied to every text on the page."""
+
+    def with_code(message: str) -> Markup:
+        """Messages mark config keys with backticks, as in the terminal."""
+        return Markup(re.sub(r"`(\w[^`\\]*)`", r"<code>\1</code>", str(escape(shown(message)))))
+
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: shown(value) if type(value) is str else value,
+    )
+    environment.filters.update(
+        percent=formatting.format_score,
+        interval=formatting.interval,
+        split_title=formatting.split_title,
+        p_value=statistics.format_p,
+        with_code=with_code,
+        count=lambda number: f"{number:,}",
+    )
+    environment.globals.update(
+        TASKS=TASKS, statistics=statistics, sections=sections, link=_gallery_link, version=__version__
+    )
+    return environment
+
+
+def _inert_json(data: Document) -> Markup:
+    """With nothing that HTML could take for a tag or an entity."""
+    return Markup(msgspec.json.encode(data).decode().replace("<", r"\u003c").replace("&", r"\u0026"))
+
+
+def _overview(runs: Sequence[KeptRun], index: SampleIndex, table: MainTable) -> dict[str, Any]:
+    """What both pages show."""
+    results = [run.result for run in runs]
+    warnings = merged_warnings(results)
+    warning_of: dict[int, int] = {}
+    for number, warning in enumerate(warnings):
+        for result in () if warning.is_about_source else warning.runs:
+            warning_of.setdefault(id(result), number)
+    return {
+        "table": table,
+        "marks": PRINT_MARKS,
+        "table_notes": notes(table, intervals=True) if table.columns else [],
+        "copies": {name: (label, render(table, name)) for name, label in _COPY_FORMATS.items()},
+        "boards": sections.boards(table, index),
+        "caveat": " ".join(caveats(results)),
+        "warnings": warnings,
+        "warning_of": {run: warning_of[id(run.result)] for run in runs if id(run.result) in warning_of},
+        "model_places": {name: place for place, name in enumerate(dict.fromkeys(r.model for r in results))},
+    }
+
+
+def render_viewer(runs: Sequence[KeptRun], index: SampleIndex, *, is_of_some_models: bool = False) -> str:
+    """It runs no statistical test, so that it is there at once for any number of runs."""
+    template = _environment(str).get_template("viewer.html")
+    return template.render(
+        **_overview(runs, index, main_table(runs, tested=False)),
+        notes=[],
+        style_sheets=STYLE_SHEETS,
+        data=_inert_json(catalogue(index) | {"isOfSomeModels": is_of_some_models}),
+    )
+
+
+def _hash_source(content: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(content.encode()).digest()).decode()}'"
+
+
+def _with_short_names(runs: Sequence[KeptRun], without_paths: PathRemover) -> list[KeptRun]:
+    """A checkpoint's folder may be its model's name."""
+    models = (run.result.model for run in runs)
+    names = distinct_short_names(models, lambda name: short_name(without_paths(name)))
+    return [
+        run
+        if (name := names[run.result.model]) == run.result.model
+        else dataclasses.replace(run, result=replace(run.result, model=name))
+        for run in runs
+    ]
+
+
+def render_page(
+    runs: Sequence[KeptRun], history: Sequence[Chart], notes: Sequence[str], table: MainTable | None = None
+) -> str:
+    """`table` is the runs' main table, where the caller has it already."""
+    without_paths = PathRemover(
+        folder for run in runs for folder in named_folders([run.entry, run.record.split], run.project)
+    )
+    renamed = _with_short_names(runs, without_paths)
+    if table is None or renamed != list(runs):
+        runs, table = renamed, main_table(renamed)
+    index = SampleIndex(runs)
+    names = dict.fromkeys(run.result.data.benchmark for run in runs)
+    styles, script = joined_styles(), joined_script("report.js")
+    policy = (
+        f"default-src 'none'; img-src data:; style-src {_hash_source(styles)}; "
+        f"script-src {_hash_source(script)}; base-uri 'none'; form-action 'none'"
+    )
+    overview = _overview(runs, index, table)
+    template = _environment(without_paths).get_template("report.html")
+    return template.render(
+        **overview,
+        runs=runs,
+        notes=notes,
+        reproductions=list(reproductions([run for board in overview["boards"] for run in board.runs])),
+        history=history,
+        methods=methods_paragraph(runs),
+        citations=[BENCHMARKS[name] for name in names if name in BENCHMARKS and BENCHMARKS[name].citation],
+        policy=escape(policy),
+        styles=Markup(styles),
+        script=Markup(script),
+        data=_inert_json(embedded_samples(index, without_paths) | {"isOfSomeModels": True}),
+    )

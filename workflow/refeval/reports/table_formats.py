@@ -1,0 +1,430 @@
+"""The main table as text, Markdown, LaTeX or CSV."""
+
+import csv
+import io
+import itertools
+import re
+import textwrap
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from tabulate import tabulate
+
+from refeval.core.errors import check_choice, one_line
+from refeval.metrics.statistics import INTERVAL_NOTE, LEVEL
+from refeval.reports.formatting import (
+    coverage,
+    for_latex,
+    for_markdown,
+    for_spreadsheet,
+    format_score,
+    interval,
+)
+from refeval.reports.main_table import Cell, Column, MainTable, Row
+
+# The marks beside the main table's scores, and the notes under it.
+
+
+class Marks(NamedTuple):
+    best: str  # how the notes name it
+    tied: str
+    untested: str
+    partial: str
+
+    def of(self, cell: Cell) -> str:
+        verdict = {"tied": self.tied, "untested": self.untested}.get(cell.verdict or "", "")
+        return ("" if cell.is_best else verdict) + (self.partial if cell.is_partial else "")
+
+
+PLAIN_MARKS = Marks("*", "=", "?", "~")
+PRINT_MARKS = Marks("Bold:", "\N{DAGGER}", "?", "\N{DOUBLE DAGGER}")
+
+
+def _listed(about: Mapping[str, Iterable[str]]) -> str:
+    return "; ".join(f"{', '.join(dict.fromkeys(names))}: {fact}" for fact, names in about.items())
+
+
+def _by_fact(facts: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for name, fact in facts:
+        found.setdefault(fact, []).append(name)
+    return found
+
+
+def _single_runs(table: MainTable) -> Iterator[tuple[Row, Column, Cell]]:
+    return (found for found in table.cells() if len(found[2].runs) == 1)
+
+
+def _what_is_shown(table: MainTable) -> Iterator[str]:
+    first = table.columns[0]
+    units = {column.unit or "percent" for column in table.columns}
+    unit = units.pop() if len(units) == 1 else "percent, but for metrics with a unit"
+    yield f"Scores in {unit}." if table.subtitles else f"{first.metric} ({first.task}), in {unit}."
+    for label, count in dict.fromkeys((c.label, len(c.members)) for c in table.columns if c.members):
+        yield f"Avg.: the mean of the {count} splits of {label}."
+    measured = [(row, cell.runs[0].result) for row, _, cell in _single_runs(table)]
+    protocols = _by_fact((row.model, result.protocol) for row, result in measured)
+    if len(protocols) > 1:
+        yield f"The protocols differ. {_listed(protocols)}."
+    elif protocols and "standard" not in protocols:
+        yield f"Protocol: {next(iter(protocols))}."
+    draws = _by_fact((row.model, f"{result.repeats} draws") for row, result in measured if result.repeats > 1)
+    if draws:
+        yield f"Mean and standard deviation for {_listed(draws)}."
+
+
+def _what_marks_mean(table: MainTable, marks: Marks) -> Iterator[str]:
+    cells = [cell for _, _, cell in table.cells()]
+    verdicts = {cell.verdict for cell in cells if not cell.is_best}
+    best = "the best measured" if any(row.source for row in table.rows) else "the best"
+    if any(cell.is_best for cell in cells):
+        yield f"{marks.best} best."
+    if "tied" in verdicts:
+        yield f"{marks.tied} tied with {best} (paired test over images at {LEVEL}, corrected for all pairs)."
+    if "untested" in verdicts:
+        yield f"{marks.untested} could not be tested against {best}."
+    parts = {
+        coverage(run.result).removesuffix(", partial")
+        for cell in cells
+        for run in cell.runs
+        if run.result.partial
+    }
+    if parts:
+        size = f" ({parts.pop()} samples)" if len(parts) == 1 else ""
+        yield f"{marks.partial} partial: only a part of the split was scored{size}."
+
+
+def legend(table: MainTable, marks: Marks, *, intervals: bool) -> list[str]:
+    """Sentences on what the numbers and the marks are."""
+    sentences = list(_what_is_shown(table))
+    if intervals:
+        sentences.append(INTERVAL_NOTE)
+    return [*sentences, *_what_marks_mean(table, marks)]
+
+
+def _gaps(table: MainTable) -> Iterator[str]:
+    missing: dict[str, dict[str, int]] = {}
+    for row, _, cell in _single_runs(table):
+        if count := cell.runs[0].result.counts["missing"]:
+            missing.setdefault(row.model, {})[cell.runs[0].split_name] = count
+    if missing:
+        counts = ", ".join(f"{model} {sum(by_split.values()):,}" for model, by_split in missing.items())
+        yield f"Samples without a prediction count as wrong: {counts}."
+
+
+def notes(table: MainTable, marks: Marks = PRINT_MARKS, *, intervals: bool = False) -> list[str]:
+    """The legend, and where the scores from elsewhere are from."""
+    sources = _by_fact((row.model, cell.source) for row, _, cell in table.cells() if cell.source)
+    quoted = [f"Quoted, not measured here. {_listed(sources)}."] if sources else []
+    return [*legend(table, marks, intervals=intervals), *_gaps(table), *quoted]
+
+
+def row_notes(table: MainTable, row: Row) -> str:
+    """For a format that has neither marks nor room under the table."""
+    cells = [(column, cell) for found, column, cell in table.cells() if found is row]
+    said: list[str] = [row.source] if row.source else []
+    said += [cell.source for _, cell in cells if cell.source]
+    for column, cell in cells:
+        for result in (run.result for run in cell.runs if not column.members):
+            if result.protocol != "standard":
+                said.append(f"protocol {result.protocol}")
+            if result.partial:
+                said.append(f"{column.place}: {coverage(result)}")
+            if missing := result.counts["missing"]:
+                said.append(f"{column.place}: {missing:,} missing")
+    return "; ".join(dict.fromkeys(said))
+
+
+# What the text and LaTeX tables share: cutting one that is too wide into several.
+
+
+def fitting_parts(table: MainTable, fits: Callable[[MainTable], bool]) -> Iterator[MainTable]:
+    """Cut between benchmarks where that is enough, and else between columns."""
+    edges = set(itertools.accumulate(span.width for span in table.spans()))
+    start, count = 0, len(table.columns)
+    while start < count:
+        stops = range(start + 1, count + 1)
+        fitting = list(itertools.takewhile(lambda stop: fits(table.part(start, stop)), stops))  # noqa: B023
+        stop = max(edges.intersection(fitting) or fitting or [start + 1])
+        yield table.part(start, stop)
+        start = stop
+
+
+# The main table as a `tabular` that needs only booktabs, and fits the full width of a two-column paper.
+# Widths are estimated, since measuring them in TeX would need a further package to act on the result.
+
+_PAGE_POINTS = 450  # the narrowest common text width is ACL's 455
+_LONGEST_NAME = 36  # characters on one line
+_MARKS = {PRINT_MARKS.tied: r"\dagger", PRINT_MARKS.partial: r"\ddagger"}
+
+
+class _Size(NamedTuple):
+    """In points, for a paper of 10 or 11 points: the command fixes the size in both."""
+
+    font: float
+    padding: float
+
+
+_SIZES = (_Size(10, 6), _Size(9, 5), _Size(8, 4.5), _Size(7, 3.5))  # each gap has room for two marks
+
+
+def _ems(text: str) -> float:
+    """A little over Computer Modern's widths, which are over those of Times."""
+
+    def width(character: str) -> float:
+        if character in " .,:;'()[]|!iljft-":
+            return 0.34
+        if character in "mwMW@%&" or not character.isascii():
+            return 0.95
+        return 0.78 if character.isupper() or character in "+=<>#" else 0.54
+
+    return sum(map(width, text))
+
+
+def _name_lines(row: Row) -> list[str]:
+    return textwrap.wrap(one_line(row.model), _LONGEST_NAME) or [""]
+
+
+def _spread(cell: Cell) -> str:
+    return "" if cell.score.sd is None else format_score(cell.score.sd, cell.score.unit)
+
+
+def _cell_ems(cell: Cell | None, *, intervals: bool) -> float:
+    if cell is None:
+        return 0.5
+    value = 1.15 * _ems(format_score(cell.score.value, cell.score.unit))  # as if bold
+    spread = 0.8 * _ems(f"+{_spread(cell)}") if _spread(cell) else 0
+    return max(value + spread, 0.8 * _ems(interval(cell.score)) if intervals else 0)
+
+
+def _width(table: MainTable, size: _Size, *, intervals: bool) -> float:
+    names = ["Model", *(line for row in table.rows for line in _name_lines(row))]
+    columns = [
+        max(_ems(column.heading), *(_cell_ems(row.cells[number], intervals=intervals) for row in table.rows))
+        for number, column in enumerate(table.columns)
+    ]
+    ems, start = max(map(_ems, names)), 0
+    for span in table.spans():
+        ems += max(sum(columns[start : start + span.width]), _ems(span.title), _ems(span.subtitle))
+        start += span.width
+    widening = 1 + 0.04 * (10 - size.font)  # smaller sizes of Computer Modern are drawn wider
+    return ems * size.font * widening + 2 * size.padding * (len(columns) + 1)
+
+
+def _font(points: float) -> str:
+    return rf"\fontsize{{{points:g}}}{{{1.2 * points:g}}}\selectfont"
+
+
+def _small(text: str, size: _Size) -> str:
+    return f"{{{_font(size.font - 2)} {text}}}"
+
+
+def _score(cell: Cell | None, size: _Size) -> str:
+    if cell is None:
+        return "--"
+    text = format_score(cell.score.value, cell.score.unit)
+    text = rf"\textbf{{{text}}}" if cell.is_best else text
+    if spread := _spread(cell):
+        text += _small(rf"$\pm${spread}", size)
+    marks = "".join(_MARKS.get(mark, mark) for mark in PRINT_MARKS.of(cell))
+    return rf"{text}\rlap{{$^{{{marks}}}$}}" if marks else text  # in the gap, so the digits stay in line
+
+
+def _line(*cells: str) -> str:
+    return " & ".join(cells) + r" \\"
+
+
+def _header(table: MainTable) -> list[str]:
+    spans, rules, start = table.spans(), [], 2
+    for span in spans:
+        if span.title:
+            rules.append(rf"\cmidrule(lr){{{start}-{start + span.width - 1}}}")
+        start += span.width
+
+    def spanning(texts: list[str]) -> str:
+        cells = (
+            rf"\multicolumn{{{s.width}}}{{c}}{{{for_latex(t)}}}" for s, t in zip(spans, texts, strict=True)
+        )
+        return _line("", *cells)
+
+    lines = [spanning([span.title for span in spans])]
+    lines += [spanning([span.subtitle for span in spans])] if table.subtitles else []
+    return [*lines, " ".join(rules), _line("Model", *(for_latex(column.heading) for column in table.columns))]
+
+
+def _body(table: MainTable, size: _Size, *, intervals: bool) -> list[str]:
+    lines = []
+    for number, row in enumerate(table.rows):
+        if number == 0 or bool(row.source) != bool(table.rows[number - 1].source):
+            lines.append(r"\midrule")
+        first, *rest = map(for_latex, _name_lines(row))
+        lines.append(_line(first, *(_score(cell, size) for cell in row.cells)))
+        shown = [interval(cell.score) if cell and intervals else "" for cell in row.cells]
+        if any(shown):
+            lines.append(_line(rest.pop(0) if rest else "", *(text and _small(text, size) for text in shown)))
+        lines += map(_line, rest)
+    return lines
+
+
+def _notes(text: str, columns: int, points: float, size: _Size) -> list[str]:
+    """Broken into lines here, since a paragraph in a cell would need the table's width."""
+    small = max(size.font - 2, 6)
+    per_character = _ems(text) / len(text) * small * (1 + 0.04 * (10 - small))
+    joined = re.sub(f"({'|'.join(_MARKS)}) ", r"\1", text)  # no line ends in a mark
+    escaped = list(map(for_latex, textwrap.wrap(joined, int(0.9 * max(points, 200) / per_character))))
+    for mark, command in _MARKS.items():
+        escaped = [line.replace(mark, rf"${command}$\,") for line in escaped]
+    return [_line(rf"\multicolumn{{{columns}}}{{l}}{{{_font(small)} {line}}}") for line in escaped]
+
+
+def latex_table(table: MainTable, *, intervals: bool = False) -> str:
+    def fits(part: MainTable, size: _Size) -> bool:
+        return _width(part, size, intervals=intervals) <= _PAGE_POINTS
+
+    size = next((size for size in _SIZES if fits(table, size)), _SIZES[2])
+    parts = list(fitting_parts(table, lambda part: fits(part, size)))
+    tabulars = []
+    for part in parts:
+        lines = [rf"\begin{{tabular}}{{l{'c' * len(part.columns)}}}", r"\toprule", *_header(part)]
+        lines += [*_body(part, size, intervals=intervals), r"\bottomrule"]
+        if part is parts[-1]:
+            text = one_line(" ".join(notes(table, intervals=intervals)))
+            lines += _notes(text, len(part.columns) + 1, _width(part, size, intervals=intervals), size)
+        tabulars.append("\n".join([*lines, r"\end{tabular}"]))
+    return (
+        "% Needs the booktabs package. Put it in a table* environment.\n"
+        f"{{{_font(size.font)}\\setlength{{\\tabcolsep}}{{{size.padding:g}pt}}%\n"
+        + "\\par\\medskip\n".join(tabulars)
+        + "}\n"
+    )
+
+
+# The main table as text, Markdown, LaTeX or CSV.
+
+TEXT_WIDTH = 110
+_GAP = "  "
+
+
+def _name(row: Row) -> str:
+    return one_line(row.model) + (f" ({row.source})" if row.source else "")
+
+
+def _after_value(cell: Cell, plus_minus: str, *, intervals: bool) -> str:
+    score = cell.score
+    spread = "" if score.sd is None else f" {plus_minus}{format_score(score.sd, score.unit)}"
+    return spread + (f" {interval(score)}".rstrip() if intervals else "")
+
+
+def _text_column(cells: Sequence[Cell | None], *, intervals: bool) -> list[str]:
+    """Values, marks and intervals each start in line."""
+    values = [format_score(cell.score.value, cell.score.unit) if cell else "-" for cell in cells]
+    marks = [PLAIN_MARKS.best * cell.is_best + PLAIN_MARKS.of(cell) if cell else "" for cell in cells]
+    after = [_after_value(cell, "+/-", intervals=intervals) if cell else "" for cell in cells]
+    widths = [max(map(len, texts)) for texts in (values, marks)]
+    return [
+        value.rjust(widths[0]) + mark.ljust(widths[1]) + rest
+        for value, mark, rest in zip(values, marks, after, strict=True)
+    ]
+
+
+def _grid(table: MainTable, *, intervals: bool) -> list[str]:
+    columns = [["model", *map(_name, table.rows)]]
+    for number, column in enumerate(table.columns):
+        cells = [row.cells[number] for row in table.rows]
+        columns.append([one_line(column.heading), *_text_column(cells, intervals=intervals)])
+    widths = [max(map(len, column)) for column in columns]
+    above, start = [[" " * widths[0]] * 2 + ["-" * widths[0]]], 1
+    for span in table.spans():
+        stop, texts = start + span.width, [one_line(span.title), one_line(span.subtitle)]
+        room = sum(widths[start:stop]) + len(_GAP) * (span.width - 1)
+        wider = max(room, *map(len, texts))
+        widths[stop - 1] += wider - room
+        above.append([*(text.ljust(wider) for text in texts), "-" * wider])
+        start = stop
+    titles, subtitles, rule = map(_GAP.join, zip(*above, strict=True))
+    headings, *body = (_GAP.join(map(str.ljust, cells, widths)) for cells in zip(*columns, strict=True))
+    return [line.rstrip() for line in (titles, subtitles, headings, rule, *body) if line.strip()]
+
+
+def fits_the_terminal(table: MainTable, *, intervals: bool) -> bool:
+    return max(map(len, _grid(table, intervals=intervals))) <= TEXT_WIDTH
+
+
+def text_grids(table: MainTable, *, intervals: bool) -> str:
+    parts = fitting_parts(table, lambda part: fits_the_terminal(part, intervals=intervals))
+    return "\n\n".join("\n".join(_grid(part, intervals=intervals)) for part in parts)
+
+
+def paragraph(sentences: Sequence[str]) -> str:
+    return textwrap.fill(one_line(" ".join(sentences)), TEXT_WIDTH, break_on_hyphens=False)
+
+
+def _text_table(table: MainTable, *, intervals: bool) -> str:
+    under = paragraph(notes(table, PLAIN_MARKS, intervals=intervals))
+    return f"{text_grids(table, intervals=intervals)}\n\n{under}\n"
+
+
+def _markdown_table(table: MainTable, *, intervals: bool) -> str:
+    """Markdown has no spanning header, so each column names its benchmark."""
+
+    def shown(cell: Cell | None) -> str:
+        if cell is None:
+            return "-"
+        value = format_score(cell.score.value, cell.score.unit)
+        after = _after_value(cell, "\N{PLUS-MINUS SIGN} ", intervals=intervals)
+        return (f"**{value}**" if cell.is_best else value) + PRINT_MARKS.of(cell) + after
+
+    header = [f"{c.title} {c.heading} {table.subtitles.get(c, '')}" for c in table.columns]
+    grid = tabulate(
+        [[for_markdown(_name(row)), *map(shown, row.cells)] for row in table.rows],
+        ["model", *map(for_markdown, header)],
+        "pipe",
+        disable_numparse=True,
+        colalign=["left", *["right"] * len(header)],
+    )
+    return f"{grid}\n\n{for_markdown(' '.join(notes(table, intervals=intervals)))}\n"
+
+
+def table_values(table: MainTable, *, intervals: bool) -> dict[str, Sequence[str | float | None]]:
+    """By column, in percent and not rounded. A repeated run's spread and the intervals have their own."""
+    found: dict[str, Sequence[str | float | None]] = {"model": [row.model for row in table.rows]}
+    for number, column in enumerate(table.columns):
+        scores = [cell.score if (cell := row.cells[number]) else None for row in table.rows]
+        fields = {"": "value"}
+        fields |= {" sd": "sd"} if any(score and score.sd is not None for score in scores) else {}
+        fields |= {" low": "ci_low", " high": "ci_high"} if intervals else {}
+        for suffix, field in fields.items():
+            values = [getattr(score, field) if score else None for score in scores]
+            found[column.name + suffix] = [v if v is None or column.unit else 100 * v for v in values]
+    if any(remarks := [row_notes(table, row) for row in table.rows]):
+        found["notes"] = remarks
+    return found
+
+
+def _csv_table(table: MainTable, *, intervals: bool) -> str:
+    def shown(value: str | float | None) -> object:
+        return (
+            for_spreadsheet(one_line(value))
+            if isinstance(value, str)
+            else ""
+            if value is None
+            else f"{value:.1f}"
+        )
+
+    columns, file = table_values(table, intervals=intervals), io.StringIO()
+    rows = [list(columns), *zip(*columns.values(), strict=True)]
+    csv.writer(file, lineterminator="\n").writerows(map(shown, row) for row in rows)
+    return file.getvalue()
+
+
+FORMATS: dict[str, Callable[..., str]] = {
+    "text": _text_table,
+    "md": _markdown_table,
+    "tex": latex_table,
+    "csv": _csv_table,
+}
+
+
+def render(table: MainTable, format_name: str, *, intervals: bool = False) -> str:
+    check_choice("format", format_name, FORMATS)
+    return FORMATS[format_name](table, intervals=intervals) if table.columns else ""

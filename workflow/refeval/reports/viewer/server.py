@@ -1,0 +1,243 @@
+"""The viewer's HTTP server. It listens on loopback, and only reads."""
+
+import contextlib
+import functools
+import re
+import socketserver
+from collections.abc import Callable, Mapping, Sequence
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
+from typing import Any
+from urllib.parse import parse_qsl, urlencode
+
+import msgspec
+
+from refeval.core.errors import UserError, check_choice, excerpt
+from refeval.core.records import Prediction
+from refeval.reports.viewer import STATIC
+from refeval.reports.viewer.documents import (
+    LARGE_MASK,
+    SMALL_MASK,
+    Document,
+    Encoded,
+    answer_in_full,
+    answer_summary,
+    as_jpeg,
+    as_sent,
+    full_size,
+    pixels,
+    sample_document,
+    stored_size,
+)
+from refeval.reports.viewer.exports import EXPORT_FORMATS, export, reuse_notes
+from refeval.store.samples import Match, Query, SampleIndex, Selection, SplitIndex, positions_by_run
+
+Parameters = Mapping[str, str]
+
+HOST = "127.0.0.1"
+# Any port will do, since an SSH tunnel's need not be ours. Another name means DNS rebinding.
+_LOOPBACK = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:\d+)?", re.IGNORECASE)
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
+        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    ),
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",  # the next viewer on this port may show another project
+}
+_MEDIA_TYPES = {".js": "text/javascript; charset=utf-8", ".css": "text/css; charset=utf-8"}
+_MOST_CARDS = 200
+
+
+def _number(parameters: Parameters, name: str, kind: Callable[[str], Any]) -> Any:
+    try:
+        return kind(parameters[name]) if name in parameters else None
+    except ValueError:
+        raise UserError(f"{name}: {excerpt(parameters[name])} is not a number.") from None
+
+
+def _query(parameters: Parameters) -> Query:
+    texts = ("split", "model", "group", "outcome", "search", "image", "id", "sort")
+    return Query(
+        **{name: parameters.get(name) for name in texts},
+        right=(parameters["right"],) if "right" in parameters else (),
+        wrong=(parameters["wrong"],) if "wrong" in parameters else (),
+        all_wrong="all_wrong" in parameters,
+        min_iou=_number(parameters, "min_iou", float),
+        max_iou=_number(parameters, "max_iou", float),
+    )
+
+
+def _json(value: object) -> Encoded:
+    return Encoded(msgspec.json.encode(value), "application/json")
+
+
+class _Routes:
+    """A request names a sample, and never a file."""
+
+    def __init__(self, index: SampleIndex, page: str) -> None:
+        self._index = index
+        self._select = functools.lru_cache(maxsize=4)(functools.partial(Selection, index))
+        files = {f"/static/{path.name}": path for path in STATIC.iterdir() if path.suffix in _MEDIA_TYPES}
+        self.fixed = {
+            "/": Encoded(page.encode(), "text/html; charset=utf-8"),
+            **{url: Encoded(path.read_bytes(), _MEDIA_TYPES[path.suffix]) for url, path in files.items()},
+        }
+        self.computed: dict[str, Callable[[Parameters], Encoded]] = {
+            "/api/samples": self._cards,
+            "/api/sample": self._sample,
+            "/image": self._image,
+            "/sent": self._sent,
+            "/export": self._export,
+        }
+
+    def _place(self, parameters: Parameters) -> tuple[SplitIndex, int]:
+        check_choice("split", parameters.get("in", ""), self._index.splits)
+        split, sample_id = self._index.splits[parameters["in"]], parameters.get("sample", "")
+        if sample_id not in split.position_of:
+            raise UserError(f"{split.name} has no sample {excerpt(sample_id)}.")
+        return split, split.position_of[sample_id]
+
+    def _cards(self, parameters: Parameters) -> Encoded:
+        start, count = (max(_number(parameters, name, int) or 0, 0) for name in ("start", "count"))
+        return _json(card_page(self._select(_query(parameters)), start, min(count, _MOST_CARDS)))
+
+    def _sample(self, parameters: Parameters) -> Encoded:
+        return _json(sample_page(self._select(_query(parameters)), *self._place(parameters)))
+
+    def _image(self, parameters: Parameters) -> Encoded:
+        split, position = self._place(parameters)
+        sample, side = split.samples[position], _number(parameters, "side", int)
+        if side is None:
+            return full_size(sample, split.project)
+        return as_jpeg(pixels(sample, split.project, min(max(side, 16), 4096)), quality=85)
+
+    def _sent(self, parameters: Parameters) -> Encoded:
+        split, position = self._place(parameters)
+        check_choice("model", parameters.get("by", ""), split.models)
+        case = split.cases(split.models.index(parameters["by"]), [position]).get(position)
+        if not (case and case.request):
+            raise UserError("No image was sent for this sample.")
+        return as_sent(case.sample, case.request.image_path, split.project)
+
+    def _export(self, parameters: Parameters) -> Encoded:
+        check_choice("format", parameters.get("format", ""), EXPORT_FORMATS)
+        exported = export(self._select(_query(parameters)).matches(), parameters["format"])
+        return Encoded(exported.content, "application/octet-stream")
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: "ViewerServer"
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def _answer(self) -> tuple[HTTPStatus, Encoded]:
+        if not _LOOPBACK.fullmatch(self.headers.get("Host", "")):
+            return HTTPStatus.FORBIDDEN, _json({"error": "Open the viewer as localhost or 127.0.0.1."})
+        path, _, query = self.path.partition("?")
+        routes = self.server.routes
+        if path in routes.fixed:
+            return HTTPStatus.OK, routes.fixed[path]
+        if path not in routes.computed:
+            return HTTPStatus.NOT_FOUND, _json({"error": "There is no such page."})
+        try:
+            return HTTPStatus.OK, routes.computed[path](dict(parse_qsl(query)))
+        except (UserError, OSError) as error:
+            return HTTPStatus.BAD_REQUEST, _json({"error": str(error)})
+
+    def do_GET(self) -> None:
+        status, (content, media_type) = self._answer()
+        self.send_response(status)
+        for name, value in {**_HEADERS, "Content-Type": media_type, "Content-Length": len(content)}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(content)
+
+    def handle(self) -> None:
+        with contextlib.suppress(ConnectionError):  # a browser drops the images that it no longer needs
+            super().handle()
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """A line for each request would bury the address."""
+
+
+class ViewerServer(socketserver.ThreadingTCPServer):
+    allow_reuse_address = True
+    daemon_threads = True
+    request_queue_size = 64
+
+    def __init__(self, index: SampleIndex, page: str, port: int) -> None:
+        self.routes = _Routes(index, page)
+        super().__init__((HOST, port), _Handler)
+
+    @property
+    def url(self) -> str:
+        return f"http://{HOST}:{self.server_address[1]}/"
+
+
+# The server's answers to the front end: a page of cards, and one sample in full.
+
+_ANSWERS_ON_A_CARD = 3
+_CARD_SIDE = 640
+
+
+def _address(route: str, split: SplitIndex, position: int, **more: object) -> str:
+    """Relative, so that the viewer also works behind a notebook server's proxy."""
+    return f"{route}?{urlencode({'in': split.name, 'sample': split.samples[position].id, **more})}"
+
+
+def _with_image(
+    split: SplitIndex, position: int, answers: Sequence[Document], longest_mask: int, **options: int
+) -> Document:
+    size = stored_size(split.samples[position], split.project)
+    document = sample_document(split, position, answers, size, longest_mask)
+    return document | {"imageUrl": size and _address("image", split, position, **options)}
+
+
+def card_page(selection: Selection, start: int, count: int) -> Document:
+    matches = [m._replace(rows=m.rows[:_ANSWERS_ON_A_CARD]) for m in selection.matches(start, start + count)]
+    answers: dict[tuple[SplitIndex, int, int], Document] = {}
+    for (split, row), wanted in positions_by_run(matches).items():
+        positions = [position for position in wanted if split.outcomes[row, position]]
+        stored = split.runs[row].columns("prediction")["prediction"]
+        for position, own_row in zip(positions, split.rows_in_run(row, positions), strict=True):
+            prediction = msgspec.json.decode(stored[own_row].as_py(), type=Prediction)
+            answers[split, row, position] = answer_summary(split, row, position, prediction, SMALL_MASK)
+
+    def card(split: SplitIndex, position: int, rows: list[int]) -> Document:
+        shown = [answers[split, row, position] for row in rows if (split, row, position) in answers]
+        document = _with_image(split, position, shown, SMALL_MASK, side=_CARD_SIDE)
+        return document | {"shown": [answer["model"] for answer in shown]}
+
+    return {
+        "total": len(selection),
+        "held": len(selection),
+        "samples": [card(*match) for match in matches],
+        "exportNotes": list(reuse_notes(selection.splits)),
+    }
+
+
+def _key(matches: Sequence[Match]) -> Document | None:
+    return {"in": matches[0].split.name, "sample": matches[0].sample.id} if matches else None
+
+
+def sample_page(selection: Selection, split: SplitIndex, position: int) -> Document:
+    """With every model's answer, and its neighbours in the selection."""
+    answers = []
+    for row, model in enumerate(split.models):
+        for case in split.cases(row, [position]).values():
+            answer = answer_in_full(split, row, position, case, LARGE_MASK)
+            answers.append(answer | {"sentUrl": case.request and _address("sent", split, position, by=model)})
+    document = _with_image(split, position, answers, LARGE_MASK)
+    if (rank := selection.rank_of(split, position)) is None:
+        return {"sample": document | {"shown": split.models[:_ANSWERS_ON_A_CARD]}}
+    rows = selection.matches(rank, rank + 1)[0].rows[:_ANSWERS_ON_A_CARD]
+    return {
+        "sample": document | {"shown": [split.models[row] for row in rows]},
+        "rank": rank,
+        "held": len(selection),
+        "previous": _key(selection.matches(max(rank - 1, 0), rank)),
+        "next": _key(selection.matches(rank + 1, rank + 2)),
+    }

@@ -1,0 +1,158 @@
+"""The warnings of several runs as they are shown: one for each cause, the gravest first."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from refeval.core.summaries import OTHER_SERVED_MODELS, FormatLead, RunResult, WarningDetail
+from refeval.reports.formatting import split_title
+from refeval.scoring.evidence import BASELINE, COPIED_TRUTH, DECISIVE, FORMAT, format_advice, pooled_evidence
+
+_SOURCE, _OTHER, _SERVED = "source", "other", "served-models"
+# Those that make a score wrong come first, and a source's last, since a page shows only the first few.
+_RANKS = {COPIED_TRUTH: 0, FORMAT: 1, _SERVED: 2, BASELINE: 4, "protocols": 5, _SOURCE: 6}
+_USUAL_RANK = 3
+_MOST_NAMED = 4  # splits, of one warning
+_NUMBER = re.compile(r"\d[\d,.]*")
+
+
+def _place(result: RunResult) -> str:
+    return f"{split_title(result)} {result.data.task}"
+
+
+@dataclass(frozen=True)
+class MergedWarning:
+    code: str
+    text: str
+    runs: list[RunResult]
+
+    @property
+    def is_about_source(self) -> bool:
+        return self.code == _SOURCE
+
+    @property
+    def subject(self) -> str:
+        places = list(dict.fromkeys(map(_place, self.runs)))
+        if len(places) > _MOST_NAMED:
+            places[_MOST_NAMED - 1 :] = [f"and {len(places) - _MOST_NAMED + 1} more splits"]
+        models = ", ".join(dict.fromkeys(run.model for run in self.runs))
+        return ", ".join(places) if self.is_about_source else f"{models} on {', '.join(places)}"
+
+
+def _details(result: RunResult) -> Iterator[WarningDetail]:
+    """Readers and importers give plain texts, and so do the results of the first release."""
+    known = {detail.text: detail for detail in result.warning_details}
+    for text in result.warnings:
+        yield known.get(text) or WarningDetail(_SOURCE if text in result.data.warnings else _OTHER, text)
+
+
+def _varying_words(results: Sequence[RunResult]) -> re.Pattern[str]:
+    """Numbers and the names of splits. Plain texts that differ only in these have one cause."""
+    splits = [result.data for result in results]
+    names = {name for data in splits for name in (data.label, data.benchmark, data.split, data.partition)}
+    choices = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+    return re.compile(rf"(?<![a-zA-Z])(?:{choices})(?![a-zA-Z])|{_NUMBER.pattern}")
+
+
+def _cause(result: RunResult, detail: WarningDetail, varying: re.Pattern[str]) -> tuple[str, ...]:
+    if detail.code not in (_SOURCE, _OTHER):
+        return (detail.code, result.model)
+    return (detail.code, "" if detail.code == _SOURCE else result.model, varying.sub("", detail.text))
+
+
+def _merged(found: list[tuple[RunResult, WarningDetail]]) -> list[MergedWarning]:
+    """Runs of one split keep their different plain texts, which then are different causes."""
+    (run, first), runs = found[0], list({id(run): run for run, _ in found}.values())
+    if len(runs) < len(found):
+        texts = dict.fromkeys(detail.text for _, detail in found)
+        return [MergedWarning(first.code, text, [r for r, d in found if d.text == text]) for text in texts]
+    if len(found) > 1 and first.total:
+        count, total = sum(d.count for _, d in found), sum(d.total for _, d in found)
+        return [MergedWarning(first.code, f"{count:,} of {total:,} {first.after_count}", runs)]
+    if all(detail.text == first.text for _, detail in found):
+        return [MergedWarning(first.code, first.text, runs)]
+    return [
+        MergedWarning(first.code, f"{first.text} (That is on {_place(run)}; the others are alike.)", runs)
+    ]
+
+
+def _format_warnings(runs: Sequence[RunResult]) -> Iterator[MergedWarning]:
+    """Judge one model's coordinate format over all of its splits."""
+    support: dict[str, list[tuple[RunResult, FormatLead]]] = {}
+    for run in runs:
+        for lead in run.format_leads:
+            support.setdefault(lead.read_as, []).append((run, lead))
+    proven = [s for s in support.values() if pooled_evidence([lead for _, lead in s], len(runs)) >= DECISIVE]
+    misread = list({id(run): run for found in proven for run, _ in found}.values())
+
+    def merit(found: list[tuple[RunResult, FormatLead]]) -> tuple[float, int, float]:
+        """How little it falls short of each split's best format; then on how many splits it leads."""
+        shortfall = fmean(max(run.format_leads[0].gain - lead.gain, 0) for run, lead in found)
+        return (
+            -round(shortfall / 2, 2),
+            len(found),
+            -sum(run.format_leads.index(lead) for run, lead in found),
+        )
+
+    while misread:
+        found = max((s for s in support.values() if any(run in misread for run, _ in s)), key=merit)
+        read_as = found[0][1].read_as
+        scores = [lead.scores + (f" on {_place(run)}" if len(runs) > 1 else "") for run, lead in found]
+        # A split that it does not lead on may have estimated the limit a little differently, or not met it.
+        outdone = [lead.read_as for run, _ in found for lead in run.format_leads]
+        covered = [
+            run
+            for run in misread
+            if run.format_leads[0].read_as in outdone
+            or any(_is_alike(lead.read_as, read_as) for lead in run.format_leads)
+        ]
+        yield MergedWarning(FORMAT, format_advice(read_as, "; ".join(scores[:_MOST_NAMED])), covered)
+        misread = [run for run in misread if run not in covered]
+
+
+def _is_alike(first: str, second: str) -> bool:
+    sizes = ([float(n.strip(",.")) for n in _NUMBER.findall(text)] for text in (first, second))
+    is_same_kind = _NUMBER.sub("", first) == _NUMBER.sub("", second)
+    return is_same_kind and all(abs(a - b) <= 0.1 * a for a, b in zip(*sizes, strict=True))
+
+
+def _changed_served_model(runs: Sequence[RunResult]) -> Iterator[MergedWarning]:
+    served = {tuple(run.served_models): run for run in reversed(runs) if run.served_models}
+    if len(served) > 1:
+        where = "; ".join(f"{' and '.join(names)} on {_place(run)}" for names, run in sorted(served.items()))
+        text = (
+            f"The server named different models for different splits: {where}. If the model changed, give "
+            "the entry a new `revision`, so that one model answers them all."
+        )
+        yield MergedWarning(_SERVED, text, [run for run in runs if run.served_models])
+
+
+def merged_warnings(results: Sequence[RunResult]) -> list[MergedWarning]:
+    by_model: dict[str, list[RunResult]] = {}
+    by_cause: dict[tuple[str, ...], list[tuple[RunResult, WarningDetail]]] = {}
+    for result in results:
+        by_model.setdefault(result.model, []).append(result)
+    warnings: list[MergedWarning] = []
+    for runs in by_model.values():
+        warnings += _format_warnings([run for run in runs if run.data.task in ("bbox_rec", "point")])
+    misread = {id(run) for warning in warnings for run in warning.runs}
+    for runs in by_model.values():
+        warnings += _changed_served_model(runs)
+    swapped = {id(run) for warning in warnings if warning.code == _SERVED for run in warning.runs}
+    varying = _varying_words(results)
+    for result in results:
+        for detail in _details(result):
+            if id(result) in swapped and detail.text.startswith(OTHER_SERVED_MODELS):
+                continue
+            if detail.code != FORMAT and not (detail.code == BASELINE and id(result) in misread):
+                by_cause.setdefault(_cause(result, detail, varying), []).append((result, detail))
+    warnings += (warning for found in by_cause.values() for warning in _merged(found))
+
+    # Models that get the very same words share them.
+    shared: dict[tuple[str, str], MergedWarning] = {}
+    for warning in warnings:
+        shared.setdefault(
+            (warning.code, warning.text), MergedWarning(warning.code, warning.text, [])
+        ).runs.extend(warning.runs)
+    return sorted(shared.values(), key=lambda warning: _RANKS.get(warning.code, _USUAL_RANK))

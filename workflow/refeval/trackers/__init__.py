@@ -1,1 +1,0 @@
-"""Experiment trackers, each through its own client. `reporting/tracking.py` says what they are sent."""
