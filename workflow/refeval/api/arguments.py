@@ -2,11 +2,13 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 from refeval.api.evalscope_names import words
-from refeval.api.plain_values import plain
-from refeval.backends.base import Backend
+from refeval.api.inputs import plain
+from refeval.backends.base import Backend, RequestBackend
+from refeval.backends.chat import ChatBackend
 from refeval.benchmarks import BENCHMARKS
 from refeval.benchmarks.split import Split, benchmark_entry
 from refeval.config.entries import TRACKERS, Settings
@@ -73,3 +75,20 @@ def model_with(model: Backend, keys: Mapping[str, Any]) -> Backend:
     changed = dataclasses.replace(model, **validated_keys(type(model), plain(keys)))
     changed.check()
     return changed
+
+
+# The two kinds of model that run in the caller's process. No config can name them.
+
+
+@dataclass(frozen=True, kw_only=True)
+class OwnChatModel(ChatBackend):
+    """It is given its family's prompt."""
+
+    backend: ClassVar[str] = "in-memory"
+
+
+@dataclass(frozen=True, kw_only=True)
+class OwnFunction(RequestBackend):
+    """It is given the bare expression."""
+
+    backend: ClassVar[str] = "in-memory"

@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from refeval.api.plain_values import Names, listed
+from refeval.api.inputs import Names, listed
 from refeval.core.errors import UserError
 from refeval.scoring.scores import is_partial
 from refeval.store.bundles import write_bundle

@@ -1,4 +1,4 @@
-"""`refeval.evaluate`, which makes a config of its arguments, and `refeval.init`."""
+"""`refeval.evaluate`, for a config's model or a function of the caller's, and `refeval.init`."""
 
 import contextlib
 import itertools
@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, overload
 
-from refeval.api import evalscope_names
-from refeval.api.arguments import trackers_from
-from refeval.api.own_models import OwnChatModel
-from refeval.api.plain_values import listed, plain
+from refeval.api import arguments, evalscope_names
+from refeval.api.arguments import OwnChatModel, OwnFunction, trackers_from
+from refeval.api.evaluator import Evaluator
+from refeval.api.inputs import listed, plain
 from refeval.api.results import Result, load_results
+from refeval.backends.python.calling import call_with, parameters_of
 from refeval.config.entries import Config, Settings
 from refeval.config.plan import Plan
 from refeval.config.schema import SECTIONS
@@ -21,11 +22,67 @@ from refeval.config.validation import validated
 from refeval.core.config_keys import field_names, is_empty
 from refeval.core.errors import UserError
 from refeval.core.locations import DEFAULT_CONFIG, REPOSITORY
+from refeval.core.progress import tracked
+from refeval.core.records import Answer
+from refeval.download.images import download_images
 from refeval.download.sources import hub_name
 from refeval.files.atomic import write_file
+from refeval.files.text import well_formed
 from refeval.pipeline.command import free_results_folder
 from refeval.pipeline.estimate import Estimate, estimate_plan
 from refeval.pipeline.in_process import run_plan
+
+# Evaluating a function of the caller's process, in memory.
+
+
+def _answer_all(function: Callable[..., Any], evaluator: Evaluator, task: str, allow_failed: int) -> int:
+    """Give the count of failures. The first one too many is raised as it is, with its traceback."""
+    parameters, failed = parameters_of(function), 0
+    download_images(sample for sample in evaluator.samples if sample.url)
+    for sample in tracked(evaluator.samples, "answers", len(evaluator.samples)):
+        system = evaluator.system_prompt(sample)
+        if system and "system_prompt" not in parameters:
+            raise UserError(
+                "The model is to be sent a system message. Give the function a parameter `system_prompt`."
+            )
+        image, prompt = evaluator.image(sample), evaluator.prompt(sample)
+        try:
+            evaluator.update(sample, call_with(function, parameters, image, prompt, task, system))
+        except Exception as error:  # it is the caller's own code
+            if (failed := failed + 1) > allow_failed:
+                raise
+            evaluator._take(sample, Answer(error=well_formed(f"{type(error).__name__}: {error}")))
+    return failed
+
+
+def evaluate_function(
+    function: Callable[..., Any],
+    entries: Sequence[Mapping[str, Any]],
+    keys: Mapping[str, Any],
+    allow_failed: int,
+    project: Path,
+) -> Result:
+    """`entries` are of `benchmarks`. `keys` are the model's, and the settings that hold for all."""
+    kind = OwnChatModel if parameters_of(function)[1:2] == ["prompt"] else OwnFunction
+    name = getattr(function, "__name__", type(function).__name__).strip("<>")
+    model, settings = arguments.model_from(kind, {**keys, "name": keys.get("name") or name})
+    trackers = arguments.trackers_from(settings.pop("log_to", None))
+    settings.setdefault("cache", project / Settings.cache)
+    splits = [split for entry in entries for split in arguments.splits_from(entry, settings)]
+    # Every source is read before the first call, so that a mistake in the last costs no model time.
+    evaluators = [Evaluator._of(model, split) for split in splits]
+    results = []
+    for split, evaluator in zip(splits, evaluators, strict=True):
+        allow_failed -= _answer_all(function, evaluator, split.task, allow_failed)
+        if keys.get("name") or trackers:
+            results.append(evaluator.keep(model.name, log_to=trackers, project=project))
+        else:
+            results.append(evaluator.compute())
+    cases = [own for result in results for own in result.cases]
+    return Result([run for result in results for run in result.runs], cases=cases)
+
+
+# `refeval.evaluate`, which makes a config of its arguments, and `refeval.init`.
 
 _KEY_VARIABLE = "REFEVAL_API_KEY"
 _ENVIRONMENT_LOCK = threading.Lock()
@@ -222,8 +279,6 @@ def evaluate(
         _give_to_benchmarks(entries, name, value)
     benchmarks = list(map(_with_absolute_paths, entries))
     if callable(model):
-        from refeval.api.functions import evaluate_function
-
         if dry_run:
             raise UserError("A function's answers are not stored, so it has no dry run.")
         if api_url or api_key:

@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any, Self
 from PIL import Image
 
 from refeval.api import arguments
-from refeval.api.completions import completion_text, is_chat
-from refeval.api.given_predictions import given_predictions
-from refeval.api.own_models import OwnChatModel
+from refeval.api.arguments import OwnChatModel
+from refeval.api.inputs import completion_text, given_predictions, is_chat
 from refeval.api.results import Result
 from refeval.backends.base import Backend, RequestBackend
 from refeval.backends.prompts import Prompter

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from refeval.api.completions import Completion, completion_text
+from refeval.api.inputs import Completion, completion_text
 from refeval.api.parsing import family_with, image_size
 from refeval.core import geometry, masks
 from refeval.core.errors import UserError, check_choice, excerpt

@@ -6,7 +6,7 @@ from typing import Any
 
 from refeval.api import arguments
 from refeval.api.evaluator import Evaluator
-from refeval.api.given_predictions import given_predictions
+from refeval.api.inputs import given_predictions
 from refeval.api.results import Result
 from refeval.backends.base import Backend
 from refeval.benchmarks import BENCHMARKS

@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from refeval.api.plain_values import Names, listed
+from refeval.api.inputs import Names, listed
 from refeval.core.errors import UserError, check_choice
 from refeval.core.names import split_at_commas
 from refeval.reports.main_table import given_rows, main_table, published_row

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from refeval.api.plain_values import Names, listed
+from refeval.api.inputs import Names, listed
 from refeval.core.errors import UserError, check_choice
 from refeval.core.locations import HISTORY
 from refeval.files.atomic import write_file

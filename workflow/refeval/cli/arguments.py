@@ -4,14 +4,73 @@ import argparse
 import json
 import re
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from refeval.cli import results, viewing
-from refeval.cli.evalscope_flags import add_evalscope_flags
-from refeval.cli.repeated_flags import Parser
 from refeval.core.geometry import Size
 from refeval.core.tasks import TASKS
 from refeval.version import __version__
+
+# argparse keeps only the last of a flag that is given twice. Here lists add up, and the rest is refused.
+
+
+class _Once(argparse.Action):
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
+        earlier = getattr(namespace, self.dest, self.default)
+        if option_string and earlier is not self.default:
+            if self.nargs in ("+", "*"):
+                values = [*earlier, *values]
+            elif earlier != values:
+                raise argparse.ArgumentError(self, "it is given twice, with different values. Give it once.")
+        setattr(namespace, self.dest, values)
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        self.register("action", None, _Once)
+        self._deferred: list[Callable[[argparse.ArgumentParser], None]] = []
+
+    def add_when_used(self, add_flags: Callable[[argparse.ArgumentParser], None]) -> None:
+        """For flags that take a while to make, so that other commands and --help do not wait for them."""
+        self._deferred.append(add_flags)
+
+    def parse_known_args(self, *arguments: Any, **keywords: Any) -> Any:
+        while self._deferred:
+            self._deferred.pop(0)(self)
+        return super().parse_known_args(*arguments, **keywords)
+
+
+# EvalScope's flags that have no counterpart here: ignored where that changes nothing, else refused.
+
+
+class _Flag(NamedTuple):
+    nargs: int | None = 0
+    harmless: tuple[str, ...] = ()  # the values with which a flag that has a remedy changes nothing
+    remedy: str | None = None
+
+
+_FLAGS = {
+    **dict.fromkeys(("--no-timestamp", "--rerun-review", "--enable-progress-tracker", "--stream"), _Flag()),
+    **dict.fromkeys(("--use-cache", "--dataset-hub", "--dataset-dir"), _Flag(nargs=None)),
+    "--eval-type": _Flag(None, ("openai_api", "service"), "for a local model, use --backend transformers"),
+    "--ignore-errors": _Flag(remedy="use --allow-failed N, which scores up to N failures as wrong"),
+}
+
+
+class _Foreign(argparse.Action):
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
+        flag = _FLAGS[self.option_strings[0]]
+        if flag.remedy and values not in flag.harmless:
+            raise argparse.ArgumentError(self, flag.remedy)
+
+
+def add_evalscope_flags(parser: argparse.ArgumentParser) -> None:
+    for name, flag in _FLAGS.items():
+        parser.add_argument(name, action=_Foreign, nargs=flag.nargs, help=argparse.SUPPRESS)
+
+
+# The command line's flags. Each is the config key or Python argument of the same name.
 
 
 def _size(text: str) -> Size:
