@@ -10,6 +10,7 @@ from refeval.families import (
     coordinate_formats,
     describe,
     family_names,
+    family_of_model_type,
     get_family,
     guess_family,
     prompt_for,
@@ -80,6 +81,27 @@ SMALL_CAP = {"base": "qwen2.5-vl", "max_pixels": "1003520"}
 )
 def test_guess_family(family, models):
     assert {model: guess_family(model) for model in models.split()} == dict.fromkeys(models.split(), family)
+
+
+@pytest.mark.parametrize(
+    ("model_type", "architectures", "family"),
+    [
+        ("qwen3_vl", ["Qwen3VLForConditionalGeneration"], "qwen3-vl"),
+        ("qwen3_5_moe", None, "qwen3-vl"),
+        ("qwen2_vl", [], "qwen2-vl"),
+        ("qwen2_5_vl_text", ["Qwen2_5_VLForConditionalGeneration"], "qwen2.5-vl"),
+        (None, ["InternVLChatModel"], "internvl"),
+        ("deepseek_vl_v2", ["DeepseekOCRForCausalLM"], "deepseek-ocr"),
+        ("kosmos-2", ["Kosmos2ForConditionalGeneration"], "kosmos-2"),
+        ("kosmos-2.5", ["Kosmos2_5ForConditionalGeneration"], None),
+        ("llava", ["LlavaForConditionalGeneration"], None),
+        ("molmo3", ["Molmo3ForConditionalGeneration"], None),
+        ("qwen3", ["Qwen3ForCausalLM"], None),
+        (7, [None], None),
+    ],
+)
+def test_a_checkpoints_type_gives_its_family(model_type, architectures, family):
+    assert family_of_model_type({"model_type": model_type, "architectures": architectures}) == family
 
 
 @pytest.mark.parametrize(

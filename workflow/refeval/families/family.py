@@ -20,6 +20,7 @@ Resize = Literal["qwen", "claude"]
 class Family:
     name: str
     models: str = field(default="", compare=False)  # a pattern for the names of the models that it fits
+    model_types: tuple[str, ...] = field(default=(), compare=False)  # as a checkpoint's config.json has them
     prompts: Mapping[str, str] = field(default_factory=dict, hash=False)
     # By singular kind, for rows that are whole instructions. Where there is none, `prompts` serves.
     instruction_prompts: Mapping[str, str] = field(default_factory=dict, hash=False)
@@ -138,10 +139,17 @@ def _name(value: object) -> str:
     return value
 
 
+def _names(value: object) -> tuple[str, ...]:
+    if not isinstance(value, list | tuple):
+        raise UserError(f"{excerpt(value)} is not a list of names.")
+    return tuple(map(_name, value))
+
+
 _CHECKS: dict[str, Callable[[object], Any]] = {
     "base": _name,
     "name": _name,
     "models": _pattern,
+    "model_types": _names,
     "prompts": _prompts,
     "instruction_prompts": _prompts,
     "if_absent": _text,

@@ -1,4 +1,4 @@
-"""Looking families up: by name, by a config's mapping, or by a model's name."""
+"""Looking families up: by name, by a config's mapping, by a model's name, or by a checkpoint's type."""
 
 import re
 import tomllib
@@ -20,7 +20,7 @@ def _shipped() -> dict[str, Family]:
     entries = tomllib.loads("".join(file.read_text(encoding="utf-8") for file in files))
     families: dict[str, Family] = {}
     for name, entry in entries.items():
-        fields = {"name": name, "models": "", **checked_fields(entry)}
+        fields = {"name": name, "models": "", "model_types": (), **checked_fields(entry)}
         base = fields.pop("base", None)
         families[name] = replace(families[base], **fields) if base else Family(**fields)
     return families
@@ -62,7 +62,7 @@ def get_family(spec: str | Mapping[str, Any]) -> Family:
         fields.setdefault("frame", "resized")
     if fields.get("resize") == "claude":
         fields.setdefault("max_pixels", _named("claude").max_pixels)
-    family = replace(base, **{"models": "", **fields})
+    family = replace(base, **{"models": "", "model_types": (), **fields})
     if family.min_pixels > family.max_pixels:
         raise UserError(
             f"the family's `min_pixels` ({family.min_pixels}) exceeds its `max_pixels` ({family.max_pixels})."
@@ -109,3 +109,18 @@ def families_in_name(model: str) -> tuple[str, ...]:
 
 def guess_family(model: str) -> str | None:
     return next(iter(families_in_name(model)), None)
+
+
+def _bare_type(name: str) -> str:
+    """Equal for a type and its classes, such as `qwen2_5_vl` and `Qwen2_5_VLForConditionalGeneration`."""
+    return re.sub(r"[^a-z0-9]", "", re.sub(r"(For[A-Z]\w*|Model)$", "", name).lower())
+
+
+def family_of_model_type(config: Mapping[str, Any]) -> str | None:
+    """The family that a checkpoint's config.json implies, or None where its type leaves the format open."""
+    families = {_bare_type(kind): family.name for family in FAMILIES.working() for kind in family.model_types}
+    architectures = config.get("architectures")
+    # The class comes first, since a derived model often keeps its backbone's `model_type`.
+    names = [*(architectures if isinstance(architectures, list) else ()), config.get("model_type")]
+    types = (_bare_type(name) for name in names if isinstance(name, str))
+    return next((families[kind] for kind in types if kind in families), None)
