@@ -84,6 +84,9 @@ properties:
             type: string
             enum: [empty, cut-off]
           uniqueItems: true
+        spot_check: {description: 'The most stored requests that a command asks again, to see that the weights are
+            still the same. 0 trusts the stored answers, under any name or URL.', type: integer, minimum: 0, maximum: 256,
+          default: 16}
         price:
           description: 'What a million tokens cost, in any currency: `{input: 0.2, output: 0.6}`.'
           type: object

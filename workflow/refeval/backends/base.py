@@ -1,7 +1,7 @@
 """What a backend is. Its fields are its config keys, and an instance is one entry of `models`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 from refeval.benchmarks.entry import TASK_LIST
 from refeval.benchmarks.split import Split
 from refeval.core import journal_keys
-from refeval.core.config_keys import ConfigError, about, key, values_of
+from refeval.core.config_keys import NOT_A_KEY, ConfigError, about, key, values_of
 from refeval.core.names import slug
 from refeval.core.tasks import GROUNDING_TASKS, TASKS
 from refeval.families import DEFAULT_FAMILY, Family, family_over
@@ -52,6 +52,20 @@ class Resources(NamedTuple):
     gpus: int = 0
     mem_is_stated: bool = False  # by the user, so it is not worked out from the weights
     seconds_a_request: float = 10  # a generous guess, from which the time is worked out
+
+
+@dataclass(frozen=True, kw_only=True)
+class Identity:
+    """What the stage `identify` has found out about a model. The entry's own keys come before it."""
+
+    family: str | None = None
+    family_source: str | None = None  # in words that follow "from"
+    # Limits that the model's side applies. They change how an answer is read, and never what is sent.
+    min_pixels: int | None = None
+    max_pixels: int | None = None
+    limits_source: str | None = None
+    revision: str | None = None  # None for the first weights that answered under the entry's `model`
+    context: int | None = None  # in tokens, for a prompt and its answer together
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -138,6 +152,8 @@ class Backend:
         see="runs.md#variants-and-repeats",
         additionalProperties={"type": ["object", "null"]},
     )
+
+    found: Identity = field(default=Identity(), metadata=NOT_A_KEY)
 
     def values(self) -> dict[str, Any]:
         """The entry as a config would state it, defaults included."""
@@ -241,6 +257,16 @@ class RequestBackend(Backend):
         affects="report",
         uniqueItems=True,
         items={"type": "string", "enum": ["empty", "cut-off"]},
+    )
+    spot_check: int = key(
+        "The most stored requests that a command asks again, to see that the weights are still the same. "
+        "0 trusts the stored answers, under any name or URL.",
+        16,
+        see="runs.md#other-weights-under-the-same-name",
+        affects="report",
+        ignored_elsewhere=True,
+        minimum=0,
+        maximum=256,
     )
     price: Mapping[str, float] = key(
         "What a million tokens cost, in any currency: `{input: 0.2, output: 0.6}`.",

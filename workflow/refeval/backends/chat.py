@@ -114,7 +114,7 @@ class ChatBackend(RequestBackend):
 
     @property
     def guessed_family(self) -> str | None:
-        return guess_family(self.model)
+        return guess_family(self.model) or self.found.family
 
     @property
     def pixel_limits(self) -> dict[str, Any]:

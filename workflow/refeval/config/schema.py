@@ -77,7 +77,7 @@ def keys_schema(declaration: type) -> Schema:
     """For a dataclass whose fields are made by `key`."""
     annotations = typing.get_type_hints(declaration)
     properties, required = {}, []
-    for field in dataclasses.fields(declaration):
+    for field in fields_of(declaration).values():
         schema = {"description": field.metadata.get("description", "")}
         schema |= _annotation_schema(annotations[field.name]) | field.metadata.get("schema", {})
         if field.default is dataclasses.MISSING:

@@ -18,6 +18,8 @@ from refeval.core.errors import UserError
 #   report    no answer that is already there, and no score
 Effect = Literal["results", "delivery", "pace", "report"]
 
+NOT_A_KEY = {"is_key": False}  # the metadata of an entry's field that no config states
+
 # The JSON Schema keywords that config/validation.py enforces.
 _KEYWORDS = {
     *("type", "enum", "examples"),
@@ -66,7 +68,7 @@ def values_of(entry: Any, *effects: Effect) -> dict[str, Any]:
     """The entry's keys that have a value, as a config would state them. With `effects`, only such keys."""
     values = {
         field.name: getattr(entry, field.name)
-        for field in dataclasses.fields(entry)
+        for field in fields_of(type(entry)).values()
         if not effects or field.metadata.get("affects", "results") in effects
     }
     return {name: value for name, value in values.items() if not is_empty(value)}
@@ -77,7 +79,8 @@ def is_empty(value: object) -> bool:
 
 
 def fields_of(declaration: type) -> dict[str, "dataclasses.Field[Any]"]:
-    return {field.name: field for field in dataclasses.fields(declaration)}
+    """Its keys."""
+    return {field.name: field for field in dataclasses.fields(declaration) if field.metadata != NOT_A_KEY}
 
 
 def field_names(declaration: type) -> set[str]:

@@ -67,6 +67,11 @@ def with_weights(settings: Mapping[str, Any], identity: str | None) -> dict[str,
     return {**settings, **({"weights": identity} if identity else {})}
 
 
+def with_found_revision(settings: Mapping[str, Any], revision: str | None) -> dict[str, Any]:
+    """For weights that were found to be others than the first under their name."""
+    return {**settings, **({"found_revision": revision} if revision else {})}
+
+
 def code_settings(file_digests: Iterable[str]) -> dict[str, Any]:
     """For a user's function, from the digests of its source files."""
     return {"code": digest_of(sorted(file_digests))}

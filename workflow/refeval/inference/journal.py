@@ -159,6 +159,7 @@ def journals_of(
 ) -> list[Journal]:
     """One for each draw."""
     settings = model.answer_settings(protocol) | model.code_settings()
+    settings = journal_keys.with_found_revision(settings, model.found.revision)
     settings = journal_keys.with_weights(settings, weights.identity if weights else None)
     return [
         Journal(project / ANSWERS, journal_keys.for_draw(settings, draw)) for draw in range(model.repeats)
