@@ -1,7 +1,8 @@
 """Users' names: as file names, in lists, in order, and with their versions."""
 
+import math
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
 
 from refeval.core.digests import digest_of
 
@@ -26,9 +27,18 @@ def split_at_commas(names: Iterable[str], known: Container[str] = ()) -> list[st
     return list(dict.fromkeys(part if part in known else part.strip() for part in parts))
 
 
-def data_id(digest: str, partition: str) -> str:
+def data_id(digest: str, partition: str, image_set: str = "") -> str:
     """Tells apart the data that one label has stood for."""
-    return digest_of([digest, partition])
+    return digest_of([digest, partition, image_set] if image_set else [digest, partition])
+
+
+def answered(counts: Mapping[str, int]) -> int:
+    return counts["samples"] - counts.get("missing", 0)
+
+
+def claim_to_name(counts: Mapping[str, int], *, is_partial: bool) -> float:
+    """A name goes to the latest run with the greatest claim, so that no trial takes it from a whole run."""
+    return answered(counts) if is_partial or counts.get("missing") else math.inf
 
 
 def version_tag(version_id: str) -> str:
