@@ -59,7 +59,7 @@ def test_the_average_is_a_row_of_scores_with_an_interval_narrower_than_a_splits(
     assert average.ci_low < average.value < average.ci_high
     assert average.ci_high - average.ci_low < (splits.ci_high - splits.ci_low).min()
     assert "|partial" in average.signature
-    assert list(table.columns[-3:]) == ["signature", "repeats", "sd"]
+    assert list(table.columns[-4:]) == ["signature", "repeats", "sd", "notes"]
 
 
 def test_the_best_is_bold_a_tie_is_marked_and_a_part_does_not_compete(forty, command):
@@ -79,7 +79,7 @@ def test_repeats_give_a_mean_and_a_spread(forty, command):
     keep_run("sampled", forty(), first(28), first(32), first(36))
     keep_run("greedy", forty(), first(4))
     assert markdown_cells(command("table", "--format", "md")) == [
-        ["greedy", "10.0"],
+        ["greedy", "10.0!"],
         ["sampled", "**80.0** ± 10.0"],
     ]
     assert "sampled: 3 draws" in command("table")
@@ -99,7 +99,7 @@ def test_a_metric_and_groups_can_be_chosen(forty, command):
     chosen = ("--metric", "ACC@0.9", "--group", "near,far", "--group", "all")
     assert markdown_cells(command("table", "--format", "md", *chosen)) == [
         ["a", "**100.0**", "**50.0**", "**87.5**"],
-        ["b", "6.7", "0.0†", "5.0"],
+        ["b", "6.7!", "0.0†!", "5.0!"],
     ]
     assert "Did you mean 'IoU'?" in command("table", "--metric", "iou", fails=True)
     assert "Did you mean 'near'?" in command("table", "--group", "naer", fails=True)

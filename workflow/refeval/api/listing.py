@@ -19,7 +19,7 @@ Filters = Mapping[str, str | None]
 
 RUN_COLUMNS = (
     *("model", "benchmark", "split", "task", "metric", "value", "state", "partition"),
-    *("samples", "total", "partial", "repeats", "warnings", "cost", "finished"),
+    *("samples", "total", "partial", "repeats", "warnings", "cost", "finished", "notes"),
 )
 
 
@@ -74,6 +74,7 @@ def _kept_run(run: "KeptRun") -> Listed:
         "warnings": len(result.warnings) - len(result.data.warnings),
         "cost": result.usage.cost,
         "finished": run.record.finished,
+        "notes": " ".join(result.doubts),
     }
 
 

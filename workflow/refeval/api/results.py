@@ -1,5 +1,7 @@
 """What `refeval.evaluate` and `refeval.score` return."""
 
+import inspect
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from refeval.core.errors import UserError
-from refeval.core.locations import KEPT_RUNS
+from refeval.core.locations import KEPT_RUNS, LIBRARY
+from refeval.core.notes import ScoreWarning, in_order, notes_from
 from refeval.core.summaries import RESULTS_FORMAT, Average, Case, Results, RunResult
 from refeval.files.json_files import Versioned, read_record
 from refeval.reports.warnings import merged_warnings
@@ -73,6 +76,11 @@ class Result:
         return list(dict.fromkeys(warning.text for warning in merged_warnings(self.runs)))
 
     @property
+    def notes(self) -> list[str]:
+        """A short word for each doubt about a score, such as `cut-off`. `table` has them score by score."""
+        return list(in_order(word for run in self.runs for word in run.doubts))
+
+    @property
     def _only_run(self) -> RunResult:
         if len(self.runs) != 1:
             raise UserError(f"This result holds {len(self.runs)} runs. Use its `table` or `runs`.")
@@ -113,8 +121,19 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """What `refeval score --json` prints."""
-        names = ("metrics", "intervals", "groups", "counts", "warnings", "signature")
+        names = ("metrics", "intervals", "groups", "counts", "warnings", "signature", "notes")
         return {name: getattr(self, name) for name in names}
+
+
+def warned(result: Result) -> Result:
+    """The result, after a Python warning for each of its doubts. They point at the caller's own line."""
+    frame, level = inspect.currentframe(), 1
+    while frame and Path(frame.f_code.co_filename).is_relative_to(LIBRARY):
+        frame, level = frame.f_back, level + 1
+    for warning in merged_warnings(result.runs):
+        if words := notes_from([warning.code], [warning.text]):
+            warnings.warn(f"{words[0]}: {warning.subject}: {warning.text}", ScoreWarning, stacklevel=level)
+    return result
 
 
 def _project_of(results: Path) -> Path:

@@ -5,11 +5,13 @@ import io
 import logging
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 
 from refeval.cli import commands
 from refeval.cli.arguments import build_parser
 from refeval.core.errors import UserError, printable
+from refeval.core.notes import ScoreWarning
 
 
 def _let_stdout_take_any_text() -> None:
@@ -26,6 +28,7 @@ def _let_stdout_take_any_text() -> None:
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else list(arguments)
     logging.basicConfig(format="%(message)s")
+    warnings.simplefilter("ignore", ScoreWarning)  # each command prints these itself
     _let_stdout_take_any_text()
     try:
         if arguments[:1] == ["run"] and not {"-h", "--help"}.intersection(arguments):

@@ -166,3 +166,4 @@ class Score(Struct, kw_only=True, omit_defaults=True, gc=False):
     n: int
     unit: str = ""  # empty for a value that is shown in percent
     sd: float | None = None  # of the draws of a repeated run, whose mean is `value`
+    notes: tuple[str, ...] = ()  # its doubts, in the words of `core.notes`

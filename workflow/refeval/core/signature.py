@@ -20,6 +20,7 @@ class Signature:
     protocol: str
     scorer: str | None = None
     family: str
+    read_as: str | None = None  # where the answers showed another coordinate format than the family's
     prompt: str
     settings: str | None = None
     strategy: str | None = None  # where a sample may take several requests

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct, field
 
 from refeval.core.geometry import Size
+from refeval.core.notes import PARTIAL, in_order, notes_from
 from refeval.core.records import Answer, Prediction, Request, Round, Sample, Score
 
 RESULTS_FORMAT = 1
@@ -130,6 +131,19 @@ class RunResult(Struct, kw_only=True):
     repeats: int = 1  # independent draws of each answer
     warning_details: list[WarningDetail] = []  # of those that scoring found
     format_leads: list[FormatLead] = []  # best first
+
+    def __post_init__(self) -> None:
+        doubts = self.doubts
+        for score in self.scores:
+            score.notes = doubts
+
+    @property
+    def doubts(self) -> tuple[str, ...]:
+        """The notes that each of its scores has."""
+        coded = {detail.text: detail.code for detail in self.warning_details}
+        codes = {*coded.values(), *(status for status in ("failed", "missing") if self.counts.get(status))}
+        words = notes_from(codes, [text for text in self.warnings if text not in coded])
+        return in_order([*words, PARTIAL] if self.partial else words)
 
     def score(self, metric: str | None = None, group: str = "all") -> Score | None:
         wanted = (group, metric or self.headline)

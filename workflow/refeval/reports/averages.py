@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from refeval.benchmarks import BENCHMARKS
+from refeval.core.notes import in_order
 from refeval.core.records import Sample, Score
 from refeval.core.signature import Signature, average_signature
 from refeval.core.summaries import Average, RunResult
@@ -135,7 +136,7 @@ class AveragedRuns:
         terms = terms_of_all(self.runs, metric) if resampled else None
         low, high = (terms and mean_interval(terms, self.runs[0].seed)) or (None, None)
         spread = None
-        if terms and self.repeats > 1 and metric == headline:
+        if terms and self.repeats > 1 and metric == headline and any(s.sd is not None for s in scores):
             draws = np.mean([_draw_values(run)[: self.repeats] for run in self.runs], axis=0)
             spread = float(draws.std(ddof=1))
         return Score(
@@ -147,6 +148,7 @@ class AveragedRuns:
             n=sum(score.n for score in scores),
             unit=scores[0].unit,
             sd=spread,
+            notes=in_order(word for score in scores for word in score.notes),
         )
 
 

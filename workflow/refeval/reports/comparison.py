@@ -10,6 +10,7 @@ import numpy as np
 
 from refeval.core.errors import UserError, check_choice, one_line
 from refeval.core.names import natural_order
+from refeval.core.notes import PARTIAL
 from refeval.core.summaries import RunResult
 from refeval.core.tasks import TASKS
 from refeval.metrics.measurement import Floats, quotient
@@ -92,6 +93,9 @@ def _caveats(a: RunResult, b: RunResult, shared: int) -> Iterator[str]:
         )
     if max(a.repeats, b.repeats) > 1:
         yield "scores are the mean over the draws, and right or wrong is by the first"
+    for result in (a, b):
+        if words := [word for word in result.doubts if word not in (PARTIAL, "missing")]:  # those are above
+            yield f"{result.model} has the notes {', '.join(words)}"
 
 
 def _paired(a: ScoredSamples, b: ScoredSamples, metric: str) -> _Paired | None:

@@ -35,6 +35,7 @@ _SAMPLE_COLUMNS = {  # the metrics follow
     **dict.fromkeys(("groups", "expression", "status", "outcome", "prompt", "picture"), pa.string()),
     **dict.fromkeys(("answer", "reasoning", "boxes", "points", "true_boxes"), pa.string()),
     **dict.fromkeys(("prompt_tokens", "completion_tokens", "seconds"), pa.float64()),
+    "notes": pa.string(),  # those of the run's scores
 }
 _COMPRESSED = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
 
@@ -52,7 +53,7 @@ def _openable(project: Path, image: str | None) -> str | None:
 
 def _sample_rows(run: KeptRun) -> Iterator[list[Row]]:
     """A batch at a time."""
-    data = run.result.data
+    data, notes = run.result.data, " ".join(run.result.doubts)
     openable = functools.cache(functools.partial(_openable, run.project.absolute()))
     for batch in in_batches(run.cases(all_draws=True)):
         rows = []
@@ -87,6 +88,7 @@ def _sample_rows(run: KeptRun) -> Iterator[list[Row]]:
                     "prompt_tokens": prompt_tokens,
                     "completion_tokens": completion_tokens,
                     "seconds": prediction.seconds,
+                    "notes": notes,
                     **case.result.values,
                 }
             )

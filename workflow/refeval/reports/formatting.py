@@ -76,7 +76,7 @@ def for_markdown(text: str) -> str:
 
 RUN_COLUMNS = ("model", "benchmark", "partition", "split", "task")
 _VALUE_COLUMNS = ("group", "metric", "value", "ci_low", "ci_high", "n", "signature", "repeats", "sd")
-SCORE_COLUMNS = (*RUN_COLUMNS, *_VALUE_COLUMNS)
+SCORE_COLUMNS = (*RUN_COLUMNS, *_VALUE_COLUMNS, "notes")
 
 
 def csv_lines(rows: Iterable[Sequence[object]]) -> bytes:
@@ -93,7 +93,8 @@ def score_rows(
     results: Sequence[RunResult], averages: Sequence[Average] = ()
 ) -> Iterator[tuple[object, ...]]:
     def row(s: Score, of: RunResult | Average) -> tuple[object, ...]:
-        return (s.group, s.metric, s.value, s.ci_low, s.ci_high, s.n, of.signature, of.repeats, s.sd)
+        values = (s.group, s.metric, s.value, s.ci_low, s.ci_high, s.n, of.signature, of.repeats, s.sd)
+        return (*values, " ".join(s.notes))
 
     for result in results:
         place = (result.model, result.data.label, result.data.partition, result.data.split, result.data.task)
@@ -120,6 +121,8 @@ def full_table(result: RunResult) -> str:
         f"{count:,} {status}" for status, count in result.counts.items() if status != "samples"
     )
     title = f"{split_title(result)} {result.data.task}; samples: {coverage(result)} ({counts})"
+    if result.doubts:
+        title += f"\nnotes: {', '.join(result.doubts)}"
     return "\n\n".join(
         [title, plain_table(("group", "metric", "%", "95% interval", "n"), rows), result.signature]
     )

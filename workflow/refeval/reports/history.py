@@ -22,7 +22,7 @@ from refeval.store.runs import KeptRun
 FORMAT = 1
 COLUMNS = (
     *("series", "version", "date", "step", "model", "benchmark", "split", "task"),
-    *("metric", "value", "ci_low", "ci_high", "n", "signature"),
+    *("metric", "value", "ci_low", "ci_high", "n", "signature", "notes"),
 )
 # One number, after any word. `v1.10` is no number: a point counts only for epochs, and before k or m.
 _STEP = re.compile(r"([a-z_ =:-]*?)[_ =:-]*(\d{1,3}(?:[,_]\d{3}){1,4}|\d{1,15})(\.\d{1,6})?([km])?")
@@ -225,5 +225,5 @@ def rows(history: Sequence[Chart], *, headlines_only: bool = False) -> Iterator[
                 place = v.place or (stated.benchmark, stated.split, stated.task)
                 step = f"{steps[v.label]:.15g}" if steps else None
                 for s in (v.score, *(() if headlines_only else v.other_scores)):
-                    measured = (s.metric, s.value, s.ci_low, s.ci_high, s.n, v.signature)
+                    measured = (s.metric, s.value, s.ci_low, s.ci_high, s.n, v.signature, " ".join(s.notes))
                     yield (v.series, v.version, v.date, step, v.model, *place, *measured)

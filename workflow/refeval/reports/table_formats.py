@@ -11,6 +11,7 @@ from typing import NamedTuple
 from tabulate import tabulate
 
 from refeval.core.errors import check_choice, one_line
+from refeval.core.notes import NOTES, PARTIAL, in_order
 from refeval.metrics.statistics import INTERVAL_NOTE, LEVEL
 from refeval.reports.formatting import (
     coverage,
@@ -30,10 +31,17 @@ class Marks(NamedTuple):
     tied: str
     untested: str
     partial: str
+    noted: str = "!"
 
     def of(self, cell: Cell) -> str:
         verdict = {"tied": self.tied, "untested": self.untested}.get(cell.verdict or "", "")
-        return ("" if cell.is_best else verdict) + (self.partial if cell.is_partial else "")
+        doubts = (self.partial if cell.is_partial else "") + (self.noted if _doubts(cell) else "")
+        return ("" if cell.is_best else verdict) + doubts
+
+
+def _doubts(cell: Cell) -> list[str]:
+    """Its notes, but for the one that has a mark of its own."""
+    return [word for word in cell.score.notes if word != PARTIAL]
 
 
 PLAIN_MARKS = Marks("*", "=", "?", "~")
@@ -92,6 +100,21 @@ def _what_marks_mean(table: MainTable, marks: Marks) -> Iterator[str]:
     if parts:
         size = f" ({parts.pop()} samples)" if len(parts) == 1 else ""
         yield f"{marks.partial} partial: only a part of the split was scored{size}."
+    for word in in_order(word for cell in cells for word in _doubts(cell)):
+        yield f"{marks.noted} {word} ({NOTES[word].meaning}): {_who_has(word, table)}."
+
+
+def _who_has(word: str, table: MainTable) -> str:
+    """The models whose scores have this note, and where, unless all of a model's scores have it."""
+    named = []
+    for row in table.rows:
+        cells = [(column, cell) for column, cell in zip(table.columns, row.cells, strict=True) if cell]
+        places = [column.place for column, cell in cells if word in cell.score.notes]
+        if len(places) == len(cells):
+            named.append(row.model)
+        elif places:
+            named.append(f"{row.model} on {', '.join(dict.fromkeys(places))}")
+    return "; ".join(named)
 
 
 def legend(table: MainTable, marks: Marks, *, intervals: bool) -> list[str]:
@@ -132,6 +155,8 @@ def row_notes(table: MainTable, row: Row) -> str:
                 said.append(f"{column.place}: {coverage(result)}")
             if missing := result.counts["missing"]:
                 said.append(f"{column.place}: {missing:,} missing")
+        if words := [word for word in _doubts(cell) if word != "missing" or column.members]:
+            said.append(f"{column.place}: {' '.join(words)}")
     return "; ".join(dict.fromkeys(said))
 
 

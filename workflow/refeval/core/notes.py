@@ -1,0 +1,60 @@
+"""A score's notes: a short word for each doubt about it. They go wherever the score goes.
+
+A run's notes are worked out from its counts and warnings whenever it is made or opened, so those of earlier
+releases have them too. For a new doubt, give its warning a code and list that here.
+"""
+
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+PARTIAL, INFERRED_READING, DOUBTFUL_READING = "partial", "inferred-reading", "doubtful-reading"
+
+
+class Note(NamedTuple):
+    meaning: str  # as a table's legend says it
+    codes: tuple[str, ...] = ()  # of the warnings that give it
+    phrase: str | None = None  # of such a warning, where it may be stored without a code
+
+
+NOTES = {
+    "copied-truth": Note("the predictions equal the truth", ("copied-truth",)),
+    DOUBTFUL_READING: Note(
+        "another coordinate format fits better", ("coordinate-format",), "The coordinates fit another"
+    ),
+    INFERRED_READING: Note("read in the coordinate format that the answers show", (INFERRED_READING,)),
+    PARTIAL: Note("only a part of the split was scored"),
+    "failed": Note("some requests failed", ("failed",)),
+    "missing": Note("some samples have no prediction", ("missing",)),
+    "cut-off": Note("some answers were cut off", ("cut-off",), "answers were cut off"),
+    "empty": Note("some answers are empty", ("empty", "only-reasoning")),
+    "unparsed": Note(
+        "some answers could not be read",
+        ("unparsed", "no-mask", "other-shape", "endless"),
+        "answers are unparsed.",
+    ),
+    "same-answer": Note("nearly all answers are the same", ("same-answer", "min-score")),
+    "baseline-level": Note("no better than never looking at the image", ("baseline",), "no better than the"),
+    "identical-draws": Note("all draws gave the same answers", ("identical-draws",)),
+    "refused-setting": Note("the server used its own default for a setting", phrase="The server refused `"),
+    "several-models": Note("the answers come from several served models", phrase="several served models"),
+}
+
+
+class ScoreWarning(UserWarning):
+    """A score that is returned in Python has a doubt. The message starts with its note."""
+
+
+def in_order(words: Iterable[str]) -> tuple[str, ...]:
+    """Each once, the gravest first."""
+    found = set(words)
+    return tuple(word for word in NOTES if word in found)
+
+
+def notes_from(codes: Collection[str], plain_texts: Collection[str] = ()) -> tuple[str, ...]:
+    """From the codes of warnings, and the texts of those that have none."""
+    return tuple(
+        word
+        for word, note in NOTES.items()
+        if any(code in codes for code in note.codes)
+        or any(note.phrase in text for text in plain_texts if note.phrase)
+    )
