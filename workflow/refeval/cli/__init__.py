@@ -1,5 +1,6 @@
 """The `refeval` command."""
 
+import argparse
 import codecs
 import io
 import logging
@@ -13,6 +14,8 @@ from refeval.cli.arguments import build_parser
 from refeval.core.errors import UserError, printable
 from refeval.core.notes import ScoreWarning
 
+_HANDED_OVER = "REFEVAL_KEY_FROM_FLAG"
+
 
 def _let_stdout_take_any_text() -> None:
     """Expressions and names come in any script, and a cluster's locale is often not UTF-8."""
@@ -25,8 +28,22 @@ def _let_stdout_take_any_text() -> None:
         sys.stdout.reconfigure(errors="replace")  # "?", since a backslash would be a command in LaTeX
 
 
+def _own_arguments() -> list[str]:
+    """Every user can read a command line. So with a key on it, start again with that in the environment."""
+    arguments = sys.argv[1:]
+    if (key := os.environ.pop(_HANDED_OVER, None)) is not None:
+        return [*arguments, f"--api-key={key}"]
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--api-key", nargs="?")
+    found, others = parser.parse_known_args(arguments)
+    if found.api_key and sys.orig_argv[-len(arguments) :] == arguments:
+        command = [sys.executable, *sys.orig_argv[1 : -len(arguments)], *others]
+        os.execve(sys.executable, command, os.environ | {_HANDED_OVER: found.api_key})
+    return arguments
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
-    arguments = sys.argv[1:] if arguments is None else list(arguments)
+    arguments = _own_arguments() if arguments is None else list(arguments)
     logging.basicConfig(format="%(message)s")
     warnings.simplefilter("ignore", ScoreWarning)  # each command prints these itself
     _let_stdout_take_any_text()
