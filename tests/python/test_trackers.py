@@ -21,6 +21,7 @@ CURVE = [(500, 0.25), (1000, 0.5), (10_000, 0.75)]
 
 @pytest.fixture(autouse=True)
 def local_trackers(project, monkeypatch):
+    monkeypatch.chdir(project.folder)
     for name in (
         "MLFLOW_EXPERIMENT_ID",
         "MLFLOW_EXPERIMENT_NAME",
@@ -46,6 +47,8 @@ def checkpoint(toy):
 
     def score(step, *flags, hits=None):
         rows = [{"id": sample.id, "boxes": sample.boxes} for sample in samples[: hits or HITS[step]]]
+        if "--only-predicted" not in flags:
+            rows += [{"id": sample.id, "boxes": []} for sample in samples[len(rows) :]]
         data = ["--benchmark", "custom", "--source", toy["source"]]
         place = ["--series", "grpo", "--version", f"step-{step}"]
         file = write(Path(f"step-{step}.jsonl"), rows)
@@ -175,6 +178,51 @@ def test_scores_that_cannot_be_compared_share_no_curve(checkpoint, toy):
         ("grpo", "custom/test-partial-6/bbox_rec-official/ACC@0.5", 1000, 1),
         ("last", KEY, 0, 4 / 12),
     ]
+
+
+def validate(source, step, hits, share=slice(None)):
+    evaluator = refeval.Evaluator("custom", source=source)
+    for number, sample in enumerate(evaluator.samples[share]):
+        evaluator.update(sample, sample.boxes if number < hits else [])
+    evaluator.keep(f"step-{step}", series="grpo", version=step, log_to="tensorboard")
+
+
+def four_rows(path, expression):
+    row = {"image": "a.png", "expression": expression, "width": 99, "height": 99, "box": [9, 9, 50, 50]}
+    return write(Path(path), [row | {"id": number} for number in range(4)])
+
+
+def test_two_data_sets_have_a_curve_each():
+    need(find_spec("tensorboard"), "refeval's `tensorboard` extra")
+    shelves, streets = four_rows("shelves.jsonl", "a tin"), four_rows("streets.jsonl", "a car")
+    validate(shelves, 1, 3)
+    validate(streets, 1, 1)
+    validate(streets, 2, 2)  # the order does not matter
+    validate(shelves, 2, 4)
+    validate(four_rows("streets.jsonl", "a bus"), 3, 0)  # other data in the same file
+    assert from_tensorboard() == [(1, 0.75), (2, 1)]
+    assert from_tensorboard(key=KEY.replace("custom", "streets")) == [(1, 0.25), (2, 0.5)]
+
+
+def test_one_ranks_share_is_not_sent_as_the_split():
+    need(find_spec("tensorboard"), "refeval's `tensorboard` extra")
+    source = four_rows("shelves.jsonl", "a tin")
+    validate(source, 1, 4)
+    validate(source, 2, 4, share=slice(1))
+    assert from_tensorboard() == [(1, 1)]
+    assert from_tensorboard(key=KEY.replace("test", "test-incomplete")) == [(2, 0.25)]
+
+
+def test_a_note_is_sent_with_the_steps_that_have_it():
+    evaluator = refeval.Evaluator(
+        "custom", source=four_rows("shelves.jsonl", "a tin"), family="generic-pixel"
+    )
+    for step, finish_reason in enumerate(["length", "stop"]):
+        for sample in evaluator.samples:
+            evaluator.update(sample, "Maybe it is [9, 9, 50, 50].", finish_reason=finish_reason)
+        evaluator.keep(f"step-{step}", series="grpo", version=step)
+    (curves,) = tracking.curves_of(all_runs())
+    assert [(p.step, p.value) for p in curves.points if p.metric == "note-cut-off"] == [(0, 1), (1, 0)]
 
 
 def test_an_unknown_tracker_is_refused_before_any_work():

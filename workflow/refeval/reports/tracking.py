@@ -8,14 +8,18 @@ import signal
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import msgspec
 from filelock import FileLock, Timeout
+from msgspec import Struct
 
 from refeval.benchmarks import BENCHMARKS
 from refeval.core.locations import KEPT_RUNS, LIBRARY
+from refeval.core.names import data_id
+from refeval.files.json_files import read_record, write_record
 from refeval.reports.history import steps_of
 from refeval.reports.trackers import Curves, Point
 from refeval.store.query import all_runs
@@ -33,26 +37,63 @@ def _step(run: KeptRun) -> int | None:
     return int(step) if run.entry.get("series") and step is not None and step.is_integer() else None
 
 
-def _place(run: KeptRun) -> tuple[str, ...]:
-    """A part of a split, another partition and another protocol each have curves of their own."""
+class _Names(Struct):
+    """The name that each data set's curves have. Stored, so fields may only be added."""
+
+    format: int = 1
+    names: dict[str, dict[str, str]] = {}  # by split and task, then by label and data
+
+
+def _data_name(run: KeptRun, known: _Names) -> str:
+    """A label stays with the first data that it was sent for. Others take their file's name, or a tag."""
+    data = run.record.result.data
+    benchmark = BENCHMARKS.get(data.benchmark)  # a plugin's may be gone
+    is_usual = benchmark is None or data.partition == benchmark.papers_partition
+    label = data.label if is_usual else f"{data.label}-{data.partition}"
+    own, names = data_id(data.digest, data.partition), known.names.setdefault(f"{data.split}/{data.task}", {})
+    source = run.record.split["entry"].get("source") if data.label == "custom" else None
+    other = Path(source).stem if source else label
+    free = (name for name in (label, other) if name not in names.values())
+    return names.setdefault(f"{label} {own}", next(free, f"{other}-{own[:6]}"))
+
+
+def _place(run: KeptRun, known: _Names) -> tuple[str, ...]:
+    """Other data, a part of a split and another protocol each have curves of their own."""
     result = run.record.result
     split = result.data.split + (f"-partial-{result.counts['samples']}" if result.partial else "")
+    if result.counts["missing"]:  # such as one rank's share, which would look like a collapse
+        split += "-incomplete"
     task = result.data.task + ("" if result.protocol == "standard" else f"-{result.protocol}")
-    benchmark = BENCHMARKS.get(result.data.benchmark)  # a plugin's may be gone
-    is_usual = benchmark is None or result.data.partition == benchmark.papers_partition
-    return (result.data.label + ("" if is_usual else f"-{result.data.partition}"), split, task)
+    return (_data_name(run, known), split, task)
 
 
-def curves_of(runs: Iterable[KeptRun]) -> list[Curves]:
-    """Where two runs have the same step and place, the later in `runs` counts."""
-    points: dict[str, dict[tuple[int, str], Point]] = {}
-    for run in runs:
-        result, step = run.record.result, _step(run)
-        own = points.setdefault(result.model if step is None else run.entry["series"], {})
-        for score in result.scores:
-            if score.group == "all":
-                point = Point(_place(run), score.metric, step or 0, score.value, result.signature)
-                own[point.step, point.key] = point
+def _places(runs: Sequence[KeptRun]) -> dict[Path, tuple[str, ...]]:
+    """By each run's folder. The names are stored, so that a curve keeps its data when runs are forgotten."""
+    path = runs[0].project / KEPT_RUNS / "trackers" / "names.json"
+    with FileLock(path.with_suffix(".lock"), timeout=PATIENCE):
+        known = read_record(path, _Names) if path.exists() else _Names()
+        places = {run.folder: _place(run, known) for run in sorted(runs, key=lambda run: run.record.finished)}
+        write_record(path, known)
+    return places
+
+
+def curves_of(runs: Sequence[KeptRun]) -> list[Curves]:
+    """Where two runs have the same step and place, the later in `runs` counts.
+
+    Each of a series' notes, such as `cut-off`, is a curve too: 1 at the steps that have it, else 0.
+    """
+    places, notes = _places(runs), defaultdict[tuple[str, ...], set[str]](set)
+    names = [run.record.result.model if _step(run) is None else run.entry["series"] for run in runs]
+    for name, run in zip(names, runs, strict=True):
+        notes[name, *places[run.folder]].update(run.record.result.doubts)
+    points = defaultdict[str, dict[tuple[int, str], Point]](dict)
+    for name, run in zip(names, runs, strict=True):
+        result, place = run.record.result, places[run.folder]
+        values = {score.metric: score.value for score in result.scores if score.group == "all"}
+        values |= {f"note-{note}": float(note in result.doubts) for note in notes[name, *place]}
+        for metric, value in values.items():
+            point = Point(place, metric, _step(run) or 0, value, result.signature)
+            points[name][point.step, point.key] = point
     return [Curves(name, [own[key] for key in sorted(own)]) for name, own in points.items()]
 
 
@@ -121,7 +162,7 @@ def log_runs(runs: Sequence[KeptRun], trackers: Iterable[str], python: str = sys
                 cause = _send(tracker, curves_of(_with_their_series(runs, project)), project, python)
         except Timeout:
             cause = "other commands in this folder are still writing to it"
-        except OSError as error:
+        except (OSError, msgspec.DecodeError) as error:
             cause = str(error)
         if cause:
             remedy = "They are kept; run the command again to send them."
