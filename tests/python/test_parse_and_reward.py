@@ -84,6 +84,20 @@ def test_the_first_parse_loads_no_heavy_library(project):
         ("F1", str([TRUTH, [11, 11, 50, 50]]), [TRUTH, ELSEWHERE], 0.5),
         ("F1@0.9", "[10, 10, 50, 40]", TRUTH, 0),
         ("Pr@F1=1", str([TRUTH, ELSEWHERE]), TRUTH, 0),
+        ("GIoU", "[10, 10, 50, 30]", TRUTH, 0.5),
+        ("GIoU", "[70, 10, 90, 50]", TRUTH, -0.25),
+        ("GIoU", "Hm.", TRUTH, -1),
+        ("GIoU", str(TRUTH), [], -1),
+        ("GIoU", str(TRUTH), [TRUTH, ELSEWHERE], 0),
+        ("Point_Distance", "(30, 30)", TRUTH, 1),
+        ("Point_Distance", "(50, 35)", TRUTH, 0.5),
+        ("Point_Distance", "(30, 90)", TRUTH, 0.25),
+        ("Point_Distance", "(30, 30)", [TRUTH, ELSEWHERE], 0.5),
+        ("format", "[9000, 9000, 1, 1]", TRUTH, 0),
+        ("format", "[10, 10, 150, 50]", TRUTH, 0),
+        ("format", "[50, 50, 10, 10]", TRUTH, 0),
+        ("format", "(120, 50)", TRUTH, 0),
+        ("format", "[0, 0, 101, 100]", TRUTH, 1),
         ("format", str(ELSEWHERE), TRUTH, 1),
         ("format", "It is on the left.", TRUTH, 0),
     ],
@@ -155,14 +169,23 @@ def test_a_fault_in_the_truth_is_refused(columns, words):
 
 @pytest.mark.parametrize(
     ("box", "words"),
-    [([0.1, 0.1, 0.5, 0.5], "fractions"), ([60, 60, 9, 9], "xywh"), ([9, 9, 700, 90], "1000")],
+    [([60, 60, 9, 9], "xywh"), ([9, 9, 700, 90], "1000")],
 )
-def test_a_truth_in_another_format_is_warned_of(box, words):
+def test_one_odd_true_box_is_warned_of(box, words):
     with pytest.warns(UserWarning, match=words):
         earned(str(TRUTH), box)
 
 
-@pytest.mark.parametrize("mistake", [{"metric": "iuo"}, {"metric": "ACC@50"}, {"columns": {"box": "b"}}])
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        {"metric": "iuo"},
+        {"metric": "giou"},
+        {"thinking": "yes"},
+        {"metric": "ACC@50"},
+        {"columns": {"box": "b"}},
+    ],
+)
 def test_a_wrong_argument_is_refused_at_once(mistake):
     with pytest.raises(refeval.UserError, match=next(iter(mistake))):
         refeval.reward("qwen3-vl", **mistake)
@@ -178,6 +201,9 @@ pieces += ["</think>", '"bbox_2d": ', '"polygon": ', '"score": ', "<|box_start|>
 def test_no_text_makes_a_reward_raise(text):
     for metric in METRICS:
         assert all(0 <= earned(text, boxes, metric) <= 1 for boxes in (TRUTH, [], [TRUTH, ELSEWHERE]))
+    for boxes in (TRUTH, [], [TRUTH, ELSEWHERE]):
+        assert -1 <= earned(text, boxes, "GIoU") <= 1
+        assert 0 <= earned(text, boxes, "Point_Distance") <= 1
     (overlap,) = refeval.reward("generic-pixel", "gIoU")([text], mask=[np.eye(9)], width=[9], height=[9])
     assert 0 <= overlap <= 1
 
@@ -211,3 +237,19 @@ def test_the_mean_reward_is_the_metric(tmp_path_factory, targets, counts, task, 
     for metric in metrics:
         reward = refeval.reward("generic-pixel", metric, multi_target=targets == "any")
         assert fmean(reward(answers, boxes=boxes, **sizes)) == pytest.approx(result.metrics[metric])
+
+
+@given(box, box)
+def test_generalised_iou_is_the_iou_less_the_hulls_empty_share(first, second):
+    pixels = np.zeros((2, 100, 100), bool)
+    for layer, (x1, y1, x2, y2) in zip(pixels, (first, second), strict=True):
+        layer[y1:y2, x1:x2] = True
+    rows, columns = np.nonzero(pixels.any(axis=0))
+    hull = (np.ptp(rows) + 1) * (np.ptp(columns) + 1)
+    expected = pixels.all(axis=0).sum() / len(rows) - (hull - len(rows)) / hull
+    assert earned(str(first), second, "GIoU") == pytest.approx(expected)
+
+
+@given(st.tuples(st.integers(1, 100), st.integers(1, 100)), box)
+def test_a_click_earns_half_or_more_just_where_it_hits(point, truth):
+    assert (earned(str(point), truth, "Point_Distance") >= 0.5) == earned(str(point), truth, "Point_ACC")

@@ -1,27 +1,29 @@
 """A benchmark's split in memory: prompts and images out, answers in, and the workflow's scores."""
 
 import dataclasses
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from PIL import Image
 
 from refeval.api import arguments
 from refeval.api.arguments import OwnChatModel
-from refeval.api.inputs import completion_text, given_predictions, is_chat
+from refeval.api.inputs import given_predictions, is_chat
 from refeval.api.results import Result
+from refeval.api.rollouts import ENDING_FIELDS, Thinking, ending, rollout
 from refeval.backends.base import Backend, RequestBackend
 from refeval.backends.prompts import Prompter
 from refeval.benchmarks.prepare import download_split, prepare_split
 from refeval.benchmarks.split import Split
 from refeval.core import images
-from refeval.core.errors import UserError, excerpt, first_few, within
+from refeval.core.errors import UserError, check_choice, excerpt, first_few, within
 from refeval.core.records import Answer, Prediction, Request, Sample
 from refeval.core.summaries import ParseSummary
 from refeval.families import Prompt, sent_size
-from refeval.files.answers import as_lists, returned_answer
+from refeval.files.answers import ANSWER_FIELDS, as_lists, returned_answer
 from refeval.files.numbers import to_id
 from refeval.parsing.parser import Parser
 from refeval.scoring.predictions import Parsed, parse_imported, single_rounds
@@ -32,6 +34,12 @@ if TYPE_CHECKING:
     from refeval.inference.requests import ImageMaker
 
 _NOT_GIVEN: Any = object()
+
+
+class _Taken(NamedTuple):
+    answer: Answer
+    prediction: Prediction
+    time: int  # in nanoseconds. Of several ranks' answers to a sample, the latest counts.
 
 
 class Evaluator:
@@ -46,6 +54,8 @@ class Evaluator:
         task: By default the benchmark's first.
         family: The model's prompts and coordinates: a name, or a mapping of `base` and fields to override.
         source: A local file or folder instead of the download.
+        thinking: Whether the chat template opens `<think>` in the prompt, so that an answer must close it.
+            By default the answers and the `model`'s name tell.
         **keys: Config keys of the model (`name`, `model`, `read_as`, `prompt`, `system_prompt`,
             `min_score`), of the benchmark (`images`, `partition`, `encoding` and so on), and `protocol`,
             `limit`, `seed` and `cache`.
@@ -65,11 +75,13 @@ class Evaluator:
         task: str | None = None,
         family: str | Mapping[str, Any] | None = None,
         source: str | Path | None = None,
+        thinking: bool | None = None,
         **keys: Any,
     ) -> None:
         model, others = arguments.model_from(OwnChatModel, {"name": "model", "family": family, **keys})
         entry = arguments.one_split_entry(benchmark, split, task)
         self._start(model, *arguments.first_split(arguments.splits_from(entry, {"source": source, **others})))
+        self._thinking = Thinking(thinking, self._thinking.model)
 
     @classmethod
     def _of(cls, model: Backend, split: Split, warnings: Sequence[str] = ()) -> Self:
@@ -91,7 +103,9 @@ class Evaluator:
         self._scored_as = dataclasses.replace(
             ScoredModel.of(model, split), writes_text=False, sends_requests=False, strategy=None
         )
+        self._thinking = Thinking(model=str(getattr(model, "model", None) or ""))
         self._has_prompted = self._has_images = False
+        self._latest = 0
         self.reset()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -99,7 +113,7 @@ class Evaluator:
         return {name: value for name, value in vars(self).items() if not hasattr(type(self), name)}
 
     def __repr__(self) -> str:
-        return f"<Evaluator of {self._split}: {len(self._predictions):,} of {len(self._by_id):,} answered>"
+        return f"<Evaluator of {self._split}: {len(self._taken):,} of {len(self._by_id):,} answered>"
 
     def _sample(self, sample: Any) -> Sample:
         key = sample.id if isinstance(sample, Sample) else as_lists(sample)
@@ -222,26 +236,50 @@ class Evaluator:
             answer: The model's text or chat messages, about the image that `image` gives. Or geometry in
                 pixels of the original image: a box, a point, a list of either, or a mask, as lists, arrays
                 or tensors. `[]` says that the target is absent, and None is an unreadable answer.
-            **fields: In place of `answer`, any of `boxes`, `points`, `mask`, `scores` and `absent`.
+            **fields: In place of `answer`, any of `boxes`, `points`, `mask`, `scores` and `absent`. Beside
+                it, `finish_reason` or `is_truncated`: nothing is read from a thought that was cut off.
 
         Returns:
             The answer as it was read, like that of `parse`.
 
         Raises:
-            UserError: For an unknown id or malformed geometry, but never for a model's text.
+            UserError: For an unknown id or keyword, or malformed geometry, but never for a model's text.
         """
         found = self._sample(sample)
-        if answer is _NOT_GIVEN or fields:
-            answer = fields if answer is _NOT_GIVEN else {"answer": answer, **fields}
+        for name in fields:
+            check_choice("update", name, (*ANSWER_FIELDS, "scores", "absent", *ENDING_FIELDS))
+        if isinstance(answer, Mapping) and "counts" not in answer and not is_chat(answer):
+            answer, fields = _NOT_GIVEN, {**answer, **fields}
+        task = self._split.task
         with within(f"sample {found.id}"):
+            finish_reason = ending(*(fields.pop(name, None) for name in ENDING_FIELDS))
+            if answer is _NOT_GIVEN or fields:
+                answer = fields if answer is _NOT_GIVEN else {"answer": answer, **fields}
             if isinstance(answer, str) or is_chat(answer):
-                return self._take(found, returned_answer(completion_text(answer), (0, 0), self._split.task))
-            return self._take(found, returned_answer(answer, images.answer_frame(found), self._split.task))
+                written = rollout(answer)
+                given = returned_answer(written.text, (0, 0), task)
+                given.reasoning = written.reasoning
+            else:
+                given = returned_answer(answer, images.answer_frame(found), task)
+            given.finish_reason = finish_reason
+            return self._take(found, given)
 
     def _take(self, sample: Sample, answer: Answer) -> Prediction:
+        answer = self._thinking.marked(answer)
         prediction = self._parser.read(answer, sample)
-        self._answers[sample.id], self._predictions[sample.id] = answer, prediction
+        self._hold(answer, prediction)
         return prediction
+
+    def _hold(self, answer: Answer, prediction: Prediction) -> None:
+        # Later than all that was merged, even if another host's clock is ahead.
+        self._latest = max(time.time_ns(), self._latest + 1)
+        self._since_merge.setdefault(prediction.id, prediction.id in self._taken)
+        self._taken[prediction.id] = _Taken(answer, prediction, self._latest)
+        self._own.add(prediction.id)
+        if len(self._since_merge) == self._share and 2 * sum(self._since_merge.values()) > self._share:
+            # A whole share was answered anew, so this is the next validation.
+            self._taken = {key: self._taken[key] for key in self._since_merge}
+            self._own = set(self._taken)
 
     def update_all(self, predictions: Any) -> None:
         """Take many answers.
@@ -257,13 +295,13 @@ class Evaluator:
             )
             for answer, prediction in zip(parsed.answers, parsed.predictions, strict=True):
                 if answer is not None:
-                    self._answers[prediction.id], self._predictions[prediction.id] = answer, prediction
+                    self._hold(answer, prediction)
             self._imports.append(parsed.summary)
         for sample, answer in given.answers_to(list(self._by_id)):
             self.update(sample, answer)
 
     def merge(self, *others: "Evaluator | Iterable[Evaluator]") -> Self:
-        """Take in the answers of other ranks. A sample that several have counts once.
+        """Take in the answers of other ranks. Of a sample that several have, the latest answer counts.
 
         Args:
             *others: Evaluators that were made with the same arguments, or lists of them.
@@ -280,10 +318,13 @@ class Evaluator:
             if differing := [name for name in ours if ours[name] != theirs[name]]:
                 raise UserError(f"Evaluators that differ in {' and '.join(differing)} cannot be merged.")
         for other in each:
-            self._answers |= other._answers
-            self._predictions |= other._predictions
+            for key, taken in other._taken.items():
+                if key not in self._taken or taken.time > self._taken[key].time:
+                    self._taken[key] = taken
+            self._latest = max(self._latest, other._latest)
             self._imports += [summary for summary in other._imports if summary not in self._imports]
             self._has_prompted |= other._has_prompted
+        self._share, self._since_merge = len(self._own), {}
         return self
 
     def _shared_settings(self) -> dict[str, object]:
@@ -298,8 +339,10 @@ class Evaluator:
 
     def reset(self) -> None:
         """Forget all answers, for the next validation."""
-        self._answers: dict[str, Answer] = {}
-        self._predictions: dict[str, Prediction] = {}
+        self._taken: dict[str, _Taken] = {}
+        self._own: set[str] = set()  # the ids that were answered here, and not merged
+        self._share = 0  # how many those were at the last merge
+        self._since_merge: dict[str, bool] = {}  # for each id, whether it had an answer before
         self._imports: list[ParseSummary] = []
 
     def compute(self, only_predicted: bool = False) -> Result:
@@ -314,18 +357,33 @@ class Evaluator:
         """
         return _result(self._scored(self._scored_as, only_predicted))
 
+    def _read_together(self, samples: Sequence[Sample]) -> tuple[list[Answer | None], list[Prediction]]:
+        """The answers that close a thought show that others, which came alone, never closed theirs."""
+        thinking = dataclasses.replace(self._thinking)
+        thinking.learn_from(taken.answer for taken in self._taken.values())
+        answers, predictions = [], []
+        for sample in samples:
+            taken = self._taken.get(sample.id)
+            answer = thinking.marked(taken.answer) if taken else None
+            answers.append(answer)
+            if taken and answer is taken.answer:
+                predictions.append(taken.prediction)
+            else:
+                predictions.append(self._parser.read(answer, sample))
+        return answers, predictions
+
     def _scored(self, model: ScoredModel, only_predicted: bool) -> ScoredRun:
-        samples = [s for s in self._by_id.values() if not only_predicted or s.id in self._predictions]
+        samples = [s for s in self._by_id.values() if not only_predicted or s.id in self._taken]
         if not samples:
             raise UserError("There is no prediction, so --only-predicted leaves nothing to score.")
-        predictions = [self._predictions.get(s.id) or self._parser.read(None, s) for s in samples]
+        answers, predictions = self._read_together(samples)
         summary = ParseSummary(
             served_models=sorted({name for found in self._imports for name in found.served_models}),
             warnings=[*(warning for found in self._imports for warning in found.warnings), *self._warnings],
         )
         if self._has_prompted:  # otherwise the model was asked in the caller's own words
             summary.template, summary.prompt_digest = self._prompter.template, self._prompter.digest
-        parsed = Parsed(predictions, single_rounds(self._answers.get(s.id) for s in samples), summary)
+        parsed = Parsed(predictions, single_rounds(answers), summary)
         return score_run(model, self._split, self._data, samples, parsed)
 
     def keep(

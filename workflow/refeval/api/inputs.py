@@ -60,19 +60,22 @@ def _call_text(call: Mapping[str, Any]) -> str:
     return f'{{"name": {json.dumps(call.get("name"))}, "arguments": {written}}}'
 
 
-def completion_text(completion: object) -> str:
-    """Plain text as it is; of a chat, the assistant's last message. A prompt's example is never read."""
-    if isinstance(completion, str):
-        return completion
-    if completion is None or (isinstance(completion, list | tuple) and not completion):
-        return ""
+def last_reply(completion: object) -> Mapping[str, Any]:
+    """Of a chat, the assistant's last message. A prompt's example is never read."""
     messages: Any = completion if isinstance(completion, list | tuple) else [completion]
     if not all(map(_is_message, messages)):
         raise UserError(
             f"{excerpt(completion)} is neither text nor chat messages. Decode the model's tokens first."
         )
     replies = [message for message in messages if message.get("role", "assistant") == "assistant"]
-    return _message_text(replies[-1]) if replies else ""
+    return replies[-1] if replies else {}
+
+
+def completion_text(completion: object) -> str:
+    """Plain text as it is, or that of a chat's last reply."""
+    if isinstance(completion, str):
+        return completion
+    return "" if completion is None else _message_text(last_reply(completion))
 
 
 # The forms in which Python callers hold predictions.

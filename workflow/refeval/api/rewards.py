@@ -2,47 +2,34 @@
 
 import math
 import re
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from refeval.api.inputs import Completion, completion_text
+from refeval.api.inputs import Completion
 from refeval.api.parsing import family_with, image_size
-from refeval.core import geometry, masks
+from refeval.api.reward_checks import RewardCheck
+from refeval.api.rollouts import ENDING_FIELDS, Thinking, rollout
+from refeval.core import masks
 from refeval.core.errors import UserError, check_choice, excerpt
 from refeval.core.geometry import Box, Size
 from refeval.core.records import Answer, Sample
 from refeval.core.tasks import GROUNDING_TASKS
+from refeval.families import guess_family
 from refeval.files.answers import as_lists, as_mask
 from refeval.files.shapes import mask_at, structured, to_boxes, to_mask
-from refeval.metrics.rewards import FORMAT, reward_rule, sample_reward
+from refeval.metrics.rewards import FORMAT, format_reward, reward_rule, sample_reward
 from refeval.parsing.parser import Parser
 
-_COLUMNS = ("boxes", "mask", "width", "height", "image")
+_COLUMNS = ("boxes", "mask", "width", "height", "image", "prompts", *ENDING_FIELDS)
 _ANY_SIZE = (1000, 1000)
-_OVERHANG = 1.25  # labels often reach a little past the image's edge
 
 
-def _doubt(box: Box, size: Size) -> str | None:
-    if geometry.is_inverted(box):
-        return "ends before it starts, as one in xywh may"
-    if max(box) <= 1 < min(size) and geometry.area(box) < 1:
-        return "is smaller than a pixel, as one in fractions is"
-    if box[2] > _OVERHANG * size[0] or box[3] > _OVERHANG * size[1]:
-        return "reaches far past its image, as one in 0-1000 may"
-    return None
-
-
-def _true_boxes(value: Any, size: Size) -> tuple[Box, ...]:
+def _true_boxes(value: Any) -> tuple[Box, ...]:
     boxes = to_boxes(as_lists(structured(value)))
-    for box in boxes:
-        if not math.isfinite(sum(box)):
-            raise UserError("a true box holds NaN or infinity.")
-        if doubt := _doubt(box, size):
-            # One bad label should not end a training run, and Python shows an equal warning once.
-            warnings.warn(f"refeval.reward: a true box {doubt}. Give xyxy in pixels.", stacklevel=1)
+    if not all(math.isfinite(sum(box)) for box in boxes):
+        raise UserError("a true box holds NaN or infinity.")
     return boxes
 
 
@@ -62,7 +49,7 @@ def _sample(row: Mapping[str, Any], task: str | None) -> Sample:
     if mask is not None:
         sample.mask = mask_at(to_mask(as_mask(mask), Path()), size)
     if task != "mask" and structured(row.get("boxes")) is not None:
-        sample.boxes = _true_boxes(row["boxes"], size)
+        sample.boxes = _true_boxes(row["boxes"])
     elif sample.mask is None:
         wanted = "mask" if task == "mask" else "boxes"
         raise UserError(
@@ -83,6 +70,8 @@ class Reward:
     parser: Parser
     multi_target: bool
     columns: Mapping[str, str]
+    thinking: Thinking
+    check: RewardCheck | None
 
     def __post_init__(self) -> None:
         # Trainers log a reward under this name, and MLflow takes neither @ nor = in one.
@@ -91,30 +80,51 @@ class Reward:
     def __call__(self, completions: Sequence[Completion], **given: Any) -> list[float]:
         if isinstance(completions, str):
             raise UserError("`completions` is a list, with one entry for each row.")
+        rows = self._rows(given, len(completions))
+        answers = [
+            rollout(completion, row.get("finish_reason"), row.get("is_truncated"))
+            for completion, row in zip(completions, rows, strict=True)
+        ]
+        self.thinking.learn_from(answers)
+        answers = list(map(self.thinking.marked, answers, (row.get("prompts") for row in rows)))
         if self.metric.casefold() == FORMAT:
-            blank = Sample(id="", image="", size=_ANY_SIZE)
-            read = (self.parser.read(Answer(text=completion_text(each)), blank) for each in completions)
-            return [float(prediction.status != "unparsed") for prediction in read]
-        columns = self._columns(given, len(completions))
-        rule, rewards = reward_rule(self.metric), []
-        for number, completion in enumerate(completions):
+            return list(map(self._format, answers, rows))
+        rule, samples = reward_rule(self.metric), []
+        for number, row in enumerate(rows):
             try:
-                sample = _sample({name: values[number] for name, values in columns.items()}, rule.task)
+                samples.append(_sample(row, rule.task))
             except UserError as error:
                 raise UserError(f"row {number} of the batch: {error}") from None
-            prediction = self.parser.read(Answer(text=completion_text(completion)), sample)
-            rewards.append(sample_reward(rule, sample, prediction, multi_target=self.multi_target))
-        return rewards
+        predictions = list(map(self.parser.read, answers, samples))
+        if self.check:
+            self.check.add(samples, predictions)
+        return [
+            sample_reward(rule, sample, prediction, multi_target=self.multi_target)
+            for sample, prediction in zip(samples, predictions, strict=True)
+        ]
 
-    def _columns(self, given: Mapping[str, Any], count: int) -> dict[str, Any]:
-        columns = {name: given[own] for name, own in self.columns.items() if given.get(own) is not None}
-        for name, values in columns.items():
-            if not hasattr(values, "__len__") or len(values) != count:
+    def _format(self, answer: Answer, row: Mapping[str, Any]) -> float:
+        """It needs no column, but without a size it cannot tell where an image ends in pixels."""
+        has_size = "width" in row or isinstance(getattr(row.get("image"), "size", None), tuple)
+        size = _size(row) if has_size else _ANY_SIZE
+        prediction = self.parser.read(answer, Sample(id="", image="", size=size))
+        return format_reward(prediction, size if has_size or self.parser.family.scale != "pixel" else None)
+
+    def _rows(self, given: Mapping[str, Any], count: int) -> list[dict[str, Any]]:
+        rows: list[dict[str, Any]] = [{} for _ in range(count)]
+        for name, own in self.columns.items():
+            if (values := given.get(own)) is None:
+                continue
+            if isinstance(values, str) or not hasattr(values, "__len__") or len(values) != count:
+                if name == "prompts":  # only a hint, and a trainer may pass one for a whole group
+                    continue
                 raise UserError(
-                    f"`{self.columns[name]}` must have one entry for each of the {count} completions, "
+                    f"`{own}` must have one entry for each of the {count} completions, "
                     f"but is {excerpt(values)}."
                 )
-        return {name: list(values) for name, values in columns.items()}
+            for row, value in zip(rows, values, strict=True):
+                row[name] = value
+        return rows
 
 
 def reward(
@@ -125,27 +135,34 @@ def reward(
     multi_target: bool | None = None,
     min_score: float | None = None,
     columns: Mapping[str, str] | None = None,
+    thinking: bool | None = None,
+    check: bool = True,
     **family_fields: Any,
 ) -> Reward:
     """Make a reward function, as TRL's GRPOTrainer takes it. It can be pickled.
 
     Args:
-        family: How the model writes coordinates: a name, or a mapping of `base` and fields to override.
-        metric: `IoU`, `ACC@0.5` (any threshold), `Point_ACC`, `F1` (or `F1@0.75`), `Pr@F1=1`, `gIoU` for
-            masks, or `format`.
+        family: How the model writes coordinates: a family's name, a mapping of `base` and fields to
+            override, or the model's name on the hub.
+        metric: `IoU`, `GIoU`, `ACC@0.5` (any threshold), `F1` (or `F1@0.75`) or `Pr@F1=1` for boxes,
+            `Point_ACC` or `Point_Distance` for clicks, `gIoU` for masks, or `format`.
         task: For `format`: `bbox_rec`, `point` or `mask`. By default boxes and points both pass.
         multi_target: Whether every box or point of an answer counts, so that extra ones cost. If not, only
             the first or the most confident one does. By default true for `F1` and `Pr@F1=1`. A row with
             several targets is always judged so.
         min_score: Boxes under this confidence are dropped.
         columns: Your data set's names for `boxes`, `mask`, `width`, `height` and `image`.
+        thinking: Whether the chat template opens `<think>` in the prompt, so that an answer must close it.
+            By default the prompts, the completions and the model's name tell.
+        check: Whether to raise if the first rows show a wrong family, or truth on another scale.
         **family_fields: Fields of the family to override, such as the processor's `max_pixels`.
 
     Returns:
         A function of `completions`, plain or chat, and of the data set's columns as keywords, which gives
-        a float from 0 to 1 for each completion. A row's `boxes` is one xyxy box in pixels or a list of
-        them, and `[]` where the target is absent. The size comes from `width` and `height`, else from a PIL
-        `image`. Other keywords are ignored. It raises for a fault in the truth, never for a model's text.
+        a float from 0 to 1 (`GIoU`: from -1) for each completion. A row's `boxes` is one xyxy box in pixels
+        or a list of them, and `[]` where the target is absent. The size comes from `width` and `height`, else
+        from a PIL `image`. `prompts`, `finish_reason` and `is_truncated` show an unfinished thought. Other
+        keywords are ignored. It raises for a fault in the truth or the family, never for one answer's text.
 
     Raises:
         UserError: For an unknown family, metric or column.
@@ -157,9 +174,16 @@ def reward(
         check_choice("columns", name, _COLUMNS)
     if min_score is not None and not (isinstance(min_score, int | float) and 0 <= min_score <= 1):
         raise UserError(f"min_score: must be from 0 to 1, not {excerpt(min_score)}.")
+    model = ""
+    if isinstance(family, str) and "/" in family:
+        model, family = family, guess_family(family) or family
+    parser = Parser(family=family_with(family, family_fields), task=rule.task or task, min_score=min_score)
+    multi_target = rule.multi_target if multi_target is None else multi_target
     return Reward(
         metric,
-        Parser(family=family_with(family, family_fields), task=rule.task or task, min_score=min_score),
-        rule.multi_target if multi_target is None else multi_target,
+        parser,
+        multi_target,
         {name: name for name in _COLUMNS} | dict(columns or {}),
+        Thinking(thinking, model),
+        RewardCheck(parser, multi_target) if check else None,
     )

@@ -122,7 +122,7 @@ def _fills(boxes: Sequence[WrittenBox], stated: Convention, other: Convention) -
     return 0.9 < reach <= 1.005 and log_chance < math.log(_BY_CHANCE)
 
 
-def _unnoticed_scale(boxes: Sequence[WrittenBox], stated: Convention) -> Convention | None:
+def unnoticed_scale(boxes: Sequence[WrittenBox], stated: Convention) -> Convention | None:
     """Boxes in percent fit any photo as pixels, and those from 0 to 1000 any screen, but keep to a corner."""
     distinct = list({box.numbers: box for box in boxes}.values())
     if min(len({box.numbers[axis] for box in distinct}) for axis in range(4)) < _FEWEST_FOR_A_PATTERN:
@@ -171,7 +171,7 @@ def check_public_boxes(boxes: Sequence[WrittenBox], expected: Convention) -> lis
     misfits = _misfits(boxes, expected)
     remedy = f"Convert them to {expected.name}, or use the benchmark's own files."
     if len(misfits) <= _TOLERATED_SHARE * len(boxes):
-        if other := _unnoticed_scale(boxes, expected):
+        if other := unnoticed_scale(boxes, expected):
             raise UserError(
                 f"{boxes[0].place}: no box passes {other.scale}, so they seem to be {other.name}. {remedy}"
             )
@@ -193,7 +193,7 @@ def check_boxes(boxes: Sequence[WrittenBox], stated: Convention) -> list[str]:
     """Refuse boxes that the stated convention cannot explain. A few that overshoot only get a warning."""
     misfits = _misfits(boxes, stated)
     if not misfits:
-        other = _unnoticed_scale(boxes, stated) if boxes and all(box.size for box in boxes) else None
+        other = unnoticed_scale(boxes, stated) if boxes and all(box.size for box in boxes) else None
         if boxes and stated.box_format == "xywh" and not stated.scale and _look_like_corners(boxes):
             other = Convention()
         doubt = "{0.place}: the boxes fit under {1}, but look like {2.name}. If that is meant, set {2}."

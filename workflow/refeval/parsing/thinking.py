@@ -174,3 +174,22 @@ def strip_thinking(text: str) -> str | None:
     spans, unfinished = find_answer(text)
     answers = (text[start:end].strip() for start, end in spans)
     return next(filter(None, answers), None if unfinished else "")
+
+
+class Tag(NamedTuple):
+    opens: bool
+    end: int
+
+
+def thinking_tags(text: str) -> Iterator[Tag]:
+    """The tags that begin or end a thought."""
+    marks = _MARK.finditer(text) if _ANY_TAG.search(text) else ()
+    return (
+        Tag(mark.lastgroup == "open", mark.end()) for mark in marks if mark.lastgroup in ("open", "close")
+    )
+
+
+def breaks_off_in_doubt(text: str) -> bool:
+    """Whether a text that deliberates ends in mid-sentence, as a thought that the token limit ended does."""
+    last = text.rstrip()[-1:]
+    return (last.isalpha() or last == ",") and (_deliberates(text) or _deliberates(text[-_EXCERPT:]))
