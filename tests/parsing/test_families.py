@@ -1,3 +1,4 @@
+import csv
 import re
 
 import pytest
@@ -20,7 +21,9 @@ from refeval.families import (
 from refeval.parsing.answers import to_prediction
 from refeval.parsing.raw_shapes import RawShapes
 from support.asking import plan_of
+from support.needs import DATA
 
+NOT_TOLD_OF_ABSENCE = ("paligemma", "florence-2", "kosmos-2", "rex-omni", "locate-anything")
 SMALL_CAP = {"base": "qwen2.5-vl", "max_pixels": "1003520"}
 
 
@@ -83,6 +86,12 @@ def test_guess_family(family, models):
     assert {model: guess_family(model) for model in models.split()} == dict.fromkeys(models.split(), family)
 
 
+def test_names_on_hubs_and_in_providers_lists():
+    rows = csv.DictReader((DATA / "model_names.csv").read_text(encoding="utf-8").splitlines())
+    families = {row["model"]: row["family"] or None for row in rows}
+    assert {model: guess_family(model) for model in families} == families
+
+
 @pytest.mark.parametrize(
     ("model_type", "architectures", "family"),
     [
@@ -143,8 +152,8 @@ def test_every_family_can_be_asked_everything(name):
     for kind in PROMPT_KINDS:
         prompt = prompt_for(family, kind, "a {width} cup", (640, 480))
         assert prompt.count("a {width} cup") == 1
-        if kind.endswith("s") and name not in ("paligemma", "florence-2", "kosmos-2", "rex-omni"):
-            assert re.search(r"\[\]|none", prompt, re.IGNORECASE), kind
+        if kind.endswith("s") and name not in NOT_TOLD_OF_ABSENCE:
+            assert re.search(r"\[\]|none|\[-1,-1\]", prompt, re.IGNORECASE), kind
 
 
 def test_prompts():

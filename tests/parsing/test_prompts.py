@@ -10,7 +10,7 @@ from refeval.benchmarks.base import ANY_FAMILY, TaskSetup
 from refeval.families import Prompt, family_names
 from support.asking import ask
 
-TAKE_NO_INSTRUCTIONS = ("paligemma", "florence-2", "kosmos-2", "rex-omni")
+TAKE_NO_INSTRUCTIONS = ("paligemma", "florence-2", "kosmos-2", "rex-omni", "locate-anything")
 SCREENS = TaskSetup(screens=True, instructions=True)
 OFFICIAL = TaskSetup(
     official_prompts={
@@ -61,7 +61,7 @@ def test_where_a_target_may_be_absent_the_prompt_says_what_to_answer(family):
         for screens in (False, True):
             setup = TaskSetup(targets="one_or_none", screens=screens, instructions=screens)
             text = message(family, setup, task).text.lower()
-            assert "none" in text or "nothing matches" in text
+            assert "none" in text or "nothing matches" in text or "[-1,-1]" in text
     assert family != "uground" or text.endswith("[-1, -1].\n\n  answer:")
 
 

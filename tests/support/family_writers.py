@@ -20,6 +20,8 @@ _QWEN_LIMITS = {
     "ui-tars-1.5": (78400, 12845056),
     "gta1": (3136, 8847360),
     "holo1.5": (3136, 3686400),
+    "ui-venus": (2000000, 4800000),
+    "ui-venus-72b": (3110400, 48000000),
     "jedi": (3136, 2116800),
 }
 _CLAUDE_LIMITS = {"claude": (1568, 1568), "claude-4.7": (2576, 4784)}  # the longest edge, and cells
@@ -55,7 +57,13 @@ _BOXES = {
     "<|box_start|><{0:.0f}><{1:.0f}><{2:.0f}><{3:.0f}><|box_end|>",
     "minicpm-v": "<box>{0:.0f} {1:.0f} {2:.0f} {3:.0f}</box>",
     "ovis2.5": "It is here: <box>({0:.3f},{1:.3f}),({2:.3f},{3:.3f})</box>",
-    **dict.fromkeys(["mimo-vl", "mimo-vl-gui"], _QWEN_JSON),
+    "muse": '[{{"label": "cup 2", "x_min": {0:.0f}, "y_min": {1:.0f}, "x_max": {2:.0f}, "y_max": {3:.0f}}}]',
+    "hy-embodied": "<box>[{0:.0f}, {1:.0f}, {2:.0f}, {3:.0f}]</box>",
+    "locate-anything": "<ref>cup 2</ref><box><{0:.0f}><{1:.0f}><{2:.0f}><{3:.0f}></box>",
+    "cogagent": "Action: Click cup 2.\nGrounded Operation: "
+    "CLICK(box=[[{0:03.0f},{1:03.0f},{2:03.0f},{3:03.0f}]], element_info='cup 2')",
+    **dict.fromkeys(["ui-venus", "ui-venus-72b"], "[{0:.0f},{1:.0f},{2:.0f},{3:.0f}]"),
+    **dict.fromkeys(["mimo-vl", "mimo-vl-gui", "mimo-v2"], _QWEN_JSON),
     **dict.fromkeys(["kimi-vl", "kimi-k2.5"], '{{"bbox_2d": [{0:.3f}, {1:.3f}, {2:.3f}, {3:.3f}]}}'),
 }
 _ALIKE = {"claude-4.7": "claude", "gemma-4": "gemini", "deepseek-ocr": "deepseek-vl2", "os-atlas": "qwen2-vl"}
@@ -79,6 +87,10 @@ _POINTS = {
     "os-atlas-4b": "change the cup size[[{0:.0f},{1:.0f}]]",
     "uground": "({0:.0f}, {1:.0f})",
     "showui": "[{0:.3f}, {1:.3f}]",
+    "hy-embodied": "<point>({0:.0f}, {1:.0f})</point>",
+    "locate-anything": "<box><{0:.0f}><{1:.0f}></box>",
+    "ui-venus-1.5": "[{0:.0f},{1:.0f}]",
+    "aria-ui": "```\n[{0:.0f}, {1:.0f}]\n```<|im_end|>",
     "holo1": "Click({0:.0f}, {1:.0f})",
     "holo1.5": '{{"action": "click_absolute", "x": {0:.0f}, "y": {1:.0f}}}',
     "holo2": '{{"x": {0:.0f}, "y": {1:.0f}}}',
@@ -117,7 +129,9 @@ def full_sides(family_name, size):
         return _qwen_frame(size, *_QWEN_LIMITS[family_name])
     if family_name in _CLAUDE_LIMITS:
         return _claude_frame(size, *_CLAUDE_LIMITS[family_name])
-    return size if family_name == "generic-pixel" else (_FULL_SIDE.get(family_name, 1000),) * 2
+    if family_name in ("generic-pixel", "mimo-v2"):
+        return size
+    return (_FULL_SIDE.get(family_name, 1000),) * 2
 
 
 def _in_family_units(family_name, pixels, size):

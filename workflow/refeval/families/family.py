@@ -45,6 +45,7 @@ class Family:
     max_edge: int = 1_568  # Claude's rule only
     seen_size: Size | None = None
     png_covers: Literal["box", "picture"] = "picture"
+    writes_mask_tokens: bool = False  # which only its own learned decoder can turn into a mask
     image_first: bool = True
     extra_body: Mapping[str, Any] = field(default_factory=dict, hash=False)
 
@@ -171,6 +172,7 @@ _CHECKS: dict[str, Callable[[object], Any]] = {
     "max_edge": _count,
     "seen_size": _size,
     "png_covers": _one_of("box", "picture"),
+    "writes_mask_tokens": _flag,
     "image_first": _flag,
     "extra_body": _mapping,
 }

@@ -5,6 +5,7 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ from refeval.core.registry import Registry
 from refeval.families.family import Family, checked_fields
 
 DEFAULT_FAMILY = "generic-unit"
+# These name a backbone, but do not write its coordinates.
+_OWN_MASK_HEAD = re.compile("sa2va")
 
 
 def _shipped() -> dict[str, Family]:
@@ -86,16 +89,20 @@ def compile_name_patterns() -> None:
             _name_pattern(FAMILIES[name])
 
 
-def _matches(name: str) -> list[str]:
+def _matches(name: str, owner: str) -> list[str]:
     """Earliest first, since a derived model names itself before its backbone, as in InternVL3-Qwen2.5-VL.
 
     Then longest first, since a version is more than a name.
     """
-    words = re.sub(r"[^a-z0-9]+", "-", name.lower())
+    if _OWN_MASK_HEAD.search(name):
+        return []
+    words = f"{owner}/{name}"
     matches = [
         (found.start(), -found.end(), family.name)
         for family in FAMILIES.working()
-        if family.models and (found := _name_pattern(family).search(words))
+        if family.models
+        for found in _name_pattern(family).finditer(words)
+        if found.end() > len(owner)
     ]
     return [family for _, _, family in sorted(matches)]
 
@@ -103,8 +110,9 @@ def _matches(name: str) -> list[str]:
 @cache
 def families_in_name(model: str) -> tuple[str, ...]:
     """Those that a hub name, served name or checkpoint path speaks of, from its last part backwards."""
-    parts = reversed(re.split(r"[/\\]", model))
-    return tuple(dict.fromkeys(family for part in parts for family in _matches(part)))
+    parts = [re.sub(r"[^a-z0-9]+", "-", part) for part in re.split(r"[/\\]", model.lower())]
+    owned = reversed(list(pairwise(["", *parts])))
+    return tuple(dict.fromkeys(family for owner, part in owned for family in _matches(part, owner)))
 
 
 def guess_family(model: str) -> str | None:
