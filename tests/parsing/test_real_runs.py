@@ -1,14 +1,13 @@
 """The parser on hard cases, and on the answers of 16 real runs."""
 
 import json
-from pathlib import Path
 
 import pytest
 
 import refeval
 from refeval.families import get_family, guess_family
 from refeval.parsing.answers import parse_answer
-from support.needs import SHARED
+from support.needs import DATA, SHARED
 from support.sources import write
 
 
@@ -16,7 +15,7 @@ def read_lines(path):
     return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
 
 
-CASES = read_lines(Path(__file__).parents[1] / "data/cases/answers.jsonl")
+CASES = [*read_lines(DATA / "cases/answers.jsonl"), *read_lines(DATA / "cases/conclusions.jsonl")]
 MANIFEST = SHARED / "data/runs/manifest.json"
 RUNS = json.loads(MANIFEST.read_text(encoding="utf-8")) if MANIFEST.exists() else []
 

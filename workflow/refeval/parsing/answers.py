@@ -11,12 +11,14 @@ from refeval.core.records import Prediction
 from refeval.families import Family
 from refeval.parsing.absence import declines_to_act, states_absence
 from refeval.parsing.cleaning import clean, looks_cut_off, without_echo
+from refeval.parsing.conclusions import announcements, inferences
 from refeval.parsing.raw_shapes import PixelMapping, RawShapes, TooManyShapesError
 from refeval.parsing.shapes import read_shapes
 from refeval.parsing.thinking import Span, find_answer
 from refeval.parsing.tokens import lift_pngs, lift_rles, read_tokens
 
-_FINAL_ANSWER = re.compile(r"[Ff](?i:inal[ _](?:answer|(?:bounding )?b?box))|最终答案")
+_ONLY_NUMBERS = re.compile(r"[-\d.,\s\[\]()]*+")
+_MARKED_UP = re.compile(r"[{<`]")
 _CONVERSION = re.compile(r"normali[sz]|归一化")
 _PIXELS = re.compile(r"pixel|px\b|像素")
 _LONGEST_CONVERSION = 20_000  # characters; such an answer is read twice
@@ -50,16 +52,33 @@ def _with_conversion(raw: RawShapes, text: str, family: Family) -> RawShapes:
     return raw
 
 
+def _inferred(raw: RawShapes, text: str, family: Family) -> RawShapes:
+    """What follows "Therefore" takes the place of the earlier shapes of its kind."""
+    for start in inferences(text):
+        later = _read(text[start:], family, raw.cut_off)
+        if later.absent and not _MARKED_UP.search(text, 0, start):
+            return later
+        if later.boxes or later.polygons:
+            return _with_conversion(later, text[start:], family)
+        if later.points or later.pairs:
+            is_alike = (later.named_axes, later.scale) == (raw.named_axes, raw.scale)
+            if raw.boxes and not is_alike:
+                return raw
+            return replace(later, boxes=raw.boxes, scores=raw.scores, polygons=raw.polygons)
+    return raw
+
+
 def _read_conclusion(text: str, family: Family) -> RawShapes:
-    """Read what follows "Final answer", where that settles anything: the rest is drafts."""
+    """Read the conclusion, where it settles anything: the numbers before it are landmarks and drafts."""
     cut_off = looks_cut_off(text)
-    start = max((found.start() for found in _FINAL_ANSWER.finditer(text)), default=0)
-    if start:
+    if _ONLY_NUMBERS.fullmatch(text):  # as most answers are
+        return _read(text, family, cut_off)
+    for start in announcements(text):
         raw = _read(text[start:], family, cut_off)
-        if _has_shapes(raw) or raw.absent or cut_off:
-            return raw
-    text = text[: start or None]
-    return _with_conversion(_read(text, family, cut_off), text, family)
+        if _has_shapes(raw) or raw.absent or (cut_off and looks_cut_off(text[start:])):
+            return _with_conversion(raw, text[start:], family)
+    raw = _with_conversion(_read(text, family, cut_off), text, family)
+    return _inferred(raw, text, family) if _has_shapes(raw) and not raw.normalized else raw
 
 
 def _scan_part(text: str, family: Family) -> RawShapes:

@@ -34,7 +34,14 @@ _DIVISION = re.compile(
     r"(?<=[\[(,=:]) ?(\d{1,6}(?:\.\d{1,6})?) ?/ ?([1-9]\d{0,5})\b(?:( ?[=≈] ?(?=[\d.]))|(?= ?[,\])\n]|\Z))"
 )
 _DIVIDED_KEY = re.compile(r"/(?<=[xy]\d/)[WH]\b")
-_UNDERSCORED = re.compile(r"b?box_(\d{1,5})_(\d{1,5})_(\d{1,5})_(\d{1,5})\b")
+# "120_340_560_780". Two such numbers are more often a name, so they count only where an answer would stand.
+_SHORT_NUMBER = r"\d{1,5}+(?:\.\d{1,8}+)?+"
+_UNDERSCORED = re.compile(
+    rf"(?:(?:b?box_|(?<![\w.]))({_SHORT_NUMBER}(?:_{_SHORT_NUMBER}){{3}})"
+    rf"|(?:point_|^|(?<=[\[(>:])|(?<=: ))({_SHORT_NUMBER}_{_SHORT_NUMBER}))(?!\.?\w)",
+    re.MULTILINE,
+)
+_DIGITS_JOINED = re.compile(r"_(?<=\d_)\d")
 # InternVL and its fine-tunes repeat the expression, and put the numbers right after it.
 _ECHO = re.compile(r"[^\n]{1,600}?(?<![\s:=>{\[,`])(?=\[\[[-\d.,; \[\]]++\.?\Z)")
 # "Increase font size (166, 562)" gives a place, where "The image size is (640, 480)" does not.
@@ -64,8 +71,8 @@ def _plain_numbers(text: str) -> str:
     text = text.replace("**", "").replace("$", "")
     if "/" in text:
         text = _DIVISION.sub(_quotient, _DIVIDED_KEY.sub("", text), count=4 * limits.SHAPES_PER_ANSWER)
-    if "box_" in text:
-        text = _UNDERSCORED.sub(r"\1, \2, \3, \4", text)
+    if _DIGITS_JOINED.search(text):
+        text = _UNDERSCORED.sub(lambda found: (found[1] or found[2]).replace("_", ", "), text)
     if "// " in text or "# " in text:
         text = _COMMENT.sub("", text)
     if "~" in text or "≈" in text:

@@ -20,7 +20,7 @@ def _runs(pattern: re.Pattern[str], text: str) -> list[list[float]]:
     return [numbers_in(run[0]) for run in capped(pattern.finditer(text))]
 
 
-def _locations(text: str, cut_off: bool) -> RawShapes | None:
+def _locations(text: str, family: Family, cut_off: bool) -> RawShapes | None:
     """PaliGemma's <loc0128> and Florence-2's <loc_128>. Only the task tells two boxes from a polygon."""
     runs = _runs(_LOCATION_RUN, text)
     if not runs:
@@ -29,8 +29,12 @@ def _locations(text: str, cut_off: bool) -> RawShapes | None:
     whole = runs[:-1] if cut_off else runs
     # Tokens left over are a box that was cut short, or else a sign that the run is garbled.
     box_runs = [run for run in runs if len(run) % 4 == 0 or run is runs[-1]]
+    boxes = () if outlined else tuple(capped(box for run in box_runs for box in as_boxes(run)))
+    pairs = tuple((run[0], run[1]) for run in whole if len(run) == 2 and not boxes)
     return RawShapes(
-        boxes=() if outlined else tuple(capped(box for run in box_runs for box in as_boxes(run))),
+        boxes=boxes,
+        points=() if family.syntax == "boxes" else pairs,
+        pairs=pairs,
         polygons=tuple(run[: len(run) // 2 * 2] for run in whole if len(run) >= 6),
         cut_off=cut_off,
     )
@@ -90,11 +94,23 @@ def read_tokens(text: str, family: Family, cut_off: bool) -> RawShapes | None:
     if "<" not in text:
         return None
     return (
-        _locations(text, cut_off)
+        _locations(text, family, cut_off)
         or _numbered(text, family, cut_off)
         or _patches(text, cut_off)
         or _indexed_points(text, cut_off)
     )
+
+
+# PaliGemma's and Gemini's codes for a mask, and the token for which LISA and Sa2VA have a head.
+_MASK_TOKEN = re.compile(r"<seg_?\d{1,4}>|<start_of_mask>|<\|mt_\d{1,5}\|>|[\[<]SEG[\]>]", re.ASCII)
+MASK_TOKENS_REMEDY = (
+    "which only the model's own decoder can read. Give `segmenter`, which makes masks from the model's "
+    "boxes, or decode the masks in a Python function (`backend: python`)."
+)
+
+
+def has_mask_tokens(text: str | None) -> bool:
+    return _MASK_TOKEN.search(text or "") is not None
 
 
 # Lifting base64 PNGs and COCO run lengths out of an answer, before their characters pass for numbers.
