@@ -75,6 +75,10 @@ properties:
             mask: {type: string}
             bbox: {type: string}
             seg: {type: string}
+        max_pixels: {description: An image of more pixels is shrunk to this many before it is sent., type: integer,
+          minimum: 1, maximum: 10000000000}
+        min_pixels: {description: An image of fewer pixels is enlarged to this many before it is sent., type: integer,
+          minimum: 1, maximum: 100000000}
         repeats: {description: Independent draws of each answer. Scores are their mean., type: integer, minimum: 1,
           maximum: 100, default: 1}
         redo:

@@ -16,10 +16,11 @@ from refeval.config.plan import expand
 from refeval.config.validation import validated_entry, validated_keys
 from refeval.core.config_keys import field_names
 from refeval.core.errors import UserError, check_choice
+from refeval.families import PIXEL_LIMITS
 
 _SPLIT_SETTINGS = ("protocol", "limit", "seed", "cache")
 _IN_MEMORY_KEYS = (
-    *("name", "model", "revision", "family", "read_as", "min_score"),
+    *("name", "model", "revision", "family", "read_as", "min_score", *PIXEL_LIMITS),
     *("prompt", "system_prompt", "generation", "extra_body", "series", "version", "date", "published"),
 )
 _SET_BY_ARGUMENTS = ("name", "splits", "tasks")  # from `benchmark`, `split` and `task`
@@ -77,14 +78,22 @@ def model_with(model: Backend, keys: Mapping[str, Any]) -> Backend:
     return changed
 
 
-# The two kinds of model that run in the caller's process. No config can name them.
+# The kinds of model that run in the caller's process. No config can name them.
 
 
 @dataclass(frozen=True, kw_only=True)
 class OwnChatModel(ChatBackend):
-    """It is given its family's prompt."""
+    """It is given its family's prompt. Its caller knows the original image, and gives shapes of that."""
 
     backend: ClassVar[str] = "in-memory"
+    gives_shapes_as_sent: ClassVar[bool] = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class OwnChatFunction(OwnChatModel):
+    """It sees only the image that it is given."""
+
+    gives_shapes_as_sent: ClassVar[bool] = True
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -63,7 +63,7 @@ def evaluate_function(
     project: Path,
 ) -> Result:
     """`entries` are of `benchmarks`. `keys` are the model's, and the settings that hold for all."""
-    kind = OwnChatModel if parameters_of(function)[1:2] == ["prompt"] else OwnFunction
+    kind = arguments.OwnChatFunction if parameters_of(function)[1:2] == ["prompt"] else OwnFunction
     name = getattr(function, "__name__", type(function).__name__).strip("<>")
     model, settings = arguments.model_from(kind, {**keys, "name": keys.get("name") or name})
     trackers = arguments.trackers_from(settings.pop("log_to", None))

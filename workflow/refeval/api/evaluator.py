@@ -57,8 +57,8 @@ class Evaluator:
         thinking: Whether the chat template opens `<think>` in the prompt, so that an answer must close it.
             By default the answers and the `model`'s name tell.
         **keys: Config keys of the model (`name`, `model`, `read_as`, `prompt`, `system_prompt`,
-            `min_score`), of the benchmark (`images`, `partition`, `encoding` and so on), and `protocol`,
-            `limit`, `seed` and `cache`.
+            `min_score`, `max_pixels`, `min_pixels`), of the benchmark (`images`, `partition`, `encoding` and
+            so on), and `protocol`, `limit`, `seed` and `cache`.
 
     Attributes:
         samples: The split's samples, each with `id`, `expression`, `size`, `groups` and its truth.
@@ -93,6 +93,7 @@ class Evaluator:
     def _start(self, model: Backend, split: Split, warnings: Sequence[str]) -> None:
         if not model.takes(split.task):
             raise UserError(f"The family {model.prompt_family.name} only points. Give `task='point'`.")
+        model.check_under(split.protocol)
         self._model, self._split, self._warnings = model, split, list(warnings)
         self._download = download_split(split, with_images=False)
         prepared = prepare_split(split, self._download, keep_images=False)
@@ -260,7 +261,7 @@ class Evaluator:
                 given = returned_answer(written.text, (0, 0), task)
                 given.reasoning = written.reasoning
             else:
-                given = returned_answer(answer, images.answer_frame(found), task)
+                given = returned_answer(answer, self._parser.shapes_frame(found), task)
             given.finish_reason = finish_reason
             return self._take(found, given)
 

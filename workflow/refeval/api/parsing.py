@@ -4,19 +4,22 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from refeval.api.inputs import Completion, completion_text
+from refeval.backends.unused import fields_in
 from refeval.core import limits
 from refeval.core.errors import UserError, check_choice, excerpt
 from refeval.core.geometry import Size
 from refeval.core.records import Answer, Prediction, Sample
 from refeval.core.tasks import CAPTION_TASKS, TASKS
-from refeval.families import Family, get_family
+from refeval.families import PIXEL_LIMITS, Family, get_family, within_limits
 from refeval.parsing.answers import parse_answer
 
 
 def family_with(family: str | Mapping[str, Any], fields: Mapping[str, Any]) -> Family:
-    if not fields:
-        return get_family(family)
-    return get_family({**(family if isinstance(family, Mapping) else {"base": family}), **fields})
+    spec = {**(family if isinstance(family, Mapping) else {"base": family}), **fields} if fields else family
+    found = get_family(spec)
+    limits = {name: getattr(found, name) for name in fields_in(spec) if name in PIXEL_LIMITS}
+    # The model saw an image of that size, so its pixels are of that image.
+    return within_limits(found, limits) if limits and found.frame == "original" else found
 
 
 def image_size(size: Any) -> Size:

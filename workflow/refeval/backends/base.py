@@ -6,13 +6,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
+from refeval.backends.unused import ASKING_FIELDS, check_frame_fields, fields_in, refuse
 from refeval.benchmarks.entry import TASK_LIST
 from refeval.benchmarks.split import Split
 from refeval.core import journal_keys
 from refeval.core.config_keys import NOT_A_KEY, ConfigError, about, key, values_of
+from refeval.core.limits import IMAGE_PIXELS
 from refeval.core.names import slug
+from refeval.core.protocols import PROTOCOLS
 from refeval.core.tasks import GROUNDING_TASKS, TASKS
-from refeval.families import DEFAULT_FAMILY, Family, family_over
+from refeval.families import DEFAULT_FAMILY, PIXEL_LIMITS, Family, family_over, resizes_as_qwen, within_limits
 
 if TYPE_CHECKING:
     from refeval.backends.job import InferenceJob, OnAnswer
@@ -76,6 +79,8 @@ class Backend:
     writes_text: ClassVar[bool] = False  # so a family says what its coordinates mean
     writes_pixels: ClassVar[bool] = False  # for certain, so no other coordinate format is tried
     is_baseline: ClassVar[bool] = False  # its low score is no cause for a warning
+    is_sent_images: ClassVar[bool] = False
+    gives_shapes_as_sent: ClassVar[bool] = False  # its boxes, points and masks are of the image that it got
     default_min_score: ClassVar[float | None] = None
 
     name: str = key("The label in results.", minLength=1)
@@ -164,12 +169,18 @@ class Backend:
         if self.series and not (self.version or self.date):
             raise ConfigError(["series"], "needs a `version` or a `date` beside it.")
         with about("family"):
-            _ = self.prompt_family
+            check_frame_fields(self.family, self.prompt_family, is_sent_images=self.is_sent_images)
+            if not self.writes_text:
+                refuse(self.family, ASKING_FIELDS, "the model is not sent a family's prompt")
         with about("read_as"):
-            _ = self.coordinate_family
+            check_frame_fields(self.read_as, self.coordinate_family, is_sent_images=False)
+            refuse(self.read_as, ASKING_FIELDS, "only `family` says how to ask")
         for task in sorted(set(self.tasks).difference(self.possible_tasks)):
             remedy = "Name a `segmenter`." if task == "mask" else "Remove it."
             raise ConfigError(["tasks"], f"backend {self.backend} cannot do {task}. {remedy}")
+
+    def check_under(self, protocol: str) -> None:
+        """Raise ConfigError for a key that this protocol would pass over."""
 
     def absolute_paths(self) -> dict[str, Any]:
         """The keys that name local files, spelled for a run in another folder."""
@@ -200,9 +211,21 @@ class Backend:
         """`min_pixels` and `max_pixels` as the model's processor is given them. They decide the frame."""
         return {}
 
+    @property
+    def stated_limits(self) -> dict[str, int]:
+        """`min_pixels` and `max_pixels` as the entry states them for the image that is sent."""
+        return {}
+
+    @cached_property
+    def _named_family(self) -> Family:
+        return family_over(self.guessed_family or DEFAULT_FAMILY, self.family, **self.pixel_limits)
+
     @cached_property
     def prompt_family(self) -> Family:
-        return family_over(self.guessed_family or DEFAULT_FAMILY, self.family, **self.pixel_limits)
+        family, limits = self._named_family, self.stated_limits
+        # Below the family's lowest size, the model's side enlarges the image again.
+        is_kept = limits.get("max_pixels", family.max_pixels) >= limits.get("min_pixels", family.min_pixels)
+        return within_limits(family, limits) if limits and is_kept and resizes_as_qwen(family) else family
 
     @cached_property
     def coordinate_family(self) -> Family:
@@ -238,7 +261,9 @@ class RequestBackend(Backend):
     """A model that is given an image and a prompt. Its answers are journalled."""
 
     # Entries that differ only in these can be answered by one loaded model, or under one server's limits.
-    request_keys: ClassVar[tuple[str, ...]] = ("prompt", "repeats", "price")
+    request_keys: ClassVar[tuple[str, ...]] = ("prompt", *PIXEL_LIMITS, "repeats", "price")
+    is_sent_images: ClassVar[bool] = True
+    gives_shapes_as_sent: ClassVar[bool] = True
     takes_follow_ups: ClassVar[bool] = False  # it sends a request's `follow_ups` as further turns
 
     prompt: str | Mapping[str, str] | None = key(
@@ -247,6 +272,19 @@ class RequestBackend(Backend):
         None,
         additionalProperties=False,
         properties={task: {"type": "string"} for task in TASKS},
+    )
+    max_pixels: int | None = key(
+        "An image of more pixels is shrunk to this many before it is sent.",
+        None,
+        see="families.md#the-images-size",
+        minimum=1,
+        maximum=10**10,
+    )
+    min_pixels: int | None = key(
+        "An image of fewer pixels is enlarged to this many before it is sent.",
+        None,
+        minimum=1,
+        maximum=IMAGE_PIXELS,
     )
 
     repeats: int = key("Independent draws of each answer. Scores are their mean.", 1, minimum=1, maximum=100)
@@ -298,6 +336,38 @@ class RequestBackend(Backend):
         for task in GROUNDING_TASKS:
             if "{expression}" not in (self.own_prompt(task) or "{expression}"):
                 raise ConfigError(["prompt"], "must hold {expression}, where the expression goes.")
+        self._check_limits()
+
+    def _check_limits(self) -> None:
+        family, limits = self._named_family, self.stated_limits
+        for name, value in limits.items():
+            if name in fields_in(self.family) and getattr(family, name) != value:
+                raise ConfigError([name], "is also in `family`, with another value. Keep one.")
+            if family.frame == "resized" and family.seen_size:
+                raise ConfigError([name], "would have no effect, since `seen_size` fixes the image's size.")
+            if family.frame == "resized" and family.resize == "claude" and value > family.max_pixels:
+                most = f"{family.name} sees at most {family.max_pixels:,} pixels"
+                raise ConfigError([name], f"would have no effect, since {most}. Lower it.")
+        if limits.get("min_pixels", 0) > limits.get("max_pixels", IMAGE_PIXELS):
+            raise ConfigError(["min_pixels"], "exceeds `max_pixels`.")
+
+    def check_under(self, protocol: str) -> None:
+        if PROTOCOLS[protocol].follows_tool and self.writes_text:
+            reason = f"{protocol} has its own prompt and parser, which `prompt` and `read_as` change"
+            with about("family"):
+                refuse(self.family, set(fields_in(self.family)).difference(PIXEL_LIMITS), reason)
+
+    @property
+    def stated_limits(self) -> dict[str, int]:
+        family = self._named_family
+        # For a function that writes its own prompt, a resized frame says what it does to the image itself.
+        only_reads = family.frame == "resized" and not self.writes_text
+        in_family = {name: getattr(family, name) for name in fields_in(self.family) if name in PIXEL_LIMITS}
+        own = {name: value for name in PIXEL_LIMITS if (value := getattr(self, name))}
+        return own if only_reads else in_family | own
+
+    def resizing_family(self, task: str, protocol: str) -> Family | None:
+        return within_limits(self.prompt_family, self.stated_limits) if self.stated_limits else None
 
     def cost(self, prompt_tokens: float, completion_tokens: float) -> float | None:
         if not self.price:

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from refeval.backends.base import RequestBackend
+from refeval.backends.unused import refuse
 from refeval.benchmarks.split import Split
 from refeval.core import journal_keys
-from refeval.core.config_keys import KEY_REMEDY, ConfigError, key, names_a_secret
+from refeval.core.config_keys import KEY_REMEDY, ConfigError, about, key, names_a_secret
 from refeval.core.protocols import PROTOCOLS
 from refeval.core.tasks import CAPTION_TASKS
-from refeval.families import Family, guess_family
+from refeval.families import PIXEL_LIMITS, Family, guess_family
 
 if TYPE_CHECKING:
     from refeval.core.records import Request
@@ -58,7 +59,7 @@ def _pointing_by_default(split: Split) -> Split:
 
 
 def pixel_limits_in(options: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: options[name] for name in ("min_pixels", "max_pixels") if name in options}
+    return {name: options[name] for name in PIXEL_LIMITS if name in options}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,6 +99,9 @@ class ChatBackend(RequestBackend):
         for section, options in (("generation", self.generation), ("extra_body", self.extra_body)):
             for name, value in options.items():
                 _check_option(section, name, value)
+        if self.system_prompt is not None:
+            with about("family"):
+                refuse(self.family, ["system"], "`system_prompt` takes its place")
         super().check()
 
     def takes(self, task: str) -> bool:
@@ -121,7 +125,12 @@ class ChatBackend(RequestBackend):
         return pixel_limits_in(self.extra_body.get("mm_processor_kwargs", {}))
 
     def resizing_family(self, task: str, protocol: str) -> Family | None:
-        return None if task in CAPTION_TASKS or PROTOCOLS[protocol].follows_tool else self.prompt_family
+        family, limits = self.prompt_family, self.stated_limits
+        has_own_rule = family.frame == "resized" and family.resize == "claude"
+        if limits and not (has_own_rule and limits == {"max_pixels": family.max_pixels}):
+            return super().resizing_family(task, protocol)
+        is_unused = task in CAPTION_TASKS or PROTOCOLS[protocol].follows_tool
+        return None if is_unused and not limits else family
 
     def own_settings(self, protocol: str) -> dict[str, Any]:
         return journal_keys.chat_settings(

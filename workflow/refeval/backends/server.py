@@ -171,6 +171,8 @@ class ServerBackend(ChatBackend):
         with about("serve"):
             if self.managed:
                 self.managed.check()
+        if self.api_key_header and not self.api_key_env:
+            raise ConfigError(["api_key_header"], "needs `api_key_env` beside it, or no key is sent.")
         if self.api_key_env and not re.fullmatch(r"[A-Z_][A-Z0-9_]*|[A-Za-z_]{1,30}", self.api_key_env):
             raise ConfigError(
                 ["api_key_env"], "must be a variable's name, such as OPENAI_API_KEY, not the key."

@@ -226,6 +226,7 @@ class Plan:
         for place, stated in zip(config.model_places, config.models, strict=True):
             with about(*place):
                 stated.check()
+                stated.check_under(config.protocol)
                 check_published(stated)
                 models.append(model := owners.with_own_answers(stated))
                 runs += [Run(model, split, file, project) for split, file in model.assignments(splits)]

@@ -23,6 +23,8 @@ class Signature:
     read_as: str | None = None  # where the answers showed another coordinate format than the family's
     prompt: str
     settings: str | None = None
+    min_pixels: str | None = None  # with `max_pixels`, as stated for the image that is sent
+    max_pixels: str | None = None
     strategy: str | None = None  # where a sample may take several requests
     segmenter: str | None = None
     min_score: str | None = None

@@ -4,7 +4,16 @@ The Snakefile imports this package, so it may use the standard library only.
 """
 
 from refeval.families.family import PROMPT_KINDS, Family
-from refeval.families.formats import coordinate_formats, covered_area, describe, seen_size, sent_size
+from refeval.families.formats import (
+    PIXEL_LIMITS,
+    coordinate_formats,
+    covered_area,
+    describe,
+    resizes_as_qwen,
+    seen_size,
+    sent_size,
+    within_limits,
+)
 from refeval.families.prompts import Prompt, Targets, family_prompt, framing, placeholders, prompt_for
 from refeval.families.table import (
     DEFAULT_FAMILY,
@@ -20,6 +29,7 @@ from refeval.families.table import (
 __all__ = [
     "DEFAULT_FAMILY",
     "FAMILIES",
+    "PIXEL_LIMITS",
     "PROMPT_KINDS",
     "Family",
     "Prompt",
@@ -37,6 +47,8 @@ __all__ = [
     "guess_family",
     "placeholders",
     "prompt_for",
+    "resizes_as_qwen",
     "seen_size",
     "sent_size",
+    "within_limits",
 ]

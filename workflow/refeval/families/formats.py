@@ -2,6 +2,8 @@
 
 import math
 from bisect import bisect_left
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -10,6 +12,8 @@ from refeval.families.family import Family
 from refeval.families.table import DEFAULT_FAMILY, family_names, get_family
 
 CELL = 28  # pixels along the side of one image token, for Qwen2.5-VL and for Claude
+PIXEL_LIMITS = ("min_pixels", "max_pixels")
+_NO_LIMITS = {"min_pixels": 1, "max_pixels": 10**10}
 _FORMAT_FIELDS = ("syntax", "order", "polygon_order", "scale", "offset", "frame", "resize", "png_covers")
 
 # Each is listed again with the other axis order, except where Gemini's name covers that.
@@ -96,6 +100,21 @@ def sent_size(family: Family, size: Size) -> Size:
     return size if only_rounded else seen
 
 
+def resizes_as_qwen(family: Family) -> bool:
+    return family.frame == "resized" and family.resize == "qwen" and not family.seen_size
+
+
+def within_limits(family: Family, limits: Mapping[str, int]) -> Family:
+    """The family whose frame is the image fitted to these `PIXEL_LIMITS`. A limit of its own gives way."""
+    if not resizes_as_qwen(family):
+        own = {"max_pixels": family.max_pixels} if family.frame == "resized" else {}
+        family = replace(family, frame="resized", resize="qwen", cell=1, seen_size=None)
+        limits = {**_NO_LIMITS, **own, **limits}
+    lowest = limits.get("min_pixels") or min(family.min_pixels, limits.get("max_pixels", family.max_pixels))
+    highest = limits.get("max_pixels") or max(family.max_pixels, lowest)
+    return replace(family, min_pixels=lowest, max_pixels=highest)
+
+
 def _limits(family: Family) -> dict[str, object]:
     if family.frame != "resized":
         return {}
@@ -125,8 +144,12 @@ def resizing_in_words(family: Family) -> str | None:
         return "{}x{} pixels".format(*family.seen_size)
     if family.resize == "claude":
         return f"at most {family.max_pixels:,} pixels, with no side over {family.max_edge:,}"
-    cells = f"in cells of {family.cell}x{family.cell}"
-    return f"between {family.min_pixels:,} and {family.max_pixels:,} pixels, {cells}"
+    cells = f", in cells of {family.cell}x{family.cell}" if family.cell > 1 else ""
+    if family.min_pixels == _NO_LIMITS["min_pixels"]:
+        return f"at most {family.max_pixels:,} pixels{cells}"
+    if family.max_pixels == _NO_LIMITS["max_pixels"]:
+        return f"at least {family.min_pixels:,} pixels{cells}"
+    return f"between {family.min_pixels:,} and {family.max_pixels:,} pixels{cells}"
 
 
 def in_words(family: Family) -> str:

@@ -26,6 +26,15 @@ def _caption(text: str | None) -> Prediction:
     return Prediction(status="ok", caption=" ".join(caption.split()[: limits.CAPTION_WORDS]))
 
 
+def _rescaled(prediction: Prediction, sent: Size, size: Size) -> Prediction:
+    if sent != size:
+        across, down = size[0] / sent[0], size[1] / sent[1]
+        prediction.boxes = tuple(scale_box(box, across, down) for box in prediction.boxes)
+        prediction.points = tuple((x * across, y * down) for x, y in prediction.points)
+        prediction.mask = prediction.mask and masks.resized(prediction.mask, size)
+    return prediction
+
+
 @dataclass(frozen=True, kw_only=True)
 class Parser:
     """How one model's answers to one task are read."""
@@ -35,6 +44,7 @@ class Parser:
     has_read_as: bool = False  # the user chose `family`: it overrides `tool`, and applies to given boxes too
     tool: str | None = None  # the protocol of another tool, whose parser is followed
     sent_as: Family | None = None  # whose pixel limits were applied to the image before it was sent
+    shapes_as_sent: bool = False  # given boxes, points and masks are of that image too
     min_score: float | None = None  # boxes under this confidence are dropped
     round_score: Callable[[float], float] | None = None  # applied to a confidence before that cut
     fit_mask: Callable[[Rle, Sample], Rle] | None = None  # applied to a mask that is given
@@ -45,26 +55,29 @@ class Parser:
     def followed_tool(self) -> str | None:
         return None if self.has_read_as else self.tool
 
+    def sent_size(self, size: Size) -> Size:
+        return sent_size(self.sent_as, size) if self.sent_as else size
+
+    def shapes_frame(self, sample: Sample) -> Size:
+        """The size of the image that given boxes, points and masks refer to."""
+        size = images.answer_frame(sample)
+        return self.sent_size(size) if self.shapes_as_sent else size
+
     def _fitted_mask(self, answer: Answer, sample: Sample) -> Rle | None:
         mask = answer.mask or answer.polygons
         if not mask:
             return None
-        if isinstance(mask, Rle):
+        if isinstance(mask, Rle) and not self.shapes_as_sent:
             mask = self.fit_mask(mask, sample) if self.fit_mask else mask
             if sample.absent and images.known_size(sample) is None:
                 return mask
-        return mask_at(mask, images.answer_frame(sample))
+        given = mask_at(mask, self.shapes_frame(sample))
+        return masks.resized(given, images.answer_frame(sample)) if self.shapes_as_sent else given
 
     def to_pixels(self, raw: RawShapes, size: Size) -> Prediction:
         """Coordinates refer to the image as it was sent, which may have been resized."""
-        sent = sent_size(self.sent_as, size) if self.sent_as else size
-        prediction = to_prediction(raw, self.family, sent, self.task)
-        if sent != size:
-            across, down = size[0] / sent[0], size[1] / sent[1]
-            prediction.boxes = tuple(geometry.scale_box(box, across, down) for box in prediction.boxes)
-            prediction.points = tuple((x * across, y * down) for x, y in prediction.points)
-            prediction.mask = prediction.mask and masks.resized(prediction.mask, size)
-        return prediction
+        sent = self.sent_size(size)
+        return _rescaled(to_prediction(raw, self.family, sent, self.task), sent, size)
 
     def _from_text(self, answer: Answer, sample: Sample) -> Prediction:
         text = answer.text
@@ -73,7 +86,9 @@ class Parser:
         if text is None:
             return Prediction(status="unparsed")
         if self.followed_tool:
-            return parse_as_tool(text, self.followed_tool, images.answer_frame(sample))
+            size = images.answer_frame(sample)
+            sent = self.sent_size(size)
+            return _rescaled(parse_as_tool(text, self.followed_tool, sent), sent, size)
         parse = self.official.parse if self.official and len(text) <= limits.ANSWER_CHARACTERS else None
         if parse and (prediction := parse(text, sample, self)):
             return prediction
@@ -96,6 +111,10 @@ class Parser:
             points = ()
         if self.has_read_as and (boxes or points):
             converted = self.to_pixels(RawShapes(boxes=boxes, points=points), images.answer_frame(sample))
+            boxes, points = converted.boxes, converted.points
+        elif self.shapes_as_sent:
+            size, given = images.answer_frame(sample), Prediction(status="ok", boxes=boxes, points=points)
+            converted = _rescaled(given, self.sent_size(size), size)
             boxes, points = converted.boxes, converted.points
         if self.task == "point" and not points:
             points = tuple(map(geometry.centre, boxes))

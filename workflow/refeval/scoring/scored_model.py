@@ -36,6 +36,8 @@ class ScoredModel:
     family: Family  # whose coordinate format its answers are read in
     has_read_as: bool = False
     sent_as: Family | None = None
+    stated_limits: Mapping[str, int] = field(default_factory=dict)  # of its entry, for the image that is sent
+    shapes_as_sent: bool = False
     min_score: float | None = None
     default_min_score: float | None = None  # where neither `min_score` nor the benchmark gives one
     segmenter: str | None = None  # that made this run's masks
@@ -57,6 +59,7 @@ class ScoredModel:
             has_read_as=self.has_read_as,
             tool=split.protocol if PROTOCOLS[split.protocol].follows_tool else None,
             sent_as=self.sent_as,
+            shapes_as_sent=self.shapes_as_sent,
             min_score=next((cut for cut in cuts if cut is not None), None) if may_be_absent else None,
             round_score=setup.round_score,
             fit_mask=setup.fit_mask,
@@ -83,11 +86,14 @@ class ScoredModel:
     @classmethod
     def of(cls, model: Backend, split: Split) -> "ScoredModel":
         asks_again = split.follow_up and isinstance(model, RequestBackend) and model.takes_follow_ups
+        sent_as = model.resizing_family(split.task, split.protocol)
         return cls(
             name=model.name,
             family=model.coordinate_family,
             has_read_as=model.read_as is not None,
-            sent_as=model.resizing_family(split.task, split.protocol),
+            sent_as=sent_as,
+            stated_limits=model.stated_limits,
+            shapes_as_sent=model.gives_shapes_as_sent and sent_as is not None,
             min_score=model.min_score,
             default_min_score=model.default_min_score,
             segmenter=model.segmenter if model.segments(split.task) else None,

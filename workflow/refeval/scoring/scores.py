@@ -48,6 +48,7 @@ def signature(
     repeats: int,
 ) -> Signature:
     parser, count = model.parser(split, multi_target=data.multi_target), len(predictions)
+    limits = {name: str(value) for name, value in model.stated_limits.items()}
     return Signature(
         benchmark=data.benchmark,
         partition=data.partition,
@@ -59,6 +60,8 @@ def signature(
         family=coordinate_format(model, parser, predictions),
         prompt=parsed.prompt_digest or "none",
         settings=model.settings_digest,
+        min_pixels=limits.get("min_pixels"),
+        max_pixels=limits.get("max_pixels"),
         strategy=model.strategy,
         segmenter=model.segmenter,
         min_score=None if parser.min_score is None else str(parser.min_score),

@@ -24,6 +24,9 @@ class Baseline(Backend):
         super().check()
         if self.model not in ("", *_KINDS):
             raise ConfigError(["model"], f"no such baseline. {nearest_hint(self.model, _KINDS)}")
+        for name in ("family", "read_as", "revision", "min_score"):
+            if getattr(self, name) is not None:
+                raise ConfigError([name], "would have no effect on a baseline. Remove it.")
 
     @property
     def possible_tasks(self) -> tuple[str, ...]:

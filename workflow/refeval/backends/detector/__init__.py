@@ -6,7 +6,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
 from refeval.backends.local import CheckpointBackend
+from refeval.backends.unused import fields_in
+from refeval.core.config_keys import ConfigError
 from refeval.core.tasks import GROUNDING_TASKS
+from refeval.families import PIXEL_LIMITS
 
 if TYPE_CHECKING:
     from refeval.backends.job import InferenceJob, OnAnswer
@@ -18,6 +21,13 @@ class Detector(CheckpointBackend):
     backend: ClassVar[str] = "detector"
     writes_pixels: ClassVar[bool] = True
     default_min_score: ClassVar[float | None] = 0.1
+
+    def check(self) -> None:
+        super().check()
+        if self.family and not (fields_in(self.family) and set(fields_in(self.family)) <= {*PIXEL_LIMITS}):
+            raise ConfigError(["family"], "would have no effect, since a detector writes no text. Remove it.")
+        if self.price:
+            raise ConfigError(["price"], "would have no effect, since a detector uses no tokens. Remove it.")
 
     @property
     def possible_tasks(self) -> tuple[str, ...]:

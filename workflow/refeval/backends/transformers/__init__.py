@@ -65,6 +65,12 @@ class Transformers(CheckpointBackend, ChatBackend):
         super().check()
         if (self.gpus or 1) > 1 and not self.device_map:
             raise ConfigError(["gpus"], "only one would be used. Add `device_map: auto`.")
+        used = {"skip_special_tokens", "chat_template_kwargs"}
+        if self.prompt_family.frame == "resized":
+            used.add("mm_processor_kwargs")  # its limits are applied to the image
+        for name in sorted(self.extra_body.keys() - used):
+            problem = "would have no effect without a server. Use `generation`, `processor` or `max_pixels`."
+            raise ConfigError(["extra_body", name], problem)
 
     @cached_property
     def checkpoint(self) -> Checkpoint:
