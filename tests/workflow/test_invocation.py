@@ -1,4 +1,4 @@
-"""The ways in which the Snakefile is started. They cover all that jobs/invocation.py reads of Snakemake."""
+"""The ways in which the Snakefile is started. They cover all that pipeline/startup.py reads of Snakemake."""
 
 import json
 import sys

@@ -15,7 +15,8 @@ from refeval.metrics.scorer import ScoringOptions
 
 
 def read_signs(source: Source) -> Iterator[Sample]:
-    for number, row in enumerate(read_rows(source.files[0], ("photo", "sign", "x", "y", "w", "h"))):
+    columns = ("photo", "sign", "x", "y", "w", "h")
+    for number, row in enumerate(read_rows(source.files[0], columns, encoding=source.encoding)):
         box = truth_box([row.number(name) for name in "xywh"])
         yield Sample(id=str(number), image=row.text("photo"), expression=row.text("sign"), boxes=(box,))
 
