@@ -129,6 +129,31 @@ def test_point_bench_has_its_authors_prompts(shared):
 
 
 @pytest.mark.parametrize(
+    ("family", "protocol", "stated"),
+    [
+        ("generic-pixel", "standard", "at pixel coordinates: [32.0, 12.0]."),
+        ("qwen2.5-vl", "standard", "at pixel coordinates: [28.0, 14.0]."),
+        ("qwen3-vl", "standard", "normalized to 0-1000: [500.0, 250.0]."),
+        ("generic-unit", "standard", "normalized to 0-1: [0.500, 0.250]."),
+        ("gemini", "standard", "normalized to 0-1000, as [y, x]: [250.0, 500.0]."),
+        ("llava-1.5", "standard", "normalized to 0-1: [0.500, 0.312]."),
+        ("molmo", "official", "at pixel coordinates: [32.0, 12.0]."),
+        ({"base": "molmo", "seen_size": [32, 24]}, "official", "at pixel coordinates: [16.0, 6.0]."),
+        (
+            {"base": "generic-pixel", "seen_size": [32, 24]},
+            "official",
+            "width=32px, height=24px.\nThe image contains an existing original point at pixel coordinates: "
+            "[16.0, 6.0].",
+        ),
+    ],
+)
+def test_a_steerable_rows_point_is_in_the_frame_that_the_model_sees(tmp_path, family, protocol, stated):
+    source = made_sources.point_bench(tmp_path / "source", 3)
+    evaluator = refeval.Evaluator("point-bench", source=source, family=family, protocol=protocol)
+    assert stated in evaluator.prompt(1)
+
+
+@pytest.mark.parametrize(
     ("number", "answer", "earned"),
     [
         (0, "[[12, 15], [60, 40]]", 1),

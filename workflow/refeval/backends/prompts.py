@@ -8,7 +8,7 @@ from refeval.core.digests import digest_of
 from refeval.core.geometry import Size
 from refeval.core.protocols import PROTOCOLS, Protocol
 from refeval.core.tasks import TASKS
-from refeval.families import Prompt, Targets, family_prompt, framing, placeholders
+from refeval.families import Prompt, Targets, family_prompt, framing, get_family, placeholders
 
 _DESCRIBE = (
     "Name the object inside the red {mark} with a short phrase that tells it apart from "
@@ -58,6 +58,11 @@ class Prompter:
         self._is_caption = TASKS[task].is_caption
         self._follows_tool = PROTOCOLS[protocol].follows_tool or not model.writes_text
         self._family = model.prompt_family
+        self._restate = setup.restate
+        # A benchmark's authors state places in pixels to every model, and a function is given pixels too.
+        in_pixels = self._follows_tool or PROTOCOLS[protocol].follows_authors
+        is_kept = not in_pixels or self._family.scale == "pixel"
+        self._stated_as = self._family if is_kept else get_family("generic-pixel")
         # The entry's system message is one of its settings, and takes the place of the family's.
         self._own_system: str | None = getattr(model, "system_prompt", None)
         if self._own_system is not None:
@@ -67,6 +72,8 @@ class Prompter:
         """All the text of a request. `size` is that of the image that is sent."""
         if self._is_caption:
             return self._templates
+        if self._restate and instruction:
+            expression, instruction = self._restate(expression, instruction, size, self._stated_as)
         extra = {"instruction": instruction} if instruction else {}
         return self._templates.filled(**placeholders(self._family, size), expression=expression, **extra)
 

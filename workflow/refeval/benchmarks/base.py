@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from refeval.benchmarks.entry import BenchmarkEntry
 from refeval.benchmarks.layouts import Layout, Located, SplitNotFoundError
+from refeval.core.geometry import Size
 from refeval.core.tasks import TASKS
 from refeval.download.sources import DownloadSource
-from refeval.families import Prompt
+from refeval.families import Family, Prompt
 from refeval.families import Targets as Targets
 from refeval.metrics.scorer import Scorer
 from refeval.parsing.official import OfficialParser
@@ -51,6 +52,9 @@ class TaskSetup:
     # The authors' prompts, used under `official`: by family name, or ANY_FAMILY. Others keep their own.
     # Beside {expression}, {width} and {height}, a template may hold a sample's {instruction}.
     official_prompts: Mapping[str, Prompt] = field(default_factory=dict, hash=False)
+    # For rows that state a place or a size. From the expression, the instruction, the size of the image that
+    # is sent and the family in whose format places are to be stated, to the first two as they are sent.
+    restate: Callable[[str, str, Size, Family], tuple[str, str]] | None = None
     official_parser: OfficialParser | None = None
     keeps_repeats: bool = False  # a point that an answer lists twice counts twice
     min_score: float | None = None  # the default cut on confidence, where there may be none

@@ -25,6 +25,7 @@ POINT_BENCH = Benchmark(
             scorer=Scorer("point-bench", ("point",), Lazy(f"{__name__}.evaluation:measure_pointing")),
             targets="any",  # a counting row wants a point on each of several things
             instructions=True,
+            restate=Lazy(f"{__name__}.evaluation:in_sent_frame"),
             keeps_repeats=True,
             official_prompts={"molmo": _MOLMO, "molmo2": _MOLMO, "generic-pixel": _IN_PIXELS},
         )

@@ -1,6 +1,8 @@
 """Reading and scoring Point-Bench."""
 
 import contextlib
+import json
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -14,6 +16,7 @@ from refeval.core.geometry import Point, Size
 from refeval.core.masks import from_array, laid_on
 from refeval.core.records import Prediction, Sample
 from refeval.download.archives import name_of, opened_zip, plain_name
+from refeval.families import Family, covered_area, seen_size
 from refeval.files.json_files import convert
 from refeval.files.rows import read_rows
 from refeval.files.shapes import structured
@@ -50,6 +53,43 @@ def pixel_prompt(question: str, note: str, size: Size, *, is_counting: bool) -> 
         "Example: For a point in the center of the image, return [width/2, height/2].",
     )
     return "".join(f"\n{indent}{line}" for line in lines) + "\n" + " " * 12
+
+
+# That wording is in pixels of the stored image. A model may be sent another size, and count in other units.
+
+_STATED_SIZE = re.compile(r"(?<=\sThe image dimensions are )width=(\d+)px, height=(\d+)px")
+_STATED_POINTS = re.compile(r"(?<=existing original point at )pixel coordinates: ([-\d., \[\]]+\])")
+
+
+def _in_format(points: Sequence[Point], size: Size, family: Family) -> str:
+    """The points, which are fractions of the image, as the family would write them."""
+    corner, extent = covered_area(family, size)
+    scale = family.scale
+    units = seen_size(family, extent) if isinstance(scale, str) else (scale, scale)
+    digits = 3 if max(units) <= 1 else 1
+    written = []
+    for point in points:
+        x, y = ((point[axis] * size[axis] - corner[axis]) * units[axis] / extent[axis] for axis in (0, 1))
+        first, second = (y, x) if family.order == "yx" else (x, y)
+        written.append(f"[{first:.{digits}f}, {second:.{digits}f}]")
+    name = "pixel coordinates" if isinstance(scale, str) else f"coordinates normalized to 0-{scale:g}"
+    if family.order == "yx":
+        name += ", as [y, x]"
+    return f"{name}: {', '.join(written)}"
+
+
+def in_sent_frame(expression: str, instruction: str, size: Size, family: Family) -> tuple[str, str]:
+    """Both texts, with the size and the given point as they are for this model."""
+    stored = _STATED_SIZE.search(instruction)
+    if not stored:
+        return expression, instruction
+
+    def restated(found: re.Match[str]) -> str:
+        pixels = json.loads(f"[{found[1]}]")
+        return _in_format([(x / int(stored[1]), y / int(stored[2])) for x, y in pixels], size, family)
+
+    sized = _STATED_SIZE.sub("width={}px, height={}px".format(*seen_size(family, size)), instruction)
+    return _STATED_POINTS.sub(restated, expression), _STATED_POINTS.sub(restated, sized)
 
 
 # Point-Bench's images and masks, in their zip archives or unpacked.
