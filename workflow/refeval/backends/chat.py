@@ -11,9 +11,11 @@ from refeval.backends.unused import refuse
 from refeval.benchmarks.split import Split
 from refeval.core import journal_keys
 from refeval.core.config_keys import KEY_REMEDY, ConfigError, about, key, names_a_secret
+from refeval.core.errors import UserError
 from refeval.core.protocols import PROTOCOLS
 from refeval.core.tasks import CAPTION_TASKS
 from refeval.families import PIXEL_LIMITS, Family, guess_family
+from refeval.parsing.tokens import MASK_TOKENS_REMEDY
 
 if TYPE_CHECKING:
     from refeval.core.records import Request
@@ -109,7 +111,17 @@ class ChatBackend(RequestBackend):
             return self.prompt_family.gives_boxes
         return super().takes(task)
 
+    @property
+    def _would_write_mask_tokens(self) -> bool:
+        """With a prompt of its own, a fine-tune may write polygons instead. Its first answers tell."""
+        family = self.prompt_family
+        has_own_prompt = self.own_prompt("mask") or "mask" in family.prompts
+        is_asked = self.takes("mask") and not self.segments("mask")
+        return family.writes_mask_tokens and is_asked and not has_own_prompt
+
     def assignments(self, splits: Sequence[Split]) -> list[tuple[Split, Path | None]]:
+        if any(split.task == "mask" for split in splits) and self._would_write_mask_tokens:
+            raise UserError(f"{self.name} writes masks as mask tokens, {MASK_TOKENS_REMEDY}")
         if not self.prompt_family.points_by_default or self.tasks:
             return super().assignments(splits)
         if any(PROTOCOLS[split.protocol].follows_tool for split in splits):  # the family's prompt is not used

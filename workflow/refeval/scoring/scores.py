@@ -10,6 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from refeval.benchmarks.split import Split
+from refeval.core.errors import UserError
 from refeval.core.records import STATUSES, Prediction, Sample, Score
 from refeval.core.signature import Signature
 from refeval.core.summaries import Case, ParseSummary, RunResult, SampleResult, SplitSummary, Usage
@@ -19,6 +20,7 @@ from refeval.metrics.measurement import Measurement, Metric
 from refeval.metrics.scorer import measure
 from refeval.metrics.statistics import group_scores
 from refeval.parsing.parser import Parser
+from refeval.parsing.tokens import MASK_TOKENS_REMEDY, has_mask_tokens
 from refeval.scoring.predictions import Parsed
 from refeval.scoring.scored_model import ScoredModel
 from refeval.scoring.warnings import Diagnosis, diagnose, protocol_difference
@@ -194,12 +196,23 @@ def _unsent_follow_ups(model: ScoredModel, split: Split, predictions: Sequence[P
         )
 
 
+def _refuse_mask_tokens(name: str, predictions: Sequence[Prediction]) -> None:
+    """Such masks may well be right, so a score that counts them as wrong would mislead."""
+    coded = sum(p.status == "unparsed" and has_mask_tokens(p.text) for p in predictions)
+    if coded > sum(p.status == "ok" for p in predictions):
+        raise UserError(
+            f"{name}: {coded:,} of {len(predictions):,} answers are in mask tokens, {MASK_TOKENS_REMEDY}"
+        )
+
+
 def score_run(
     model: ScoredModel, split: Split, data: SplitSummary, samples: Sequence[Sample], parsed: Parsed
 ) -> ScoredRun:
     """Counts, outcomes and warnings are those of the first draw."""
     options = split.scoring(multi_target=data.multi_target)
     parser = model.parser(split, multi_target=data.multi_target)
+    if split.task == "mask":
+        _refuse_mask_tokens(model.name, parsed.predictions)
     count = len(samples)
     draws = [parsed.predictions[start : start + count] for start in range(0, len(parsed.predictions), count)]
     measurements = [measure(samples, draw, options) for draw in draws]
