@@ -37,10 +37,10 @@ def test_latex_holds_only_its_own_commands(reported):
     assert set(re.findall(r"\\([a-z]+)", latex)) == {
         *("begin", "end", "toprule", "midrule", "bottomrule"),
         *("textbackslash", "textless", "textgreater", "textbar"),
-        *("multicolumn", "cmidrule", "textbf", "fontsize", "selectfont", "setlength", "tabcolsep"),
+        *("multicolumn", "cmidrule", "textbf", "fontsize", "selectfont", "setlength", "tabcolsep", "rlap"),
     }
     rows = latex.partition("\\midrule\n")[2].partition("\\bottomrule")[0].splitlines()
-    marks = [re.findall(r"(?<!\\)[&%$_]", row) for row in rows]
+    marks = [re.findall(r"(?<!\\)[&%$_]", row.replace(r"\rlap{$^{!}$}", "")) for row in rows]
     assert marks == [["&"]] * 4 + [[]] * (len(rows) - 4)  # a long name goes on in further lines
     assert rows[0].startswith(r"exact & \textbf{100.0}")
 

@@ -15,6 +15,23 @@ def from_xywh(x: float, y: float, width: float, height: float) -> Box:
     return (x, y, x + width, y + height)
 
 
+def to_corners(numbers: Box, box_format: str) -> Box:
+    """The box that these four numbers stand for."""
+    a, b, c, d = numbers
+    match box_format:
+        case "xywh":
+            return from_xywh(a, b, c, d)
+        case "cxcywh":
+            return (a - c / 2, b - d / 2, a + c / 2, b + d / 2)
+        case "yxyx":
+            return (b, a, d, c)
+        case "xxyy":
+            return (a, c, b, d)
+        case "reversed":
+            return (c, d, a, b)
+    return numbers
+
+
 def scale_box(box: Box, x_factor: float, y_factor: float) -> Box:
     return (box[0] * x_factor, box[1] * y_factor, box[2] * x_factor, box[3] * y_factor)
 

@@ -12,6 +12,7 @@ PROMPT_KINDS = ("box", "boxes", "point", "points", "mask", "masks")
 
 Syntax = Literal["boxes", "points", "mixed"]
 Order = Literal["xy", "yx"]
+BoxFormat = Literal["xyxy", "xywh", "cxcywh", "xxyy", "reversed"]
 Frame = Literal["original", "resized", "padded", "cropped"]
 Resize = Literal["qwen", "claude"]
 
@@ -34,6 +35,7 @@ class Family:
     # Every notation is read for every family. `syntax` decides whether (x, y) is a point or a box's corner.
     syntax: Syntax = "boxes"
     order: Order = "xy"
+    box_format: BoxFormat = "xyxy"  # `reversed` has the bottom right corner first
     polygon_order: Order = "xy"
     scale: float | Literal["pixel"] = 1000
     offset: float = 0  # added to every number; 0.5 where a number names a bin
@@ -161,6 +163,7 @@ _CHECKS: dict[str, Callable[[object], Any]] = {
     "points_by_default": _flag,
     "syntax": _one_of(*get_args(Syntax)),
     "order": _one_of(*get_args(Order)),
+    "box_format": _one_of(*get_args(BoxFormat)),
     "polygon_order": _one_of(*get_args(Order)),
     "scale": _scale,
     "offset": lambda value: _number(value, -_LARGEST, "a number"),

@@ -14,7 +14,17 @@ from refeval.families.table import DEFAULT_FAMILY, family_names, get_family
 CELL = 28  # pixels along the side of one image token, for Qwen2.5-VL and for Claude
 PIXEL_LIMITS = ("min_pixels", "max_pixels")
 _NO_LIMITS = {"min_pixels": 1, "max_pixels": 10**10}
-_FORMAT_FIELDS = ("syntax", "order", "polygon_order", "scale", "offset", "frame", "resize", "png_covers")
+_FORMAT_FIELDS = (
+    *("syntax", "order", "box_format", "polygon_order"),
+    *("scale", "offset", "frame", "resize", "png_covers"),
+)
+_BOX_FORMATS = {
+    "xyxy": "",
+    "xywh": ", with a box as its top left corner and its size",
+    "cxcywh": ", with a box as its centre and its size",
+    "xxyy": ", with a box as its two ends along one axis and then the other",
+    "reversed": ", with a box's bottom right corner first",
+}
 
 # Each is listed again with the other axis order, except where Gemini's name covers that.
 _FORMATS: tuple[dict[str, Any], ...] = (
@@ -162,7 +172,7 @@ def in_words(family: Family) -> str:
     }[family.frame]
     units = "in pixels of" if family.scale == "pixel" else f"from 0 to {family.scale:g} across"
     offset = f", plus {family.offset:g}" if family.offset else ""
-    return f"({', '.join(family.order)}) {units} {frame}{offset}"
+    return f"({', '.join(family.order)}) {units} {frame}{offset}{_BOX_FORMATS[family.box_format]}"
 
 
 def own_syntax(family: Family, task: str | None) -> dict[str, Any]:

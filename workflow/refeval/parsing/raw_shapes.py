@@ -8,7 +8,7 @@ from typing import TypeVar
 from msgspec import Struct
 
 from refeval.core import limits
-from refeval.core.geometry import Box, Point, Polygon, Size
+from refeval.core.geometry import Box, Point, Polygon, Size, to_corners
 from refeval.families import Family, covered_area, seen_size
 
 _Item = TypeVar("_Item")
@@ -69,6 +69,7 @@ class PixelMapping:
         self._corner, self._extent = covered_area(family, size)
         self._offset = 0 if raw.scale else family.offset
         self._y_first = family.order == "yx" and not raw.named_axes
+        self._box_format = "xyxy" if raw.named_axes else family.box_format
         self._vertex_y_first = family.polygon_order == "yx" and not raw.named_axes
         scale = raw.scale or family.scale
         self._units: tuple[float, float]
@@ -92,6 +93,7 @@ class PixelMapping:
         return (x, y)
 
     def box(self, box: Box) -> Box:
+        box = to_corners(box, self._box_format)
         return self.point((box[0], box[1])) + self.point((box[2], box[3]))
 
     def polygon(self, polygon: Polygon) -> Polygon:
