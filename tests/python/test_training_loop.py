@@ -4,6 +4,7 @@ import pickle
 import random
 import time
 
+import numpy as np
 import pytest
 
 import refeval
@@ -80,7 +81,7 @@ def rewards(completions, metric="IoU", family="qwen3-vl", options=None, **given)
     ],
 )
 def test_an_unfinished_thought_earns_nothing(sign, metric):
-    assert rewards([DRAFT], metric, **sign) == [0]
+    assert rewards([DRAFT + " She"], metric, **sign) == [0]
     assert rewards([FINISHED], metric, **sign) == [1]
 
 
@@ -91,7 +92,7 @@ def test_an_unfinished_thought_earns_nothing(sign, metric):
         {"finish_reason": ["stop"]},
         {"prompts": ["Find him.<|im_start|>assistant\n<think>\n\n</think>\n\n"]},
         {"prompts": [[{"role": "user", "content": "Begin with <think>"}]]},
-        {"family": "Qwen/Qwen3-VL-8B-Instruct"},
+        {"family": "Qwen/Qwen3-VL-8B-Thinking"},  # the caller has cut the thought away
     ],
 )
 def test_an_answer_in_prose_is_no_thought(sign):
@@ -121,7 +122,7 @@ def test_an_evaluator_reads_nothing_from_an_unfinished_thought(evaluator_with, t
     counts = evaluator.compute().counts
     assert (counts["ok"], counts["unparsed"]) == (2, 4)
     for keys in ({"thinking": True}, {"model": "Qwen/Qwen3-VL-8B-Thinking"}):
-        assert evaluator_with(**keys).update(0, DRAFT).status == "unparsed"
+        assert evaluator_with(**keys).update(0, DRAFT + " She").status == "unparsed"
 
 
 def test_an_unknown_keyword_to_update_is_refused(evaluator_with):
@@ -158,6 +159,19 @@ def test_a_wrong_family_stops_the_training(metric, batch):
     train(refeval.reward("qwen2.5-vl", metric, check=False), batch)
 
 
+def test_a_wrong_family_stops_the_training_on_masks():
+    rng = random.Random(0)
+    boxes = [random_box(rng) for _ in range(32)]
+    answers = [f'[{{"polygon": {[[a, b], [c, b], [c, d], [a, d]]}}}]' for a, b, c, d in boxes]
+    truth = np.zeros((32, 100, 100), bool)
+    for layer, (a, b, c, d) in zip(truth, np.array(boxes) // 10, strict=True):
+        layer[b:d, a:c] = True
+    columns = {"mask": truth, "width": [100] * 32, "height": [100] * 32}
+    assert min(refeval.reward("qwen3-vl", "gIoU")(answers, **columns)) > 0.6
+    with pytest.raises(refeval.UserError, match="Read as qwen3-vl"):
+        refeval.reward("generic-pixel", "gIoU")(answers, **columns)
+
+
 def as_xywh(box, size):
     x1, y1, x2, y2 = in_pixels(box, size)
     return [x1, y1, x2 - x1, y2 - y1]
@@ -184,6 +198,7 @@ WEAK_POLICIES = {
     "constant": lambda box, rng: [100, 100, 400, 400],
     "noisy": lambda box, rng: [round(number + rng.gauss(0, 120)) for number in box],
     "mute": lambda box, rng: box if rng.random() < 0.1 else "Hm.",
+    "shifted": lambda box, rng: [round(number + rng.gauss(80, 50)) for number in box],
     "timid": lambda box, rng: [round((number + 500) / 2) for number in box],
 }
 

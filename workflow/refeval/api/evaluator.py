@@ -22,6 +22,7 @@ from refeval.core import images
 from refeval.core.errors import UserError, check_choice, excerpt, first_few, within
 from refeval.core.records import Answer, Prediction, Request, Sample
 from refeval.core.summaries import ParseSummary
+from refeval.core.tasks import CAPTION_TASKS
 from refeval.families import Prompt, sent_size
 from refeval.files.answers import ANSWER_FIELDS, as_lists, returned_answer
 from refeval.files.numbers import to_id
@@ -81,7 +82,8 @@ class Evaluator:
         model, others = arguments.model_from(OwnChatModel, {"name": "model", "family": family, **keys})
         entry = arguments.one_split_entry(benchmark, split, task)
         self._start(model, *arguments.first_split(arguments.splits_from(entry, {"source": source, **others})))
-        self._thinking = Thinking(thinking, self._thinking.model)
+        if thinking is not None:
+            self._thinking = Thinking(thinking)
 
     @classmethod
     def _of(cls, model: Backend, split: Split, warnings: Sequence[str] = ()) -> Self:
@@ -104,7 +106,9 @@ class Evaluator:
         self._scored_as = dataclasses.replace(
             ScoredModel.of(model, split), writes_text=False, sends_requests=False, strategy=None
         )
-        self._thinking = Thinking(model=str(getattr(model, "model", None) or ""))
+        # A caption is prose, so its wording cannot show a thought.
+        stated = False if split.task in CAPTION_TASKS else None
+        self._thinking = Thinking(stated, str(getattr(model, "model", None) or ""))
         self._has_prompted = self._has_images = False
         self._latest = 0
         self.reset()

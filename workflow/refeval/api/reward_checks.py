@@ -1,5 +1,6 @@
 """Stopping a training run whose rewards come from misread answers, or from truth on another scale."""
 
+import dataclasses
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,13 +12,15 @@ from refeval.core import geometry
 from refeval.core.errors import UserError
 from refeval.core.geometry import Box, Size
 from refeval.core.records import Prediction, Sample
-from refeval.core.summaries import FormatLead
-from refeval.families import describe
+from refeval.core.summaries import ImageGain
+from refeval.families import coordinate_formats, describe, get_family
 from refeval.metrics import SCORERS
+from refeval.metrics.masks import mask_overlaps
 from refeval.metrics.scorer import ScoringOptions, measure
+from refeval.parsing.answers import scan
 from refeval.parsing.parser import Parser
-from refeval.scoring.audit import Audit
-from refeval.scoring.evidence import DECISIVE
+from refeval.scoring.audit import Audit, as_yaml, read_again
+from refeval.scoring.evidence import DECISIVE, evidence, percent
 from refeval.scoring.warnings import baseline_score
 
 _OVERHANG = 1.25  # labels often reach a little past the image's edge
@@ -26,7 +29,8 @@ _MOST_REMEMBERED = 2000  # true boxes
 _LOOKS = (8, 16, 32, 64, 128, 256, 512)  # how many different targets there are at each check
 _ANSWERS_A_TARGET = 2
 # Each worker audits several times, and a false alarm ends the run. So it takes more than an evaluation does.
-_LEAST_EVIDENCE, _LEAST_GAIN = 2 * DECISIVE, 0.1
+_LEAST_EVIDENCE, _LEAST_GAIN = 2 * DECISIVE, 0.03
+_MOST_MASKS = 32
 _CONFIRMING_FIT = 0.25  # answers that fit so well show that the truth is where it seems to be
 
 _CONVERSIONS = {
@@ -60,11 +64,29 @@ def _mean_fit(rows: Sequence[tuple[Sample, Prediction]]) -> float:
     return sum(fits) / max(1, len(fits))
 
 
-def _is_beyond_doubt(lead: FormatLead, fit: float) -> bool:
-    """A weak policy's bias, as towards the centre, also makes some other reading a little better. A wrong
-    reading is one that another triples, or of whose loss it removes the most."""
-    least_gain = max(_LEAST_GAIN, min(2 * fit, 0.5 * (1 - fit)))
-    return lead.evidence >= _LEAST_EVIDENCE and lead.gain >= least_gain
+def _is_beyond_doubt(found: float, gain: float, fit: float, task: str) -> bool:
+    """A weak policy's bias, as towards the centre, also makes some other reading better, above all of
+    points. A wrong reading is one that another triples, or of whose loss it removes the most."""
+    most_of_loss = (0.75 if task == "point" else 0.5) * (1 - fit)
+    return found >= _LEAST_EVIDENCE and gain >= _LEAST_GAIN + min(2 * fit, most_of_loss)
+
+
+def _better_for_masks(parser: Parser, rows: Sequence[tuple[Sample, Prediction]]) -> tuple[str, str] | None:
+    """A format and its scores. Each format's masks must be drawn, so only a few are judged."""
+    samples, predictions = zip(*rows[:_MOST_MASKS], strict=True)
+    now = mask_overlaps(samples, predictions)[2]
+    if now.mean() >= 0.5:
+        return None
+    tried = []
+    for spec in coordinate_formats(parser.family, "mask"):
+        other = dataclasses.replace(parser, family=get_family(spec))
+        again = [read_again(other, *row) for row in zip(samples, predictions, strict=True)]
+        tried.append((spec, mask_overlaps(samples, again)[2]))
+    spec, best = max(tried, key=lambda pair: pair[1].mean())
+    found = evidence([ImageGain(gain, 0, 0, 1) for gain in (best - now).tolist()], len(tried))
+    if not _is_beyond_doubt(found, float((best - now).mean()), float(now.mean()), "mask"):
+        return None
+    return as_yaml(spec), f"gIoU {percent(best.mean())} against {percent(now.mean())} as configured"
 
 
 def _truth_fault(finding: str, written_in: str) -> str:
@@ -115,11 +137,17 @@ class RewardCheck:
             if (box, sample.size) not in self.truth and (doubt := _doubt(box, sample.size)):
                 self.doubtful.append((box, *doubt))
             self.truth.add((box, sample.size))
-        if self.looks < len(_LOOKS) and sample.boxes and (prediction.boxes or prediction.points):
+        if self.looks < len(_LOOKS) and sample.boxes and self._has_coordinates(prediction):
             target = (sample.boxes, sample.size)
             answers = self.answered.setdefault(target, [])
             if len(answers) < _ANSWERS_A_TARGET:
                 answers.append((replace(sample, image=str(target)), prediction))
+
+    def _has_coordinates(self, prediction: Prediction) -> bool:
+        if self.parser.task != "mask":
+            return bool(prediction.boxes or prediction.points)
+        # A polygon that is misread as far off the image leaves no mask.
+        return bool(prediction.mask or scan(prediction.text or "", self.parser.family).polygons)
 
     def _doubtful_truth(self) -> str | None:
         formats = [written_in for _, _, written_in in self.doubtful]
@@ -135,17 +163,14 @@ class RewardCheck:
     def _unnoticed_scale(self) -> str | None:
         """Boxes in 0-1000 fit a large image as pixels, but keep to its corner."""
         rows = [row for answers in list(self.answered.values()) for row in answers]
-        if _mean_fit(rows) >= _CONFIRMING_FIT:
+        if self.parser.task == "mask" or _mean_fit(rows) >= _CONFIRMING_FIT:
             return None
         other = unnoticed_scale([WrittenBox("", box, size) for box, size in list(self.truth)], Convention())
         if other is None:
             return None
         return _truth_fault(f"no true box passes {other.scale}, on larger images", f"0-{other.scale}")
 
-    def _misreading(self) -> str | None:
-        task = self.parser.task
-        if task not in ("bbox_rec", "point"):
-            return None
+    def _better_for_coordinates(self, task: str) -> tuple[str, str] | None:
         rows = [row for answers in list(self.answered.values())[: _LOOKS[-1]] for row in answers]
         samples, predictions = zip(*rows, strict=True)
         several = self.multi_target or any(len(sample.boxes) > 1 for sample in samples)
@@ -154,10 +179,20 @@ class RewardCheck:
         measured = measure(samples, predictions, options)
         floor = baseline_score(samples, options)
         leads = Audit(samples, predictions, self.parser, options, measured, floor, {}).leads()
-        if not any(_is_beyond_doubt(lead, _mean_fit(rows)) for lead in leads):
+        if not any(_is_beyond_doubt(lead.evidence, lead.gain, _mean_fit(rows), task) for lead in leads):
+            return None
+        return leads[0].read_as, leads[0].scores
+
+    def _misreading(self) -> str | None:
+        better = None
+        if self.parser.task in ("bbox_rec", "point"):
+            better = self._better_for_coordinates(self.parser.task)
+        elif self.looks <= _LOOKS.index(_MOST_MASKS):
+            better = _better_for_masks(self.parser, [answers[0] for answers in list(self.answered.values())])
+        if better is None:
             return None
         return (
             f"the answers do not fit the truth when read as {describe(self.parser.family)}. Read as "
-            f"{leads[0].read_as}: {leads[0].scores}. If that is how the model writes, give that as the "
-            "reward's family. Otherwise the truth is not xyxy in pixels of the original image: convert it."
+            f"{better[0]}: {better[1]}. If that is how the model writes, give that as the reward's family. "
+            "Otherwise the truth is not xyxy in pixels of the original image: convert it."
         )

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from refeval.api.inputs import completion_text, is_chat, last_reply
 from refeval.core.errors import UserError, excerpt
 from refeval.core.records import Answer
-from refeval.parsing.thinking import breaks_off_in_doubt, find_answer, thinking_tags
+from refeval.parsing.thinking import find_answer, signs_of_unfinished_thought, thinking_tags
 
 ENDING_FIELDS = ("finish_reason", "is_truncated")
 
@@ -75,9 +75,11 @@ class Thinking:
             self.closed += bool(answer.reasoning or (first and not first.opens))
 
     @property
-    def _is_likely(self) -> bool:
-        is_shown = self.closed > self.opened and self.closed >= _LEAST_CLOSED_SHARE * self.answers
-        return is_shown or _THINKING_MODEL.search(self.model) is not None
+    def _signs_needed(self) -> int:
+        """In a text's own wording. A name proves little, since the caller may have cut the thought away."""
+        if self.closed > self.opened and self.closed >= _LEAST_CLOSED_SHARE * self.answers:
+            return 0
+        return 1 if _THINKING_MODEL.search(self.model) else 2
 
     def marked(self, answer: Answer, prompt: object = None) -> Answer:
         """The answer as an evaluation would have it, which reads nothing from an unfinished thought."""
@@ -86,7 +88,7 @@ class Thinking:
             return answer
         if self.stated or opens_thinking(prompt):
             return answer if any(thinking_tags(text)) else replace(answer, text="<think>" + text)
-        if answer.finish_reason is not None or not (self._is_likely or breaks_off_in_doubt(text)):
+        if answer.finish_reason is not None or signs_of_unfinished_thought(text) < self._signs_needed:
             return answer
         is_unfinished = find_answer(text, may_be_thinking=True).unfinished
         return replace(answer, finish_reason="length") if is_unfinished else answer

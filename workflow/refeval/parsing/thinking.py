@@ -189,7 +189,10 @@ def thinking_tags(text: str) -> Iterator[Tag]:
     )
 
 
-def breaks_off_in_doubt(text: str) -> bool:
-    """Whether a text that deliberates ends in mid-sentence, as a thought that the token limit ended does."""
+def signs_of_unfinished_thought(text: str) -> int:
+    """How many of two it shows: it ends in mid-sentence, and it deliberates."""
     last = text.rstrip()[-1:]
-    return (last.isalpha() or last == ",") and (_deliberates(text) or _deliberates(text[-_EXCERPT:]))
+    is_long = len(text) > _EXCERPT
+    return (last.isalpha() or last == ",") + (
+        _deliberates(text) or (is_long and _deliberates(text[-_EXCERPT:]))
+    )
