@@ -35,7 +35,8 @@ def ids(project, **query):
 
 def get(viewer, path, host=None, **parameters):
     with contextlib.closing(http.client.HTTPConnection(urlsplit(viewer.url).netloc)) as connection:
-        connection.request("GET", f"{path}?{urlencode(parameters)}", headers={"Host": host} if host else {})
+        address = f"{urlsplit(viewer.url).path.rstrip('/')}{path}?{urlencode(parameters)}"
+        connection.request("GET", address, headers={"Host": host} if host else {})
         response = connection.getresponse()
         response.body = response.read()
         return response

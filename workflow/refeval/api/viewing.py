@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 
 USUAL_PORT = 8765
+_REPORT_MARK = b"<h1>refeval</h1>"
 _SAMPLE_COLUMNS = ("id", "image", "expression", "benchmark", "split", "task", "groups", "true_boxes")
 
 log = logging.getLogger(__name__)
@@ -226,7 +227,7 @@ def view(
     browser: bool = True,
     project: str | Path = ".",
 ) -> Viewer:
-    """Serve the kept runs' scores and samples on 127.0.0.1, in the background.
+    """Serve the kept runs' scores and samples on 127.0.0.1, in the background, under a random token.
 
     Args:
         models: Only their runs count. By default all do.
@@ -247,10 +248,11 @@ def view(
     project = Path(project).absolute()  # the working folder may change while it serves
     runs = find_runs(listed(*models), benchmark=benchmark, split=split, task=task, project=project)
     index = _index(runs)
-    viewer = Viewer(_listening(index, render_viewer(runs, index, is_of_some_models=bool(models)), port))
+    server = _listening(index, render_viewer(runs, index, is_of_some_models=bool(models)), port)
+    viewer = Viewer(server)
     threading.Thread(target=index.prepare_search, daemon=True).start()
     if browser:
-        open_browser(viewer.url)
+        open_browser(server.single_use_url())
     return viewer
 
 
@@ -280,6 +282,10 @@ def report(
 
     if Path(output).is_dir():
         raise UserError(f"{output} is a folder. Name a file, such as {Path(output, 'report.html')}.")
+    if Path(output).is_file() and (held := Path(output).read_bytes()) and _REPORT_MARK not in held:
+        raise UserError(
+            f"{output} is not a report of refeval's, and is left as it is. Name another --output."
+        )
     runs = find_runs(listed(*models), benchmark=benchmark, split=split, task=task, project=project)
     series = {run.entry.get("series") for run in runs}
     charts = history.charts(Path(project, HISTORY), runs, all_runs(project))

@@ -4,6 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 from refeval.cli.results import AddCommand, add_filters
 from refeval.core.errors import one_line
@@ -120,7 +121,7 @@ def view(models: Sequence[str] = (), **options: Any) -> int:
     from refeval.api import viewing
 
     with viewing.view(*models, **options) as viewer:
-        port = viewer.url.rstrip("/").rpartition(":")[2]
+        port = urlsplit(viewer.url).port
         print(viewer.url, flush=True)
         print(f"Ctrl-C stops it. From another machine: ssh -L {port}:127.0.0.1:{port} HOST", file=sys.stderr)
         viewer.wait()

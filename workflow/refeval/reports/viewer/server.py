@@ -1,14 +1,15 @@
-"""The viewer's HTTP server. It listens on loopback, and only reads."""
+"""The viewer's HTTP server. It listens on loopback, serves only under its token, and only reads."""
 
 import contextlib
 import functools
 import re
+import secrets
 import socketserver
 from collections.abc import Callable, Mapping, Sequence
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from typing import Any
-from urllib.parse import parse_qsl, urlencode
+from urllib.parse import parse_qsl, urlencode, urljoin
 
 import msgspec
 
@@ -136,7 +137,11 @@ class _Handler(BaseHTTPRequestHandler):
     def _answer(self) -> tuple[HTTPStatus, Encoded]:
         if not _LOOPBACK.fullmatch(self.headers.get("Host", "")):
             return HTTPStatus.FORBIDDEN, _json({"error": "Open the viewer as localhost or 127.0.0.1."})
-        path, _, query = self.path.partition("?")
+        address, _, query = self.path.partition("?")
+        token, slash, rest = address.removeprefix("/").partition("/")
+        if not secrets.compare_digest(token.encode(), self.server.token.encode()):
+            return HTTPStatus.FORBIDDEN, _json({"error": "Open the whole URL that `refeval view` printed."})
+        path = slash + rest
         routes = self.server.routes
         if path in routes.fixed:
             return HTTPStatus.OK, routes.fixed[path]
@@ -148,8 +153,13 @@ class _Handler(BaseHTTPRequestHandler):
             return HTTPStatus.BAD_REQUEST, _json({"error": str(error)})
 
     def do_GET(self) -> None:
-        status, (content, media_type) = self._answer()
-        self.send_response(status)
+        if self.server.leads_to_page(self.path):
+            self.send_response(HTTPStatus.FOUND)
+            self.send_header("Location", f"{self.server.token}/")
+            content, media_type = _json({})
+        else:
+            status, (content, media_type) = self._answer()
+            self.send_response(status)
         for name, value in {**_HEADERS, "Content-Type": media_type, "Content-Length": len(content)}.items():
             self.send_header(name, str(value))
         self.end_headers()
@@ -170,11 +180,26 @@ class ViewerServer(socketserver.ThreadingTCPServer):
 
     def __init__(self, index: SampleIndex, page: str, port: int) -> None:
         self.routes = _Routes(index, page)
+        # Every user of the machine can reach the port. As the path's start, it is in each relative link.
+        self.token = secrets.token_urlsafe(24)
+        self._tickets: set[str] = set()
         super().__init__((HOST, port), _Handler)
 
     @property
     def url(self) -> str:
-        return f"http://{HOST}:{self.server_address[1]}/"
+        return f"http://{HOST}:{self.server_address[1]}/{self.token}/"
+
+    def single_use_url(self) -> str:
+        """For a browser's command line, which other users can read."""
+        self._tickets.add(ticket := f"/{secrets.token_urlsafe(24)}")
+        return urljoin(self.url, ticket)
+
+    def leads_to_page(self, path: str) -> bool:
+        """A single-use URL does, and so does the page's own without its last slash."""
+        with contextlib.suppress(KeyError):
+            self._tickets.remove(path)
+            return True
+        return secrets.compare_digest(path.encode(), f"/{self.token}".encode())
 
 
 # The server's answers to the front end: a page of cards, and one sample in full.
