@@ -1,7 +1,7 @@
 import pytest
 
 from refeval.core.anonymity import (
-    PathRemover,
+    Scrubber,
     distinct_short_names,
     named_folders,
     short_checkpoint,
@@ -43,6 +43,6 @@ def test_names_that_would_meet_are_numbered_and_a_plain_one_keeps_its_own():
 def test_paths_in_a_text(tmp_path):
     (tmp_path / "jane doe").mkdir()
     (tmp_path / "jane doe/rows.csv").touch()
-    remover = PathRemover(named_folders({"entry": {"source": "jane doe/rows.csv"}}, tmp_path))
+    remover = Scrubber(named_folders({"entry": {"source": "jane doe/rows.csv"}}, tmp_path))
     text = "RefCOCO/+/g of lab/model: jane doe/rows.csv lacks /scratch/jane/a.png"
     assert remover(text) == "RefCOCO/+/g of lab/model: rows.csv lacks a.png"

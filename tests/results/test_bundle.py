@@ -2,6 +2,7 @@ import getpass
 import json
 import shutil
 import socket
+import tracemalloc
 import zipfile
 
 import pytest
@@ -100,6 +101,58 @@ def test_a_changed_answer_names_the_scores_and_the_sample(bundle, command):
 )
 def test_any_other_change_fails_with_its_cause(bundle, command, prefix, change, words):
     assert words in command("verify", edited(bundle, prefix, change), fails=True)
+
+
+def swap_names(manifest):
+    first, *_, second = manifest["runs"]
+    first["model"], second["model"] = second["model"], first["model"]
+    first["scored_as"]["name"], second["scored_as"]["name"] = first["model"], second["model"]
+
+
+def drop_a_run(manifest):
+    del manifest["sha256"][manifest["runs"].pop()["answers_file"]]
+
+
+def sign_as(old, new):
+    return lambda m: m["runs"][0].update(signature=m["runs"][0]["signature"].replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (swap_names, "as the answers of another run"),
+        (drop_a_run, "lists no run for"),
+        (sign_as("benchmark:custom", "benchmark:refcoco"), "benchmark:custom, which its signature"),
+        (sign_as("family:generic-unit", "family:gemini"), "family:generic-unit, which its signature"),
+    ],
+)
+def test_an_edited_manifest_of_a_released_bundle_fails(here, command, change, words):
+    released = shutil.copy(CHECKOUT / "tests/stored/project-1/bundle.zip", here / "released.zip")
+    assert words in command("verify", edited(released, "manifest", change), fails=True)
+
+
+def test_any_edit_of_the_manifest_fails(bundle, command):
+    changed = edited(bundle, "manifest", lambda m: m["runs"][0].update(template="Another prompt."))
+    assert "manifest.json was changed" in command("verify", changed, fails=True)
+    files = {name: content for name, content in contents(changed).items() if name != "manifest.sha256"}
+    assert "manifest.json was changed" in command("verify", zipped(changed, files), fails=True)
+
+
+@pytest.mark.parametrize("prefix", ["answers/", "samples/"])
+@pytest.mark.parametrize("is_blank", [True, False])
+def test_a_file_that_repeats_itself_is_not_read_into_memory(bundle, prefix, is_blank):
+    files = contents(bundle)
+    name = next(name for name in files if name.startswith(prefix))
+    line = b"\n" if is_blank else files[name].splitlines(keepends=True)[0]
+    zipped(bundle, files | {name: line * (10_000_000 // len(line))})
+    refeval.verify(CHECKOUT / "tests/stored/bundle-1.zip")  # for its imports
+    tracemalloc.start()
+    try:
+        (state,) = refeval.verify(bundle).state
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert (state, peak < 2_000_000) == ("not checked", True)
 
 
 def test_a_path_in_a_bundle_is_not_opened(bundle, command):

@@ -1,13 +1,14 @@
 """`refeval bundle` and `refeval verify`."""
 
 import logging
+import zipfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from refeval.api.inputs import Names, listed
 from refeval.core.errors import UserError
 from refeval.scoring.scores import is_partial
-from refeval.store.bundles import write_bundle
+from refeval.store.bundles import is_bundle, write_bundle
 from refeval.store.query import find_runs
 from refeval.store.verifying import Verdict, verify_bundle
 
@@ -45,6 +46,8 @@ def bundle(
     path = Path(file)
     if path.suffix.lower() != ".zip":  # else a forgotten file name would turn a model's into one
         raise UserError(f"{path}: the bundle's name comes first, and ends in .zip.")
+    if zipfile.is_zipfile(path) and not is_bundle(path):
+        raise UserError(f"{path} exists, and is no bundle. It is left as it is; choose another name.")
     runs = find_runs(
         listed(models, more_models), benchmark=benchmark, split=split, task=task, project=project
     )

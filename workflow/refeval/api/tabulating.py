@@ -11,6 +11,7 @@ from refeval.reports.main_table import given_rows, main_table, published_row
 from refeval.reports.summary import warning_lines
 from refeval.reports.table_formats import FORMATS, render, table_values
 from refeval.store.query import find_runs
+from refeval.store.sharing import anonymous
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -55,11 +56,13 @@ def table(
     check_choice("format", format or "text", FORMATS)
     names = listed(models, more_models)
     runs = find_runs(names, benchmark=benchmark, split=split, task=task, project=project)
+    if format:  # such a table is passed on
+        runs = anonymous(runs)
     groups = [score.group for run in runs for score in run.result.scores]
     found = main_table(runs, split_at_commas(listed(metric)), split_at_commas(listed(group), groups))
     if not found.columns:
         raise UserError("None of these runs has such a score. results/scores.csv lists those that there are.")
-    if absent := [name for name in names if name not in (row.model for row in found.rows)]:
+    if absent := sorted({run.result.model for run in runs if names} - {row.model for row in found.rows}):
         log.warning("Warning: %s has no such score, and so no row.", ", ".join(absent))
     quoted = [published_row(name, found.columns) for name in split_at_commas(listed(published))]
     found = found.with_rows([*quoted, *(given_rows(Path(rows), found.columns) if rows else ())])

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from refeval.core.anonymity import PathRemover, distinct_short_names, short_name
+from refeval.core.anonymity import distinct_short_names, short_name
 from refeval.core.digests import seeded_rank
 from refeval.core.errors import UserError
 from refeval.core.geometry import Size
@@ -201,7 +201,7 @@ def _all_outcomes(split: SplitIndex, *, with_wordings: bool) -> Document:
     }
 
 
-def embedded_samples(index: SampleIndex, without_paths: PathRemover) -> Document:
+def embedded_samples(index: SampleIndex) -> Document:
     data = catalogue(index)
     splits = {described["name"]: described for described in data["splits"]}
     characters = sum(len(wording(sample)) for split in index.splits.values() for sample in split.samples)
@@ -209,11 +209,11 @@ def embedded_samples(index: SampleIndex, without_paths: PathRemover) -> Document
         splits[name] |= _all_outcomes(split, with_wordings=characters <= _WORDING_CHARACTERS)
     drawn = _draw(list(index.splits.values()))
     with Thumbnails(drawn) as shown:
-        _hold(drawn, shown, splits, without_paths)
+        _hold(drawn, shown, splits)
     return data | {"imageUrls": shown.urls}
 
 
-def _hold(drawn: Sequence[Match], shown: Thumbnails, splits: Document, without_paths: PathRemover) -> None:
+def _hold(drawn: Sequence[Match], shown: Thumbnails, splits: Document) -> None:
     """Add the drawn samples to their splits' documents."""
     room = _TEXT_BYTES
     for match, cases in with_cases(drawn):
@@ -224,7 +224,7 @@ def _hold(drawn: Sequence[Match], shown: Thumbnails, splits: Document, without_p
         ]
         for answer in answers:
             if answer["outcome"] == "failed":
-                answer["text"] = without_paths(answer["text"] or "")
+                answer["text"] = "The request failed. `refeval view` shows why."  # the cause may name a host
         size = shown.stored_size(match)
         document = sample_document(split, position, answers, size, SMALL_MASK)
         if (length := len(msgspec.json.encode(document))) <= room:

@@ -1,7 +1,6 @@
 """The page: as report.html, one file that opens offline, and as the viewer serves it."""
 
 import base64
-import dataclasses
 import hashlib
 import re
 from collections.abc import Callable, Sequence
@@ -12,10 +11,8 @@ from urllib.parse import urlencode
 import jinja2
 import msgspec
 from markupsafe import Markup, escape
-from msgspec.structs import replace
 
 from refeval.benchmarks import BENCHMARKS
-from refeval.core.anonymity import PathRemover, distinct_short_names, named_folders, short_name
 from refeval.core.tasks import TASKS
 from refeval.metrics import statistics
 from refeval.reports import formatting, sections
@@ -31,6 +28,7 @@ from refeval.reports.viewer.documents import Document, catalogue
 from refeval.reports.warnings import merged_warnings
 from refeval.store.runs import KeptRun
 from refeval.store.samples import SampleIndex
+from refeval.store.sharing import anonymous, scrubber_for
 from refeval.version import __version__
 
 _COPY_FORMATS = {"md": "Markdown", "tex": "LaTeX", "csv": "CSV"}
@@ -110,28 +108,13 @@ def _hash_source(content: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(content.encode()).digest()).decode()}'"
 
 
-def _with_short_names(runs: Sequence[KeptRun], without_paths: PathRemover) -> list[KeptRun]:
-    """A checkpoint's folder may be its model's name."""
-    models = (run.result.model for run in runs)
-    names = distinct_short_names(models, lambda name: short_name(without_paths(name)))
-    return [
-        run
-        if (name := names[run.result.model]) == run.result.model
-        else dataclasses.replace(run, result=replace(run.result, model=name))
-        for run in runs
-    ]
-
-
 def render_page(
     runs: Sequence[KeptRun], history: Sequence[Chart], notes: Sequence[str], table: MainTable | None = None
 ) -> str:
     """`table` is the runs' main table, where the caller has it already."""
-    without_paths = PathRemover(
-        folder for run in runs for folder in named_folders([run.entry, run.record.split], run.project)
-    )
-    renamed = _with_short_names(runs, without_paths)
-    if table is None or renamed != list(runs):
-        runs, table = renamed, main_table(renamed)
+    without_paths, shared = scrubber_for(runs), anonymous(runs)
+    if table is None or shared != list(runs):
+        runs, table = shared, main_table(shared)
     index = SampleIndex(runs)
     names = dict.fromkeys(run.result.data.benchmark for run in runs)
     styles, script = joined_styles(), joined_script("report.js")
@@ -144,7 +127,7 @@ def render_page(
     return template.render(
         **overview,
         runs=runs,
-        notes=notes,
+        notes=list(map(without_paths.message, notes)),
         reproductions=list(reproductions([run for board in overview["boards"] for run in board.runs])),
         history=history,
         methods=methods_paragraph(runs),
@@ -152,5 +135,5 @@ def render_page(
         policy=escape(policy),
         styles=Markup(styles),
         script=Markup(script),
-        data=_inert_json(embedded_samples(index, without_paths) | {"isOfSomeModels": True}),
+        data=_inert_json(embedded_samples(index) | {"isOfSomeModels": True}),
     )

@@ -20,6 +20,7 @@ from refeval.reports.table_formats import render
 from refeval.store.keeping import package_versions
 from refeval.store.query import all_runs
 from refeval.store.runs import KeptRun
+from refeval.store.sharing import anonymous
 
 # provenance.json: what it takes to make these results again.
 
@@ -84,6 +85,8 @@ def write_report(runs: Sequence[KeptRun], results_folder: Path, plan: Plan, proj
     write_file(results_folder / "summary.txt", closing_text)
     write_file(results_folder / "report.html", render_page(runs, charts, plan.notes, table))
     formatting.write_csv(exports / "history.csv", history.COLUMNS, history.rows(charts))
+    if list(map(str, shared := anonymous(by_model))) != list(map(str, by_model)):
+        table = main_table(shared)
     write_file(exports / "table.md", render(table, "md"))
     write_file(exports / "table.tex", render(table, "tex"))
     return closing_text

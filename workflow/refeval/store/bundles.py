@@ -7,7 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import IO, Any
 
 import msgspec
 from msgspec import Struct
@@ -16,7 +16,6 @@ from msgspec.structs import replace
 from refeval.benchmarks import BENCHMARKS
 from refeval.core import images
 from refeval.core.anonymity import (
-    distinct_short_names,
     is_location,
     shared_family,
     shared_settings,
@@ -33,11 +32,13 @@ from refeval.core.summaries import SplitSummary
 from refeval.files.atomic import replacing
 from refeval.metrics import SCORERS
 from refeval.store.runs import KeptRun
+from refeval.store.sharing import anonymous
 
 # What a bundle holds. Stored, so fields may only be added.
 
 BUNDLE_FORMAT = 1
 MANIFEST = "manifest.json"
+MANIFEST_DIGEST = "manifest.sha256"
 
 
 class BundledAnswer(Struct, kw_only=True, omit_defaults=True, gc=False):
@@ -78,10 +79,11 @@ class BundledRun(Struct, kw_only=True):
 class Manifest(Struct, kw_only=True):
     format: int = BUNDLE_FORMAT
     runs: list[BundledRun]
-    sha256: dict[str, str]  # of each other file
+    sha256: dict[str, str]  # of each file of samples or answers
+    has_digest: bool = False  # its own SHA-256 lies beside it, which the first releases did not write
 
 
-# A bundle's zip file. It is read as foreign input: in memory, within limits, and never unpacked.
+# A bundle's zip file. It is read as foreign input: line by line, within limits, and never unpacked.
 
 FILES = 20_000
 FILE_BYTES = 2_000_000_000
@@ -131,14 +133,36 @@ class Archive:
             raise UserError(f"not a bundle, which holds one {MANIFEST}. `refeval bundle` makes one.")
         self._folder = manifests[0].removesuffix(MANIFEST)  # it may have been unpacked and zipped again
 
-    def read(self, name: str) -> bytes:
+    @property
+    def names(self) -> list[str]:
+        return [name.removeprefix(self._folder) for name in self._entries if name.startswith(self._folder)]
+
+    @contextlib.contextmanager
+    def _opened(self, name: str) -> Iterator[IO[bytes]]:
         if not (info := self._entries.get(self._folder + name)):
             raise UserError(f"{excerpt(name)} is missing from the bundle.")
         try:
             with self._archive.open(info) as file:
-                return file.read(info.file_size + 1)
+                yield file
         except _DAMAGE as error:
             raise UserError(f"{excerpt(name)} is damaged ({excerpt(str(error), 100)}).") from None
+
+    def read(self, name: str) -> bytes:
+        with self._opened(name) as file:
+            return file.read(FILE_BYTES)
+
+    def lines(self, name: str, longest: int) -> Iterator[bytes]:
+        """A longer line is given in pieces."""
+        with self._opened(name) as file:
+            while line := file.readline(longest):
+                yield line
+
+    def digest(self, name: str) -> str:
+        digest = hashlib.sha256()
+        with self._opened(name) as file:
+            while block := file.read(1 << 20):
+                digest.update(block)
+        return digest.hexdigest()
 
 
 @contextlib.contextmanager
@@ -151,6 +175,12 @@ def opened(path: Path) -> Iterator[Archive]:
         raise UserError("not a zip file, or one that was cut short.") from None
     with archive:
         yield Archive(archive, path.stat().st_size)
+
+
+def is_bundle(path: Path) -> bool:
+    with contextlib.suppress(UserError), opened(path):
+        return True
+    return False
 
 
 # Writing a bundle.
@@ -229,7 +259,7 @@ def _plugins(run: KeptRun) -> list[str]:
     return sorted({f"{plugin.package} {plugin.version}" for plugin in found if plugin})
 
 
-def _described(run: KeptRun, model: str, samples_file: str, answers_file: str) -> BundledRun:
+def _described(run: KeptRun, samples_file: str, answers_file: str) -> BundledRun:
     def short(name: str) -> str:
         return short_checkpoint(name, run.project)
 
@@ -239,7 +269,7 @@ def _described(run: KeptRun, model: str, samples_file: str, answers_file: str) -
         scored_as["segmenter"] = short(segmenter)
         signature = dataclasses.replace(signature, segmenter=short(segmenter))
     return BundledRun(
-        model=model,
+        model=result.model,
         settings=shared_settings(run.entry, run.project),
         served_models=list(map(short, result.served_models)),
         template=result.template,
@@ -247,8 +277,8 @@ def _described(run: KeptRun, model: str, samples_file: str, answers_file: str) -
         packages=run.record.packages,
         plugins=_plugins(run),
         split=_split_settings(run),
-        scored_as=scored_as | {"name": model},
-        data=replace(result.data, label=short(result.data.label), warnings=[]),  # warnings name files
+        scored_as=scored_as | {"name": result.model},
+        data=replace(result.data, warnings=[]),  # warnings name files
         repeats=result.repeats,
         headline=result.headline,
         scores=result.scores,
@@ -257,10 +287,12 @@ def _described(run: KeptRun, model: str, samples_file: str, answers_file: str) -
     )
 
 
+def answers_name(number: int, model: str, data: SplitSummary) -> str:
+    return f"answers/{number}.{slug(model)}.{slug(data.benchmark)}.{slug(data.split)}.{data.task}.jsonl"
+
+
 def write_bundle(path: Path, runs: Sequence[KeptRun]) -> Manifest:
-    manifest = Manifest(runs=[], sha256={})
-    models = (run.result.model for run in runs)
-    names = distinct_short_names(models, lambda name: short_checkpoint(name, runs[0].project))
+    manifest = Manifest(runs=[], sha256={}, has_digest=True)
     encode_lines = msgspec.json.Encoder().encode_lines
     with replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
 
@@ -270,15 +302,15 @@ def write_bundle(path: Path, runs: Sequence[KeptRun]) -> Manifest:
                 add_file(archive, name, content)
             return name
 
-        for number, run in enumerate(runs, 1):
-            samples, model, data = _samples(run), names[run.result.model], run.result.data
+        for number, run in enumerate(anonymous(runs), 1):
+            samples = _samples(run)
             content = encode_lines(samples)
             samples_file = add(f"samples/{hashlib.sha256(content).hexdigest()[:16]}.jsonl", content)
-            name = (
-                f"answers/{number}.{slug(model)}.{slug(data.benchmark)}.{slug(data.split)}.{data.task}.jsonl"
-            )
+            name = answers_name(number, run.result.model, run.result.data)
             answers_file = add(name, encode_lines(_answers(run, samples)))
-            manifest.runs.append(_described(run, model, samples_file, answers_file))
-        add_file(archive, MANIFEST, msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
+            manifest.runs.append(_described(run, samples_file, answers_file))
+        content = msgspec.json.format(msgspec.json.encode(manifest)) + b"\n"
+        add_file(archive, MANIFEST, content)
+        add_file(archive, MANIFEST_DIGEST, f"{hashlib.sha256(content).hexdigest()}  {MANIFEST}\n".encode())
         add_file(archive, "README.txt", _README.encode())
     return manifest

@@ -1,8 +1,8 @@
 """Parsing and scoring a bundle's answers again. Nothing in a bundle is trusted, run or written to disk."""
 
-import hashlib
 import itertools
 import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -28,10 +28,12 @@ from refeval.scoring.scores import score_run
 from refeval.store.bundles import (
     BUNDLE_FORMAT,
     MANIFEST,
+    MANIFEST_DIGEST,
     Archive,
     BundledAnswer,
     BundledRun,
     Manifest,
+    answers_name,
     opened,
 )
 from refeval.version import __version__
@@ -39,6 +41,11 @@ from refeval.version import __version__
 T = TypeVar("T")
 
 _TOLERANCE = 1e-7  # sums differ between machines in their last bits
+# Of a signature. The others rest on what a bundle does not hold, such as the prompt's frame and the images.
+_CHECKED_PARTS = (
+    *("benchmark", "partition", "split", "data", "task", "protocol", "scorer", "settings"),
+    *("strategy", "segmenter", "min_score", "repeats", "limit", "seed", "n", "partial"),
+)
 
 
 @dataclass(frozen=True)
@@ -57,12 +64,12 @@ def _decoded(content: bytes, record_type: type[T]) -> T:
         raise UserError(f"not as a bundle has it ({excerpt(str(error), 200)}).") from None
 
 
-def _lines(content: bytes, name: str, record_type: type[T]) -> Iterator[T]:
-    for number, line in enumerate(content.splitlines(), 1):
+def _lines(archive: Archive, name: str, record_type: type[T]) -> Iterator[T]:
+    for number, line in enumerate(archive.lines(name, limits.LINE_CHARACTERS + 1), 1):
         with within(f"{excerpt(name, 200)}, line {number}"):
             limits.check_limit(len(line), limits.LINE_CHARACTERS, "characters in a line")
-            if line.strip():
-                yield _decoded(line, record_type)
+            record = _decoded(line, record_type)
+        yield record
 
 
 def _manifest(archive: Archive) -> Manifest:
@@ -74,6 +81,23 @@ def _manifest(archive: Archive) -> Manifest:
         if not manifest.runs or len({run.answers_file for run in manifest.runs}) < len(manifest.runs):
             raise UserError("it lists no run, or two runs with one file of answers.")
     return manifest
+
+
+def _manifest_changes(manifest: Manifest, archive: Archive) -> Iterator[str]:
+    """Bundles of the first releases have no digest of it, so it must also agree with the other files."""
+    if manifest.has_digest or MANIFEST_DIGEST in archive.names:
+        stated = archive.read(MANIFEST_DIGEST) if MANIFEST_DIGEST in archive.names else b""
+        if not stated.startswith(archive.digest(MANIFEST).encode()):
+            yield f"{MANIFEST} was changed after the bundle was made"
+    held = {name for name in archive.names if re.fullmatch(r"(answers|samples)/[^.][^/]*\.jsonl", name)}
+    used = {name for run in manifest.runs for name in (run.samples_file, run.answers_file)}
+    if unused := sorted((held | manifest.sha256.keys()) - used):
+        yield f"{MANIFEST} lists no run for {first_few(unused)}"
+    for number, run in enumerate(manifest.runs, 1):
+        is_named_alike = run.scored_as.get("name") == run.model
+        if not is_named_alike or run.answers_file != answers_name(number, run.model, run.data):
+            yield f"{MANIFEST} has {excerpt(run.answers_file, 200)} as the answers of another run"
+            break
 
 
 def _safe_mask(mask: Rle) -> Rle:
@@ -165,21 +189,36 @@ def _check_rounds(row: BundledAnswer, sample: Sample, strategy: Strategy) -> Non
             raise UserError(f"the sample {excerpt(row.id)} was asked again, which its protocol does not do.")
 
 
-def _scored_again(run: BundledRun, files: dict[str, bytes]) -> tuple[RunResult, list[str]]:
-    """With the ids of the answers that are now read otherwise."""
-    split, model = _split(run), msgspec.convert(run.scored_as, ScoredModel)
-    samples = list(map(_safe_sample, _lines(files[run.samples_file], run.samples_file, Sample)))
-    rows = list(map(_safe_row, _lines(files[run.answers_file], run.answers_file, BundledAnswer)))
-    count = len(samples)
-    if not rows or len(rows) != count * run.repeats:
-        raise UserError(f"it has {len(rows):,} answers for {count:,} samples in {run.repeats:,} draws.")
-    for position, row in enumerate(rows):
-        sample = samples[position % count]
-        if (row.draw, row.id) != (position // count, sample.id):
+def _samples(run: BundledRun, archive: Archive) -> list[Sample]:
+    samples: dict[str, Sample] = {}
+    for sample in _lines(archive, run.samples_file, Sample):
+        if sample.id in samples:
+            raise UserError(f"it has two samples with the id {excerpt(sample.id)}.")
+        samples[sample.id] = _safe_sample(sample)
+    return list(samples.values())
+
+
+def _rows(run: BundledRun, archive: Archive, samples: Sequence[Sample]) -> list[BundledAnswer]:
+    """Each is checked as it is read, so that a file which repeats itself never fills the memory."""
+    rows: list[BundledAnswer] = []
+    for row, sample in zip(_lines(archive, run.answers_file, BundledAnswer), itertools.cycle(samples)):
+        if (row.draw, row.id) != (len(rows) // len(samples), sample.id):
             raise UserError(
                 f"the answer to {excerpt(row.id)} stands where that to {excerpt(sample.id)} should."
             )
+        rows.append(_safe_row(row))
+    if not rows or len(rows) != len(samples) * run.repeats:
+        raise UserError(
+            f"it has {len(rows):,} answers for {len(samples):,} samples in {run.repeats:,} draws."
+        )
+    return rows
 
+
+def _scored_again(run: BundledRun, archive: Archive) -> tuple[RunResult, list[str]]:
+    """With the ids of the answers that are now read otherwise."""
+    split, model = _split(run), msgspec.convert(run.scored_as, ScoredModel)
+    samples = _samples(run, archive)
+    rows = _rows(run, archive, samples)
     strategy = model.strategy_for(split, multi_target=run.data.multi_target)
     rounds = [[Round(None, answer) for answer in (*row.earlier, row.answer)] for row in rows]
     parsed, changed = parse_rounds(strategy, samples, rounds), []
@@ -192,10 +231,20 @@ def _scored_again(run: BundledRun, files: dict[str, bytes]) -> tuple[RunResult, 
     return score_run(model, split, run.data, samples, parsed).result, changed
 
 
-def _verdict(run: BundledRun, archive: Archive, digests: dict[str, str]) -> Verdict:
+def _signature_differences(run: BundledRun, again: RunResult) -> Iterator[str]:
+    claimed, found = Signature.parse(run.signature).parts(), Signature.parse(again.signature).parts()
+    for parts in (claimed, found):  # the details are those that differ from one release's table of families
+        parts["family"] = parts["family"].partition("(")[0]
+    for name in (*_CHECKED_PARTS, "family"):
+        if claimed.get(name) != found.get(name):
+            yield f"it is scored with {name}:{found.get(name, 'none')}, which its signature does not say"
+
+
+def _verdict(run: BundledRun, archive: Archive, digests: dict[str, str], changes: Sequence[str]) -> Verdict:
+    """`changes` are those to the manifest."""
     try:
-        files = {name: archive.read(name) for name in (run.samples_file, run.answers_file)}
-        again, changed = _scored_again(run, files)
+        again, changed = _scored_again(run, archive)
+        altered = [n for n in (run.samples_file, run.answers_file) if archive.digest(n) != digests.get(n)]
     except UserError as error:
         return Verdict(run, "not checked", problems=[str(error)])
     except Exception as error:  # a scorer may fail in any way on records that no reader of ours made
@@ -204,12 +253,7 @@ def _verdict(run: BundledRun, archive: Archive, digests: dict[str, str]) -> Verd
 
     problems, intervals = _differences(run.scores, again.scores)
     notes = []
-    claimed, found = Signature.parse(run.signature).parts(), Signature.parse(again.signature).parts()
-    problems += [
-        f"it is scored with {name}:{found[name]}, which its signature does not say"
-        for name in ("partition", "protocol", "strategy", "n")
-        if name in found and claimed.get(name) != found[name]
-    ]
+    problems += _signature_differences(run, again)
     if again.score(run.headline) and (run.headline, "all") not in ((s.metric, s.group) for s in run.scores):
         problems.append("the bundle lacks its headline score")
     if (made_by := run.packages.get("refeval")) == __version__:
@@ -223,11 +267,7 @@ def _verdict(run: BundledRun, archive: Archive, digests: dict[str, str]) -> Verd
     if changed:  # a segmenter's mask belongs to the shapes as they were read then
         said = f"{len(changed):,} of the answers are now read otherwise: {first_few(changed, 5)}"
         (problems if problems or has_segmenter else notes).append(said)
-    problems += [
-        f"{name} was changed after the bundle was made"
-        for name, content in files.items()
-        if hashlib.sha256(content).hexdigest() != digests.get(name)
-    ]
+    problems += [*(f"{name} was changed after the bundle was made" for name in altered), *changes]
     if has_segmenter:
         notes.append("the segmenter's masks are taken as they are")
     return Verdict(run, "differs" if problems else "reproduced", again, problems, notes)
@@ -241,4 +281,5 @@ def verify_bundle(path: Path) -> list[Verdict]:
     """
     with within(path), opened(path) as archive:
         manifest = _manifest(archive)
-        return [_verdict(run, archive, manifest.sha256) for run in manifest.runs]
+        changes = list(_manifest_changes(manifest, archive))
+        return [_verdict(run, archive, manifest.sha256, changes) for run in manifest.runs]
