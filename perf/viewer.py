@@ -20,8 +20,9 @@ import refeval
 from perf.measuring import REFEVAL, Setting
 from refeval.core.records import Sample
 from refeval.files.json_files import write_record
+from refeval.files.kept_files import ANSWERS_FILE, RECORD_FILE
 from refeval.store.query import all_runs
-from refeval.store.runs import ANSWERS_FILE, RECORD_FILE, KeptRun
+from refeval.store.runs import KeptRun
 
 _MODELS = 30
 _FILTERS: tuple[dict[str, object], ...] = (

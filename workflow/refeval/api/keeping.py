@@ -7,6 +7,7 @@ from pathlib import Path
 
 from refeval.backends.base import Backend
 from refeval.backends.predictions import Predictions
+from refeval.core.names import answered
 from refeval.scoring.scores import ScoredRun
 from refeval.store.keeping import keep_run
 from refeval.store.query import all_runs
@@ -17,13 +18,17 @@ log = logging.getLogger(__name__)
 
 def _warn_if_name_reused(run: KeptRun, earlier: list[KeptRun]) -> None:
     """A name that is used again must not change a table in silence."""
-    rivals = [old for old in earlier if str(old) == str(run) and old.folder != run.folder]
+    rivals = [
+        old
+        for old in earlier
+        if (str(old), old.result.data.id) == (str(run), run.result.data.id) and old.folder != run.folder
+    ]
     if not rivals:
         return
-    if rivals[0].record.model.id != run.record.model.id:
+    if answered(rivals[0].result.counts) > answered(run.result.counts):
+        outcome = "That one has more answers, so it still counts. Give this one a name of its own."
+    elif rivals[0].record.model.id != run.record.model.id:
         outcome = "That one was read with other settings, and is now shown with @ and an id after its name."
-    elif rivals[0].result.counts["samples"] > run.result.counts["samples"]:
-        outcome = "That one has more samples, so it still counts. Give this one a name of its own."
     else:
         outcome = "This one counts from now on; `refeval list runs` shows that one as superseded."
     log.warning("A run of %s was kept before. %s", run, outcome)

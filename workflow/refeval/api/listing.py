@@ -167,7 +167,9 @@ def forget(
     task: str | None = None,
     project: str | Path = ".",
 ) -> list[str]:
-    """Delete a model's kept and stopped runs, and its points in the history. Its journalled answers stay.
+    """Take a model's runs out of tables and the history. No answer is lost.
+
+    Finished runs go to kept-runs/forgotten/, and count again if they are moved back to kept-runs/runs/.
 
     Args:
         model: Its name as `list` shows it.
@@ -175,13 +177,13 @@ def forget(
         project: The folder that keeps the runs.
 
     Returns:
-        The runs that were deleted, in words.
+        The runs that were taken out, in words.
 
     Raises:
         UserError: If no run matches.
     """
     from refeval.reports import history
-    from refeval.store.query import delete_runs, delete_stopped, find_runs
+    from refeval.store.query import delete_stopped, find_runs, move_to_bin
 
     def is_meant(note: "ProgressNote") -> bool:
         entry, filters = note.split["entry"], {"benchmark": benchmark, "split": split, "task": task}
@@ -204,5 +206,5 @@ def forget(
         raise
     runs = [run for run in _matching({}, Path(project)) if str(run) in names]  # the superseded ones too
     history.forget(runs, Path(project, HISTORY))
-    delete_runs(runs)
+    move_to_bin(runs)
     return [*map(str, runs), *stopped]

@@ -75,7 +75,7 @@ def add_commands(command: AddCommand, add_file_flags: AddFlags) -> None:
     verifying = command("verify", "score a bundle again; exits 1 unless every score is reproduced", verify)
     verifying.add_argument("file", metavar="FILE.zip")
     verifying.add_argument("--json", dest="as_json", action="store_true")
-    forgetting = command("forget", "delete a model's kept runs; its journalled answers stay", forget)
+    forgetting = command("forget", "move a model's kept runs to a bin; no answer is lost", forget)
     forgetting.add_argument("model", metavar="MODEL")
     add_filters(forgetting)
     summary = "check a training list against the kept runs' images; exits 1 unless all are clear"
@@ -194,9 +194,11 @@ def verify(file: str, as_json: bool = False) -> int:
 
 def forget(**options: Any) -> int:
     from refeval.api import listing
+    from refeval.store.query import FORGOTTEN
 
     for run in listing.forget(**options):
         print(f"Deleted {one_line(run)}.")
+    print(f"No answer is lost: finished runs go to {FORGOTTEN}/, and count again if moved back to runs/.")
     return 0
 
 

@@ -16,6 +16,7 @@ class Signature:
     partition: str
     split: str
     data: str  # a digest of the split's texts and truth
+    images: str | None = None  # where they are others than the project first had for these samples
     task: str
     protocol: str
     scorer: str | None = None

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct, field
 
 from refeval.core.geometry import Size
+from refeval.core.names import data_id
 from refeval.core.notes import PARTIAL, in_order, notes_from
 from refeval.core.records import Answer, Prediction, Request, Round, Sample, Score
 
@@ -52,6 +53,11 @@ class SplitSummary(Struct, kw_only=True):
     largest_image: Size | None
     prompt_length: Lengths  # of the expressions, which are the part of a prompt that the split gives
     warnings: list[str]
+    image_set: str = ""  # of a kept run, on other images than the project first had for these samples
+
+    @property
+    def id(self) -> str:
+        return data_id(self.digest, self.partition, self.image_set)
 
 
 OTHER_SERVED_MODELS = "The answers with these settings come from several served models"

@@ -14,33 +14,92 @@ from typing import NamedTuple
 from refeval.config.plan import Plan
 from refeval.core.errors import UserError, printable
 from refeval.core.locations import DEFAULT_RESULTS, KEPT_RUNS
-from refeval.core.names import data_id, version_tag
+from refeval.core.names import claim_to_name, data_id, version_tag
 from refeval.core.tasks import CAPTION_TASKS
-from refeval.files.atomic import locked, write_file
+from refeval.files.atomic import is_locked, locked, write_file
+from refeval.files.kept_files import RECORD_FILE
 from refeval.metrics import JAVA_ADVICE, has_java
 
 # In a results folder, while its report is the one that Snakemake wrote.
 REPORT_STAMP = "jobs/report.json"
 _MODELS_NAMED = 4
+# It stays in a results folder, and so marks it as ours.
+_IN_USE = ".in-use"
+_OTHER_RESULTS = "refeval-results"
+_CLONES_README = b"# results\n\nA run writes its report, scores and exports here"
+
+
+def _was_made_by_a_release(folder: Path) -> bool:
+    """The first releases left no mark, and may have been stopped before they wrote results.json."""
+    try:
+        stored = json.loads((folder / "results.json").read_bytes())
+    except (OSError, ValueError):
+        return any(folder.glob("runs/*/*/*/*/requests.jsonl")) or any(
+            folder.glob("runs/*/*/*/*/reading.json")
+        )
+    with contextlib.suppress(LookupError, TypeError):
+        return "format" in stored and str(stored["runs"][0]["signature"]).startswith("benchmark:")
+    return False
+
+
+def _is_ours(path: Path) -> bool:
+    """Whether it holds nothing of the user's that a run could write over."""
+    if not path.exists() or path.name in (".gitkeep", ".gitignore", ".DS_Store"):
+        return True
+    if not path.is_dir():
+        return path.name == "README.md" and path.read_bytes().replace(b"\r", b"").startswith(_CLONES_README)
+    names = {entry.name for entry in path.iterdir()}
+    if _IN_USE in names or _was_made_by_a_release(path):
+        return True
+    if path.name == "logs" and names <= {"download", "prepare", "weights"}:  # of a release's first jobs
+        return True
+    return all(_is_ours(path / name) for name in names)
+
+
+def check_is_ours(results: Path) -> None:
+    if not _is_ours(results):
+        raise UserError(
+            f"{results}/ holds files that refeval did not write, and is left as it is. Move it away, or name "
+            f"another folder in the config, such as `results: {_OTHER_RESULTS}`."
+        )
 
 
 def holding(results: Path) -> contextlib.AbstractContextManager[None]:
     """Keep other commands from writing to a results folder. Raises BlockingIOError if one is doing so."""
-    return locked(results / ".in-use", wait=False)
+    return locked(results / _IN_USE, wait=False)
+
+
+def mark_as_ours(results: Path) -> None:
+    results.mkdir(parents=True, exist_ok=True)
+    (results / _IN_USE).touch()
+
+
+def is_in_use(results: Path) -> bool:
+    """Raises OSError on a file system without locks."""
+    return (results / _IN_USE).exists() and is_locked(results / _IN_USE)
 
 
 @contextlib.contextmanager
 def free_results_folder(project: Path) -> Iterator[str]:
-    """results/, or results/parallel-1 and so on while other commands are writing to that."""
+    """results/, or refeval-results/ where that is the user's own.
+
+    While other commands are writing to it, its parallel-1/ and so on.
+    """
+    first = DEFAULT_RESULTS if _is_ours(project / DEFAULT_RESULTS) else _OTHER_RESULTS
+    if not _is_ours(project / first):
+        raise UserError(
+            f"{DEFAULT_RESULTS}/ and {first}/ hold files that refeval did not write, and stay as they are. "
+            "Name another folder with --work-dir."
+        )
     with contextlib.ExitStack() as held:
         for number in itertools.count():
-            results = f"{DEFAULT_RESULTS}/parallel-{number}" if number else DEFAULT_RESULTS
+            results = f"{first}/parallel-{number}" if number else first
             try:
                 held.enter_context(holding(project / results))
             except BlockingIOError:
                 continue
             except OSError:  # a file system without locks
-                results = DEFAULT_RESULTS
+                results = first
             break
         yield results
 
@@ -88,34 +147,71 @@ def failure_lines(plan: Plan, scored: int) -> list[str]:
     return lines
 
 
-def mark_as_latest(folders: Iterable[Path]) -> None:
-    """A name stands for the settings that it last ran with, even if that run had nothing to do."""
-    own = set(folders)
-    for model_folder in {folder.parent for folder in own}:
-        with contextlib.suppress(OSError, ValueError, LookupError):
-            records = {path: json.loads(path.read_bytes()) for path in model_folder.glob("*/run.json")}
-            latest = max(records, key=lambda path: records[path].get("repeated") or records[path]["finished"])
-            if latest.parent not in own:
-                now = datetime.datetime.now(datetime.UTC).isoformat(timespec="microseconds")
-                for path in records:
-                    if path.parent in own:
-                        write_file(path, json.dumps(records[path] | {"repeated": now}))
-
-
 class _Kept(NamedTuple):
+    folder: Path
     model: str
     model_id: str
     split: tuple[str, str, str]  # its label, name and task
     data_id: str
+    claim: float
+    last_run: str
 
 
 def _read(folders: Iterable[Path]) -> Iterator[_Kept]:
     for folder in sorted(folders):
-        with contextlib.suppress(OSError, ValueError, LookupError):
-            record = json.loads((folder / "run.json").read_bytes())
-            model, data = record["result"]["model"], record["result"]["data"]
-            split = (data["label"], data["split"], data["task"])
-            yield _Kept(model, record["model"]["id"], split, data_id(data["digest"], data["partition"]))
+        with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+            record = json.loads((folder / RECORD_FILE).read_bytes())
+            result, data = record["result"], record["result"]["data"]
+            yield _Kept(
+                folder,
+                result["model"],
+                record["model"]["id"],
+                (data["label"], data["split"], data["task"]),
+                data_id(data["digest"], data["partition"], data.get("image_set", "")),
+                claim_to_name(result["counts"], is_partial=result["partial"]),
+                record.get("repeated") or record["finished"],
+            )
+
+
+def mark_as_latest(folders: Iterable[Path]) -> None:
+    """A name stands for the settings that it last ran with, even if that run had nothing to do."""
+    own, now = set(folders), datetime.datetime.now(datetime.UTC).isoformat(timespec="microseconds")
+    for model_folder in {folder.parent for folder in own}:
+        runs = list(_read(model_folder.glob("*")))
+        if runs and max(runs, key=lambda run: run.last_run).folder not in own:
+            for path in (run.folder / RECORD_FILE for run in runs if run.folder in own):
+                with contextlib.suppress(OSError):
+                    write_file(path, json.dumps(json.loads(path.read_bytes()) | {"repeated": now}))
+
+
+def _renaming_lines(others: Sequence[_Kept], current: Sequence[_Kept]) -> Iterator[str]:
+    """Where a name or a label now stands for two things. store/query.py tells them apart in this way."""
+    by_claim = sorted([*others, *current], key=lambda run: run.claim)
+    named_models = {run.model: run.model_id for run in by_claim}
+    named_data = {run.split: run.data_id for run in by_claim}
+    model_ids = {run.model: run.model_id for run in current}
+    data_ids = {run.split: run.data_id for run in current}
+
+    for run in others:
+        if (own := model_ids.get(run.model, run.model_id)) != run.model_id:
+            if named_models[run.model] == own:
+                outcome = f"Those runs are now {run.model}{version_tag(run.model_id)}."
+            else:
+                outcome = f"Those runs have more answers, so this one is {run.model}{version_tag(own)}."
+            yield (
+                f"{run.model} was run before with other settings. {outcome} "
+                "Give each its own `name` (--name) to keep them apart."
+            )
+        if (own := data_ids.get(run.split, run.data_id)) != run.data_id:
+            label = run.split[0]
+            if named_data[run.split] == own:
+                outcome = f"Those runs are now on {label}{version_tag(run.data_id)}."
+            else:
+                outcome = f"Those runs have more answers, so this one is on {label}{version_tag(own)}."
+            yield (
+                f"{label} held other data or images before. {outcome} "
+                "Give each data set its own `label` (--label) to keep them apart."
+            )
 
 
 def _kept_beside(project: Path, own_folders: Iterable[Path]) -> list[str]:
@@ -127,25 +223,8 @@ def _kept_beside(project: Path, own_folders: Iterable[Path]) -> list[str]:
     names = list(dict.fromkeys(run.model for run in others))
     listed = ", ".join(names[:_MODELS_NAMED]) + (", ..." if len(names) > _MODELS_NAMED else "")
     runs = counted(len(others), "earlier run")
-    lines = [f"Also kept: {runs} of {listed}. See `refeval table` and `refeval list runs`."]
-
-    current = list(_read(own))
-    model_ids = {run.model: run.model_id for run in current}
-    data_ids = {run.split: run.data_id for run in current}
-    for run in others:
-        if model_ids.get(run.model, run.model_id) != run.model_id:
-            lines.append(
-                f"{run.model} was run before with other settings. Those runs are now "
-                f"{run.model}{version_tag(run.model_id)}. Give each its own `name` (--name) to keep them "
-                "apart."
-            )
-        if data_ids.get(run.split, run.data_id) != run.data_id:
-            label = run.split[0]
-            lines.append(
-                f"{label} held other data before. Those runs are now on {label}{version_tag(run.data_id)}. "
-                "Give each data set its own `label` (--label) to keep them apart."
-            )
-    return list(dict.fromkeys(lines))
+    also_kept = f"Also kept: {runs} of {listed}. See `refeval table` and `refeval list runs`."
+    return [also_kept, *dict.fromkeys(_renaming_lines(others, list(_read(own))))]
 
 
 def print_closing_lines(plan: Plan, folders: Sequence[Path], notes: Sequence[str] = ()) -> None:

@@ -21,6 +21,7 @@ from refeval.core.digests import digest_of, file_digest
 from refeval.core.locations import LIBRARY
 from refeval.core.registry import Plugin
 from refeval.files.atomic import write_file
+from refeval.files.kept_files import is_whole
 from refeval.files.watch import checkpoint_files, file_state
 
 _THIS_COMMAND = os.urandom(4).hex()
@@ -103,29 +104,35 @@ def cache_marker(cache: str) -> str:
 
 def job_output(path: str | Path) -> dict[str, Any]:
     """The JSON that a job left, or nothing."""
-    with contextlib.suppress(OSError, ValueError):
+    with contextlib.suppress(OSError, ValueError, TypeError):
         return dict(json.loads(Path(path).read_bytes()))
     return {}
 
 
 def forget_lost_folders(weights: Iterable[str], receipts: Iterable[str]) -> None:
-    """Remove the records of folders that are gone, as with cleared weights or a deleted kept run."""
-    folders = {path: job_output(path).get("folders", {}).values() for path in receipts}
+    """Remove the records of cleared weights, and of kept runs that are gone or damaged."""
     for path in weights:
         record = job_output(path)
-        folders[path] = [record.get("folder", ""), record.get("adapter_folder", "")]
-    for path, named in folders.items():
-        if not all(Path(folder).is_dir() for folder in named):
-            Path(path).unlink()
+        if not record or not all(
+            Path(record.get(name, "")).is_dir() for name in ("folder", "adapter_folder")
+        ):
+            Path(path).unlink(missing_ok=True)
+    for path in receipts:
+        folders = job_output(path).get("folders")
+        if not folders or not all(is_whole(Path(folder)) for folder in folders.values()):
+            Path(path).unlink(missing_ok=True)
 
 
 def forget_failed_requests(shards: Iterable[str], allow_failed: int) -> None:
-    """Where a model's jobs together had too many failures, this command is to send those requests again."""
+    """Where a model's jobs together had too many failures, this command is to send those requests again.
+
+    A job whose summary is damaged runs again too.
+    """
     failed = {path: [failure["model"] for failure in job_output(path).get("failures", ())] for path in shards}
     counts = Counter(model for models in failed.values() for model in models)
     for path, models in failed.items():
-        if any(counts[model] > allow_failed for model in models):
-            Path(path).unlink()
+        if not job_output(path) or any(counts[model] > allow_failed for model in models):
+            Path(path).unlink(missing_ok=True)
 
 
 def forget_failed_logging(outcome: str) -> None:

@@ -69,11 +69,18 @@ def _value(terms: Floats) -> float:
     return float(quotient(terms.sum(axis=0)))
 
 
+def _is_on_other_images(a: RunResult, b: RunResult) -> bool:
+    """A file does not say which images its model saw."""
+    return a.is_kept and b.is_kept and a.data.image_set != b.data.image_set
+
+
 def _obstacle(a: RunResult, b: RunResult, metric: str) -> str | None:
     if a.data.partition != b.data.partition:
         return f"the partitions differ ({a.data.partition} and {b.data.partition})"
     if (a.data.digest, a.data.multi_target) != (b.data.digest, b.data.multi_target):
         return "the samples or their truth differ"
+    if _is_on_other_images(a, b):
+        return "the images differ"
     if lacking := [result.model for result in (a, b) if not result.score(metric)]:
         return f"{lacking[0]} has no {metric}"
     return None
@@ -206,7 +213,11 @@ def _couples(
 
     for wanted in dict.fromkeys(map(place, sorted(first, key=order))):
         couples = [(a, b) for a in first if place(a) == wanted for b in second if place(b) == wanted]
-        alike = [(a, b) for a, b in couples if a.result.data.digest == b.result.data.digest]
+        alike = [
+            (a, b)
+            for a, b in couples
+            if a.result.data.digest == b.result.data.digest and not _is_on_other_images(a.result, b.result)
+        ]
         yield from alike or couples[:1]
 
 

@@ -21,9 +21,10 @@ from refeval.core.digests import digest_of
 from refeval.core.names import coco_id, slug
 from refeval.files.atomic import replacing
 from refeval.files.json_files import write_lines
+from refeval.files.kept_files import ANSWERS_FILE, RECORD_FILE
 from refeval.importers.predictions import prediction_row
 from refeval.reports.formatting import RUN_COLUMNS, csv_lines, write_csv
-from refeval.store.runs import ANSWERS_FILE, RECORD_FILE, KeptRun, as_table, in_batches
+from refeval.store.runs import KeptRun, as_table, in_batches
 from refeval.version import __version__
 
 _IMAGE_COLUMNS = ("benchmark", "partition", "split", "image", "coco_id")
@@ -79,7 +80,7 @@ def _sample_rows(run: KeptRun) -> Iterator[list[Row]]:
                     "status": prediction.status,
                     "outcome": case.result.outcome,
                     "prompt": request and request.prompt,
-                    "picture": request and request.image_path,
+                    "picture": request and (openable(request.image_path) or request.image_path),
                     "answer": prediction.text,
                     "reasoning": case.answer and case.answer.reasoning,
                     "boxes": _as_json(prediction.boxes),

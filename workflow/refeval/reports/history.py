@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from refeval.core.digests import digest_of
-from refeval.core.names import natural_order
+from refeval.core.names import answered, natural_order
 from refeval.core.records import Score
 from refeval.core.signature import Signature
 from refeval.files.json_files import read_record, write_record
@@ -102,7 +102,8 @@ class Chart:
 def _scale(run: KeptRun) -> str:
     split, result = run.record.split, run.record.result
     draw = (split["limit"], split["seed"]) if split["limit"] else None
-    return digest_of([result.data.label, result.data.digest, result.data.task, result.protocol, draw])
+    samples = result.data.digest + result.data.image_set
+    return digest_of([result.data.label, samples, result.data.task, result.protocol, draw])
 
 
 def _version(
@@ -157,7 +158,8 @@ def _versions(runs: Sequence[KeptRun]) -> Iterator[Version]:
 
 
 def _by_time(runs: Sequence[KeptRun]) -> list[KeptRun]:
-    return sorted(runs, key=lambda run: run.record.last_run)
+    """Those with fewer answers first, so that a short file never takes a version's place."""
+    return sorted(runs, key=lambda run: (answered(run.result.counts), run.record.last_run))
 
 
 def remember(runs: Sequence[KeptRun], folder: Path) -> None:

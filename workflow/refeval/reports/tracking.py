@@ -18,7 +18,6 @@ from msgspec import Struct
 
 from refeval.benchmarks import BENCHMARKS
 from refeval.core.locations import KEPT_RUNS, LIBRARY
-from refeval.core.names import data_id
 from refeval.files.json_files import read_record, write_record
 from refeval.reports.history import steps_of
 from refeval.reports.trackers import Curves, Point
@@ -50,7 +49,7 @@ def _data_name(run: KeptRun, known: _Names) -> str:
     benchmark = BENCHMARKS.get(data.benchmark)  # a plugin's may be gone
     is_usual = benchmark is None or data.partition == benchmark.papers_partition
     label = data.label if is_usual else f"{data.label}-{data.partition}"
-    own, names = data_id(data.digest, data.partition), known.names.setdefault(f"{data.split}/{data.task}", {})
+    own, names = data.id, known.names.setdefault(f"{data.split}/{data.task}", {})
     source = run.record.split["entry"].get("source") if data.label == "custom" else None
     other = Path(source).stem if source else label
     free = (name for name in (label, other) if name not in names.values())

@@ -12,12 +12,15 @@ from msgspec.structs import replace
 
 from refeval.core.errors import UserError, check_choice
 from refeval.core.locations import KEPT_RUNS
-from refeval.core.names import data_id, natural_order, split_at_commas, version_tag
+from refeval.core.names import answered, claim_to_name, natural_order, split_at_commas, version_tag
 from refeval.core.summaries import RunResult
 from refeval.files.json_files import read_record
+from refeval.files.kept_files import RECORD_FILE
 from refeval.store.migrations import take_in
-from refeval.store.runs import RECORD_FILE, KeptRun
+from refeval.store.runs import KeptRun
 from refeval.store.under_way import NOTES, ProgressNote, delete_note, is_at_work
+
+FORGOTTEN = KEPT_RUNS / "forgotten"
 
 log = logging.getLogger(__name__)
 
@@ -25,19 +28,16 @@ log = logging.getLogger(__name__)
 def _version_tags(
     runs: Sequence[KeptRun], name_of: Callable[[KeptRun], Hashable], version_of: Callable[[KeptRun], str]
 ) -> list[str]:
-    """For each run, what to add to its name: nothing for the name's latest version. Latest runs come last."""
-    latest = {name_of(run): version_of(run) for run in runs}
-    return ["" if version_of(run) == latest[name_of(run)] else version_tag(version_of(run)) for run in runs]
+    """For each run, what to add to its name: nothing for the version that has it. Latest runs come last."""
+    by_claim = sorted(runs, key=lambda run: claim_to_name(run.result.counts, is_partial=run.result.partial))
+    named = {name_of(run): version_of(run) for run in by_claim}
+    return ["" if version_of(run) == named[name_of(run)] else version_tag(version_of(run)) for run in runs]
 
 
 def _told_apart(runs: Sequence[KeptRun]) -> list[KeptRun]:
     """One name may stand for several settings, and one label for several sources."""
     model_tags = _version_tags(runs, lambda run: run.result.model, lambda run: run.record.model.id)
-    label_tags = _version_tags(
-        runs,
-        lambda run: run.split_name,
-        lambda run: data_id(run.result.data.digest, run.result.data.partition),
-    )
+    label_tags = _version_tags(runs, lambda run: run.split_name, lambda run: run.result.data.id)
     renamed = []
     for run, model_tag, label_tag in zip(runs, model_tags, label_tags, strict=True):
         data = replace(run.result.data, label=run.result.data.label + label_tag)
@@ -47,8 +47,8 @@ def _told_apart(runs: Sequence[KeptRun]) -> list[KeptRun]:
 
 
 def _with_states(runs: Sequence[KeptRun]) -> list[KeptRun]:
-    """Of one model's runs on one split, the one with the most samples counts, and of those the latest."""
-    counting = {str(run): run for run in sorted(runs, key=lambda run: run.result.counts["samples"])}
+    """Of one model's runs on one split, the one with the most answers counts, and of those the latest."""
+    counting = {str(run): run for run in sorted(runs, key=lambda run: answered(run.result.counts))}
     return [
         run if counting[str(run)] is run else dataclasses.replace(run, state="superseded") for run in runs
     ]
@@ -132,11 +132,13 @@ def runs_with_results(results: Sequence[RunResult], project: Path) -> list[KeptR
     return [kept[identity(result)] for result in results]
 
 
-def delete_runs(runs: Sequence[KeptRun]) -> None:
-    """Their samples stay, since a run that is being kept at this moment may share them."""
+def move_to_bin(runs: Sequence[KeptRun]) -> None:
+    """A run may hold the only copy of its answers. Moved back into runs/, it counts again."""
     for run in runs:
-        (run.folder / RECORD_FILE).unlink(missing_ok=True)  # first: a folder without it is no run
-        shutil.rmtree(run.folder)
+        target = run.project / FORGOTTEN / run.folder.parent.name / run.folder.name
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.rmtree(target, ignore_errors=True)  # by its name, it has the same answers
+        run.folder.rename(target)
         with contextlib.suppress(OSError):
             run.folder.parent.rmdir()
 

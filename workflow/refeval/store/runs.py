@@ -22,13 +22,12 @@ from refeval.core.records import Answer, Prediction, Request, Round, Sample
 from refeval.core.summaries import Case, RunResult, SampleResult
 from refeval.files.atomic import replacing
 from refeval.files.json_files import Versioned, read_lines, read_record
+from refeval.files.kept_files import ANSWERS_FILE, RECORD_FILE, damaged_file, samples_path
 from refeval.metrics.measurement import Floats
 
 # run.json: what is kept of a run as a whole. Stored, so fields may only be added.
 
 KEPT_FORMAT = 1
-RECORD_FILE = "run.json"
-ANSWERS_FILE = "answers.parquet"
 
 
 class KeptModel(Struct, kw_only=True):
@@ -51,6 +50,7 @@ class KeptRecord(Struct, kw_only=True):
     split: dict[str, Any]  # as `Split.settings` gives them
     scored_as: dict[str, Any] | None  # the fields of `ScoredModel`, with which it can be parsed again
     samples_file: str | None  # in splits/. None, like `scored_as`, if only an old run's scores were left
+    answers_sha256: str | None = None  # of answers.parquet
     packages: dict[str, str] = {}
     result: RunResult
 
@@ -178,6 +178,16 @@ def read_rows(path: Path) -> Iterator[dict[str, Any]]:
             yield from file.read_row_group(group, use_threads=False).to_pylist()
 
 
+def _if_unreadable(path: Path) -> Path | None:
+    try:
+        with pq.ParquetFile(path) as file:
+            for group in range(file.num_row_groups):
+                file.read_row_group(group, use_threads=False).validate(full=True)
+    except (OSError, ValueError, pa.ArrowException):
+        return path
+    return None
+
+
 def rows_at(path: Path, positions: Sequence[int]) -> list[dict[str, Any]]:
     """These rows, for which only their own row groups are read."""
     found: dict[int, dict[str, Any]] = {}
@@ -196,6 +206,8 @@ def rows_at(path: Path, positions: Sequence[int]) -> list[dict[str, Any]]:
 
 
 # One kept run, as the report, the exports and the reading commands see it.
+
+_REMEDY = "The command that made the run makes it again; or delete its folder."
 
 
 class Headlines(NamedTuple):
@@ -225,7 +237,7 @@ class KeptRun:
     record: KeptRecord
     # The record's, under the names that tell it from other runs: `ours@3fa2c1` is an earlier `ours`.
     result: RunResult
-    # A run is superseded by one with the same settings on more of the split, or by a later file.
+    # A run is superseded by one with the same settings and more answers, or as many later ones.
     state: Literal["finished", "superseded"] = "finished"
 
     @classmethod
@@ -235,10 +247,13 @@ class KeptRun:
             if (found := read_record(path, Versioned).format) > KEPT_FORMAT:
                 raise UserError(f"{path}: written in kept-run format {found} by a newer refeval. Upgrade.")
             record = read_record(path, KeptRecord)
-        except (OSError, msgspec.DecodeError) as error:
-            raise UserError(
-                f"{path}: this kept run is damaged ({error}). Run it again, or delete its folder."
-            ) from None
+        except (OSError, ValueError, msgspec.DecodeError) as error:
+            raise UserError(f"{path}: this kept run is damaged ({error}). {_REMEDY}") from None
+        damaged = damaged_file(folder, record.samples_file, record.answers_sha256)
+        if not damaged and record.samples_file and not record.answers_sha256:
+            damaged = _if_unreadable(folder / ANSWERS_FILE)
+        if damaged:
+            raise UserError(f"{damaged} is damaged or gone, and the kept run {folder} needs it. {_REMEDY}")
         return cls(folder, record, record.result)
 
     @property
@@ -271,7 +286,7 @@ class KeptRun:
     def samples_path(self) -> Path:
         if self.record.samples_file is None:
             raise UserError(f"Only the scores of {self} were kept. Run it again; no request is repeated.")
-        return self.folder.parents[2] / "splits" / Path(self.record.samples_file).name
+        return samples_path(self.folder, self.record.samples_file)
 
     @property
     def samples(self) -> list[Sample]:

@@ -1,0 +1,109 @@
+"""Telling apart the images that one split has been run on, such as clean and blurred ones.
+
+A run may see only some of a split's images, so no digest of its own would pair it with a run on more of them.
+It belongs to the first of the project's sets that it contradicts on no sample. The first set has the empty
+name, as have the runs of the releases that knew no others.
+"""
+
+import contextlib
+import itertools
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from refeval.core.digests import digest_of
+from refeval.core.errors import UserError
+from refeval.core.journal_keys import rendered_image_key
+from refeval.core.locations import KEPT_RUNS
+from refeval.core.summaries import Case, SplitSummary
+from refeval.core.tasks import CAPTION_TASKS
+from refeval.files.atomic import locked
+from refeval.files.json_files import read_record, write_record
+from refeval.files.kept_files import RECORD_FILE, digest_now
+from refeval.store.runs import KeptRun
+
+ImageKeys = dict[str, str]  # the key of each sample's stored image, by the sample's id
+
+_KEY_LENGTH = 32  # as in the journal
+_ENCODINGS = ("jpeg95", "png", "jpeg75", "jpeg75-twice-png")
+
+
+class _Sets(Struct):
+    """kept-runs/images/<data>.json. Where it is gone, it is made again from the runs."""
+
+    format: int = 1
+    sets: dict[str, ImageKeys] = {}
+
+
+def _stored_key(case: Case, project: Path) -> str | None:
+    """Of the image before any resizing, which differs between models. None where it is not at hand."""
+    request, path = case.earlier[0].request if case.earlier else case.request, case.sample.path
+    if request and request.conversion:
+        return request.conversion.source_key
+    if request and request.file_digest == request.image_key:
+        return request.image_key
+    with contextlib.suppress(OSError, ValueError):
+        return digest_now(project / path)[:_KEY_LENGTH] if path else None
+    return None
+
+
+def image_keys(cases: Iterable[Case]) -> ImageKeys:
+    """Of a run that has just been scored."""
+    first_draw = itertools.takewhile(lambda case: not case.draw, cases)
+    return {case.sample.id: key for case in first_draw if (key := _stored_key(case, Path()))}
+
+
+def _kept_keys(run: KeptRun) -> Iterator[tuple[str, str]]:
+    """A file may have changed since. Then the key of what was sent stands for it, which no file has."""
+    can_be_checked = not run.record.answers_sha256 and run.result.data.task not in CAPTION_TASKS
+    for case in run.cases():
+        if not (key := _stored_key(case, run.project)):
+            continue
+        if can_be_checked and (request := case.request) and request.image_key != key:
+            ways = itertools.product((False, True), _ENCODINGS)
+            sent = (
+                rendered_image_key(key, turn=t, size=request.size, encoding=e, drawn=None) for t, e in ways
+            )
+            key = key if request.image_key in sent else request.image_key
+        yield case.sample.id, key
+
+
+def _sets_of_runs(data: SplitSummary, project: Path) -> _Sets:
+    """Where two runs of the first releases contradict each other, the earlier stands for the set."""
+    runs = []
+    for path in (project / KEPT_RUNS).glob(f"runs/*/*/{RECORD_FILE}"):
+        with contextlib.suppress(OSError, UserError):
+            if data.digest.encode() in path.read_bytes():
+                runs.append(KeptRun.open(path.parent))
+    found = _Sets()
+    for run in sorted(runs, key=lambda run: run.record.finished):
+        if run.has_samples and run.result.data.digest == data.digest:
+            name = run.result.data.image_set
+            found.sets[name] = dict(_kept_keys(run)) | found.sets.get(name, {})
+    return found
+
+
+def image_set_of(keys: ImageKeys, data: SplitSummary, project: Path) -> str:
+    """The name of the set that these images belong to, which from now on includes them."""
+    if not keys:
+        return ""
+    path = project / KEPT_RUNS / "images" / f"{data.digest}.json"
+    with contextlib.ExitStack() as held:
+        with contextlib.suppress(OSError):  # a file system without locks
+            held.enter_context(locked(path.with_suffix(".lock")))
+        try:
+            known, is_stored = read_record(path, _Sets), True
+        except (OSError, ValueError, msgspec.DecodeError):
+            known, is_stored = _sets_of_runs(data, project), False
+        fitting = (
+            name
+            for name, images in known.sets.items()
+            if all(images.get(sample, key) == key for sample, key in keys.items())
+        )
+        name = next(fitting, digest_of(keys, 8) if known.sets else "")
+        if not is_stored or not keys.keys() <= known.sets.get(name, {}).keys():
+            known.sets[name] = known.sets.get(name, {}) | keys
+            write_record(path, known)
+    return name
