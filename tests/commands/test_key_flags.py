@@ -102,7 +102,7 @@ def test_evalscopes_one_repeat_suits_any_backend(monkeypatch):
 def test_every_key_has_a_flag(command, sections, capsys):
     with pytest.raises(SystemExit):
         build_parser().parse_args([command, "--help"])
-    flags = set(capsys.readouterr().out.split())
+    flags = set(capsys.readouterr().out.replace(",", " ").split())
     keys = {name for section in sections for name in SECTIONS[section].fields()} - {"splits", "tasks"}
     assert {"--" + name.replace("_", "-") for name in keys} <= flags
 

@@ -167,8 +167,8 @@ def test_a_stated_scale_is_checked_and_an_unstated_one_noticed():
         row | {"bbox": [100 * v / side for v, side in zip(row["bbox"], (640, 480) * 2, strict=True)]}
         for row in ROWS
     ]
-    (warning,) = prepared(rows, images=str(CASES / "images")).summary.warnings
-    assert warning.endswith("set `box_format: xyxy` and `box_scale: 100`.")
+    with pytest.raises(UserError, match="set `box_scale: 100`"):
+        prepared(rows, images=str(CASES / "images"))
     assert_a_half(score_on("mine", images=CASES / "images", box_scale=100))
 
 
@@ -242,7 +242,8 @@ def test_an_unknown_wording_gets_the_line_to_add():
     rows = [
         talk(f"<image>\nWhere is {name}? Give a box.", str(list(BOX))) for name in ("a cup", "my mug", "tea")
     ]
-    assert prepared(rows).summary.warnings[0].endswith('`question: "Where is {expression}? Give a box."`.')
+    with pytest.raises(UserError, match=r'`question: "Where is \{expression\}\? Give a box."`'):
+        prepared(rows)
     stated = prepared(rows, question="Where is {expression}? Give a box.")
     assert ([s.expression for s in stated.samples], stated.summary.warnings) == (
         ["a cup", "my mug", "tea"],

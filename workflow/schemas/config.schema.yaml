@@ -272,8 +272,8 @@ properties:
           type: string
           enum: [xyxy, xywh, cxcywh, yxyx]
           default: xyxy
-        normalized: {description: A custom benchmark's coordinates are fractions of the image's width and height.,
-          type: boolean, default: false}
+        normalized: {description: 'A custom benchmark''s coordinates are fractions of the image''s width and height.
+            `false` states that they are pixels, where they look like another scale.', type: boolean}
         box_scale: {description: 'What stands for the image''s whole width or height in a custom benchmark: 100
             or 1000.', type: integer, minimum: 1}
         targets:

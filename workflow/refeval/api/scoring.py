@@ -10,9 +10,21 @@ from refeval.api.inputs import given_predictions
 from refeval.api.results import Result
 from refeval.backends.base import Backend
 from refeval.benchmarks import BENCHMARKS
+from refeval.benchmarks.split import Split
 from refeval.core.errors import UserError, check_choice
 from refeval.core.protocols import PROTOCOLS
-from refeval.importers.predictions import implied_settings
+from refeval.importers.predictions import PredictionRows, implied_settings, splits_named
+
+
+def _only_split(splits: Sequence[Split], rows: PredictionRows, encoding: str | None) -> Split:
+    """Splits may share their ids, so a wrong guess would give a score."""
+    named = splits if len(splits) == 1 else splits_named(rows, splits, encoding)
+    if len(named) != 1:
+        raise UserError(
+            f"{splits[0].entry.name} has the splits {', '.join(each.name for each in splits)}. "
+            "Say which one the predictions are for with --split."
+        )
+    return named[0]
 
 
 def score(
@@ -44,7 +56,7 @@ def score(
         predictions: A file: ours, an official one, or another tool's log. Or such a file's rows, as a list
             of dicts or a DataFrame. Or answers as `Evaluator.update` takes them: a dict by id, or a list
             with one for each sample, in order.
-        split: By default the one that the file's name speaks of, else the benchmark's first.
+        split: Needed where there are several, unless the rows' `split` or the file's name says which.
         task: By default the benchmark's first.
         family: How raw answers write coordinates: a name, or a mapping of `base` and fields to override.
         read_as: The same, but it also converts predictions that are given as boxes or points.
@@ -86,13 +98,12 @@ def score(
     keys = {"protocol": protocol, "seed": seed, "cache": cache, "partition": partition}
     keys |= {"source": source or None, "images": images or None, **benchmark_keys}
     splits = arguments.splits_from(arguments.one_split_entry(benchmark, split, task), keys)
-    named = [each for each in splits if file and not each.benchmark.contradiction(file, each.name)]
-    chosen, warnings = arguments.first_split(named or splits)
+    chosen = _only_split(splits, given.rows, benchmark_keys.get("encoding"))
 
     named_as = {"name": (file.stem if file else "predictions") if name is None else name}
     model_keys = {"family": family, "read_as": read_as, "min_score": min_score}
     model, _ = arguments.model_from(Backend, named_as | model_keys | {"series": series, "version": version})
-    evaluator = Evaluator._of(model, chosen, warnings)
+    evaluator = Evaluator._of(model, chosen)
     evaluator.update_all(given)
     if not is_kept:
         return evaluator.compute(only_predicted)

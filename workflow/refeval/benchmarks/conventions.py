@@ -13,6 +13,7 @@ from refeval.core.geometry import Box, Polygon, Size
 
 BoxFormat = Literal["xyxy", "xywh"]
 _OVERSHOOT = 0.02  # labelling tools let a box run a little past the edge
+_FAR_OUT = 1.1  # of a side; no slip of the hand goes so far
 _TOLERATED_SHARE = 0.05
 _DECISIVE_SHARE = 0.25  # of xyxy boxes that are read as xywh, over half leave their images
 _FEWEST_FOR_A_PATTERN = 6
@@ -193,7 +194,8 @@ def check_boxes(boxes: Sequence[WrittenBox], stated: Convention) -> list[str]:
     """Refuse boxes that the stated convention cannot explain. A few that overshoot only get a warning."""
     misfits = _misfits(boxes, stated)
     if not misfits:
-        other = unnoticed_scale(boxes, stated) if boxes and all(box.size for box in boxes) else None
+        is_checked = stated.scale and boxes and all(box.size for box in boxes)  # pixels have `check_pixels`
+        other = unnoticed_scale(boxes, stated) if is_checked else None
         if boxes and stated.box_format == "xywh" and not stated.scale and _look_like_corners(boxes):
             other = Convention()
         doubt = "{0.place}: the boxes fit under {1}, but look like {2.name}. If that is meant, set {2}."
@@ -213,6 +215,31 @@ def check_boxes(boxes: Sequence[WrittenBox], stated: Convention) -> list[str]:
     if is_inverted or cause or 2 * len(misfits) > len(boxes):
         raise UserError(message)
     return [message]
+
+
+def check_pixels(boxes: Sequence[WrittenBox], assumed: Convention) -> None:
+    """Where no scale is stated: refuse boxes that mostly pass as pixels, but are plainly on another scale."""
+    sized = [box for box in boxes if box.size and geometry.area(assumed.corners(box.numbers)) > 0]
+    far_out = [
+        box
+        for box in sized
+        if any(
+            end > _FAR_OUT * side
+            for end, side in zip(assumed.corners(box.numbers)[2:], box.size or (), strict=True)
+        )
+    ]
+    thousandths = assumed._replace(scale=1000)
+    if len(far_out) >= max(2, _TOLERATED_SHARE * len(sized)) and not _misfits(sized, thousandths):
+        scale, sign = 1000, f"{len(far_out):,} of {len(sized):,} targets lie far outside their images"
+    elif sized and (other := unnoticed_scale(sized, assumed)) and other.scale:
+        scale, sign = other.scale, "the targets keep to the top left of their images"
+    else:
+        return
+    raise UserError(
+        f"{(far_out or sized)[0].place}: as pixels, {sign}, and none passes {scale}. If they are on a "
+        f"{_SCALES[scale]} scale, set `box_scale: {scale}` (--box-scale {scale}). If they are pixels, "
+        "set `normalized: false` (--no-normalized)."
+    )
 
 
 # The expression inside a question, as training files and other harnesses word it.

@@ -68,7 +68,9 @@ def _help(schema: Schema) -> str:
 def _flag_options(schema: Schema) -> dict[str, Any]:
     match [name for name in types_of(schema) if name != "null"]:
         case ["boolean"]:
-            return {"action": argparse.BooleanOptionalAction if schema.get("default") else "store_true"}
+            return {
+                "action": "store_true" if schema.get("default") is False else argparse.BooleanOptionalAction
+            }
         case ["array"]:
             return {"nargs": "+", "type": functools.partial(_value_of, schema=schema.get("items", {}))}
         case ["object"]:

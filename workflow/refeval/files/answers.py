@@ -2,7 +2,8 @@
 
 import json
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +38,7 @@ def _shapes(value: Any, length: int) -> Any:
 
 def answer_from_fields(fields: Mapping[str, Any], folder: Path) -> Answer:
     """Null stays None, which is unreadable; an empty list stays empty, which is "nothing there"."""
-    if not any(name in fields for name in (*ANSWER_FIELDS, "absent")):
+    if not any(name in fields for name in (*ANSWER_FIELDS, "absent")) and not stated_error(fields):
         raise UserError(f"needs one of {', '.join(ANSWER_FIELDS)} (found: {excerpt(list(fields), 120)}).")
     text = fields.get("answer")
     answer = Answer(text=text if text is None or isinstance(text, str) else json.dumps(text))
@@ -54,12 +55,79 @@ def answer_from_fields(fields: Mapping[str, Any], folder: Path) -> Answer:
         answer.mask, answer.polygons = (shape, None) if isinstance(shape, Rle) else (None, shape)
     if fields.get("absent") not in (None, ""):
         answer.absent = to_flag(fields["absent"])
-    return answer
+    return with_details(answer, fields)
 
 
 def is_finite(answer: Answer) -> bool:
     lists = (*(answer.boxes or ()), *(answer.points or ()), *(answer.polygons or ()), answer.scores or ())
     return all(math.isfinite(number) for numbers in lists for number in numbers)
+
+
+# What a row says about its answer. Other scripts use these names for other things too, so a value of
+# another kind is passed over.
+
+_FINISH_REASONS = ("finish_reason", "stop_reason", "done_reason")
+_CUT_OFF_FLAGS = ("cut_off", "is_truncated", "truncated")
+_REASONING = ("reasoning", "reasoning_content", "thinking")
+_PROMPT_TOKENS = ("prompt_tokens", "input_tokens")
+_COMPLETION_TOKENS = ("completion_tokens", "output_tokens")
+DETAIL_FIELDS = (
+    *_FINISH_REASONS,
+    *_CUT_OFF_FLAGS,
+    *_REASONING,
+    *_PROMPT_TOKENS,
+    *_COMPLETION_TOKENS,
+    "usage",
+    "error",
+)
+_OUT_OF_TOKENS = re.compile(r"length|max_(\w+_)?tokens", re.IGNORECASE)
+_NO_ERROR = re.compile(r"(none|null|nan|n/?a|false|no|ok|[-+\d.,e]*)", re.IGNORECASE)
+_ERROR_CHARACTERS = 300
+
+
+def _first_text(fields: Mapping[str, Any], names: Iterable[str]) -> str | None:
+    values = (fields.get(name) for name in names)
+    return next((value for value in values if isinstance(value, str) and value.strip()), None)
+
+
+def _finish_reason(fields: Mapping[str, Any]) -> str | None:
+    if isinstance(reason := fields.get("finish_reason"), Mapping):  # SGLang's
+        return _finish_reason({"finish_reason": str(reason.get("type"))})
+    reason = _first_text(fields, _FINISH_REASONS)
+    is_flagged = any(str(fields.get(name)).strip().lower() in ("true", "1", "1.0") for name in _CUT_OFF_FLAGS)
+    return "length" if is_flagged or _OUT_OF_TOKENS.search(reason or "") else reason
+
+
+def _token_count(fields: Mapping[str, Any], names: Iterable[str]) -> int | None:
+    usage = fields.get("usage")
+    places = (fields, usage) if isinstance(usage, Mapping) else (fields,)
+    found = (re.fullmatch(r"(\d{1,9})(\.0)?", str(place.get(name))) for place in places for name in names)
+    return next((int(count[1]) for count in found if count), None)
+
+
+def stated_error(fields: Mapping[str, Any]) -> str | None:
+    """A number under this name is a distance from the target."""
+    error = fields.get("error")
+    text = str(error.get("message") or error if isinstance(error, Mapping) else error).strip()
+    return None if not error or _NO_ERROR.fullmatch(text) else text[:_ERROR_CHARACTERS]
+
+
+def with_details(answer: Answer, fields: Mapping[str, Any]) -> Answer:
+    """Add why the model stopped, its reasoning, its token counts, and the error that left no answer."""
+    if fields.keys().isdisjoint(DETAIL_FIELDS):
+        return answer
+    answer.finish_reason = _finish_reason(fields)
+    answer.reasoning = _first_text(fields, _REASONING)
+    answer.prompt_tokens = _token_count(fields, _PROMPT_TOKENS)
+    answer.completion_tokens = _token_count(fields, _COMPLETION_TOKENS)
+    if error := stated_error(fields):
+        text = (answer.text or "").strip()
+        # Scripts fill a failure's place with nothing, with zeros, or with the error's text.
+        numbers = (number for shape in (*(answer.boxes or ()), *(answer.points or ())) for number in shape)
+        has_shape = any(number > 0 for number in numbers) or answer.mask or answer.polygons
+        if not has_shape and (not text or error in text):
+            answer.error = error
+    return answer
 
 
 # An answer from a Python value: text, lists, arrays, tensors, an image or a mapping.

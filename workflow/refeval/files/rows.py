@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from refeval.core import limits
-from refeval.core.errors import UserError, excerpt, within
+from refeval.core.errors import UserError, excerpt, first_few, within
 from refeval.files.json_files import is_blank_or_comment, json_values
 from refeval.files.numbers import decimal_mark_of, to_number
 from refeval.files.text import lines_of
@@ -110,10 +110,6 @@ def read_delimited(
 
 # The one reader for files of rows: JSON Lines, a JSON list, or a delimited table.
 
-_WRAPPERS = frozenset(
-    ("annotations", "data", "items", "predictions", "records", "results", "rows", "samples")
-)
-
 
 @dataclass(slots=True)
 class Row:
@@ -165,7 +161,6 @@ def read_rows(
     path: Path,
     columns: Collection[str],
     numeric: Collection[str] = (),
-    wrappers: Collection[str] = (),
     *,
     encoding: str | None = None,
 ) -> Iterator[Row]:
@@ -173,14 +168,13 @@ def read_rows(
 
     Args:
         path: The file.
-        columns: Those that the caller knows. They find a table's header.
+        columns: Those that the caller knows. They find a table's header, and rows inside a JSON object.
         numeric: Those that hold numbers. They settle a table's decimal mark.
-        wrappers: Further keys under which a JSON object may hold the rows.
         encoding: That of a file which is not Unicode.
     """
     first = next((line.strip() for line in lines_of(path, encoding) if not is_blank_or_comment(line)), "[")
     if first.startswith("{") or (first.startswith("[") and not first[1:].lstrip()[:1].isalpha()):
-        yield from _json_rows(path, frozenset(columns), _WRAPPERS.union(wrappers), encoding)
+        yield from _json_rows(path, frozenset(columns), encoding)
         return
     delimiter, rows = read_delimited(path, columns, encoding)
     numeric = [name for name in numeric if rows and name in rows[0][1]]
@@ -220,14 +214,14 @@ def _plain(value: Any, depth: int = 0) -> Any:
     return value
 
 
-def _json_rows(
-    path: Path, columns: Collection[str], wrappers: frozenset[str], encoding: str | None
-) -> Iterator[Row]:
+def _json_rows(path: Path, columns: Collection[str], encoding: str | None) -> Iterator[Row]:
     per_line = Counter[int]()
     values = json_values(path, encoding)
     first_two = list(itertools.islice(values, 2))
     for line, value in itertools.chain(first_two, values):
-        for record in _unwrapped(value, columns, wrappers, is_alone=len(first_two) == 1):
+        with within(f"{path}, line {line}"):
+            records = _unwrapped(value, columns, is_alone=len(first_two) == 1)
+        for record in records:
             per_line[line] += 1
             row = Row(path, line, {}, per_line[line])
             if not isinstance(record, dict):
@@ -236,22 +230,38 @@ def _json_rows(
                 yield _filled(row, record)
 
 
-def _unwrapped(
-    value: Any, columns: Collection[str], wrappers: frozenset[str], *, is_alone: bool
-) -> list[Any]:
-    """The rows of an export such as `{"data": [...]}`; any other value is one row."""
+def _lists_of_objects(value: dict[str, Any], above: str = "") -> Iterator[tuple[str, list[Any]]]:
+    for key, inner in value.items():
+        if isinstance(inner, dict):
+            yield from _lists_of_objects(inner, f"{above}{key}.")
+        elif isinstance(inner, list) and inner and isinstance(inner[0], dict):
+            yield above + key, inner
 
-    def known(record: object) -> int:
-        return sum(column_name(key) in columns for key in record) if isinstance(record, dict) else 0
 
-    for key in sorted(wrappers.intersection(value)) if isinstance(value, dict) else ():
-        if not isinstance(rows := value[key], list):
-            continue
-        # What stands around the rows may share some of their names, such as `prompt`.
-        inner = known(rows[0]) if rows and is_alone and "id" not in value else 0
-        if not known(value) or inner >= max(2, known(value)):
-            return rows
-    return [value]
+def _unwrapped(value: Any, columns: Collection[str], *, is_alone: bool) -> list[Any]:
+    """The rows of an export such as `{"data": [...]}`, under whichever key; any other value is one row."""
+
+    def known(record: dict[str, Any]) -> int:
+        return sum(column_name(key) in columns for key in record)
+
+    if not isinstance(value, dict):
+        return [value]
+    outer = known(value)
+    if (outer and not is_alone) or (outer > 1 and "id" in value):
+        return [value]
+    lists = dict(_lists_of_objects(value))
+    # What stands around the rows may share some of their names, such as `prompt`.
+    likely = [key for key, rows in lists.items() if known(rows[0]) >= max(2, outer)]
+    if not likely and is_alone and not outer:
+        likely = [key for key, rows in lists.items() if known(rows[0])] or list(lists)
+        if not likely and [] in value.values():
+            return []
+    if len(likely) > 1:
+        raise UserError(
+            f"it has rows under several keys ({first_few(likely)}). "
+            f"Save the ones that you mean as a file of their own, as `jq .{likely[0]}` does."
+        )
+    return lists[likely[0]] if likely else [value]
 
 
 # The first sheet of an .xlsx workbook, which is how VLMEvalKit saves its tables.

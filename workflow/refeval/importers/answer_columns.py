@@ -15,7 +15,7 @@ from refeval.core import geometry
 from refeval.core.errors import UserError, excerpt
 from refeval.core.records import Sample
 from refeval.core.tasks import CAPTION_TASKS
-from refeval.files.answers import ANSWER_FIELDS
+from refeval.files.answers import ANSWER_FIELDS, stated_error
 from refeval.files.rows import Row
 from refeval.files.shapes import mask_at, structured, to_boxes, to_mask
 from refeval.importers.joining import is_truth, numbers_in, text_is_truth
@@ -182,7 +182,7 @@ class AnswerColumns:
             fields["boxes"] = [
                 geometry.from_xywh(*box) for box in to_boxes(structured(fields["boxes"]) or [])
             ]
-        if not fields.keys() & {*ANSWER_FIELDS, "absent"}:
+        if not fields.keys() & {*ANSWER_FIELDS, "absent"} and not stated_error(row.fields):
             raise UserError(
                 f"needs one of {', '.join(ANSWER_FIELDS)} (found: {excerpt(list(row.fields), 120)})."
             )

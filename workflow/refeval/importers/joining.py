@@ -19,7 +19,7 @@ from refeval.core.records import Sample
 from refeval.core.tasks import CAPTION_TASKS
 from refeval.files.numbers import to_id
 from refeval.files.rows import Row
-from refeval.importers.result_files import is_batch_output
+from refeval.importers.result_files import is_batch_output, is_click_log
 
 # Recognising the truth where a row of predictions repeats it, in whichever convention.
 
@@ -250,6 +250,21 @@ def _join_by_content(
             join.samples[number] = best[0]  # a repeated row
 
 
+def _join_by_neighbours(rows: Sequence[Clues], samples: Sequence[Sample], join: Join) -> None:
+    """Two screens may share an instruction. Such a row is of the sample beside that of the row beside it."""
+    places = {sample.id: place for place, sample in enumerate(samples)}
+    taken = {sample.id for sample in join.samples if sample}
+    for step in (1, -1):
+        for number in sorted(join.ambiguous)[::step]:
+            neighbour = join.samples[number - step] if 0 <= number - step < len(rows) else None
+            if neighbour and 0 <= (place := places[neighbour.id] + step) < len(samples):
+                sample = samples[place]
+                if sample.id not in taken and rows[number].fit(sample):
+                    join.samples[number] = sample
+                    join.ambiguous.remove(number)
+                    taken.add(sample.id)
+
+
 def join_rows(
     rows: Sequence[Clues],
     samples: Sequence[Sample],
@@ -284,6 +299,7 @@ def join_rows(
             join.samples[number] = sample
             join.ambiguous.discard(number)
     _join_by_content(rows, index, join, Clues.allow, is_part=is_part)
+    _join_by_neighbours(rows, samples, join)
     return join
 
 
@@ -291,10 +307,16 @@ def join_rows(
 
 ID_COLUMNS = ("id", "idx", "sent_id", "refexp_index", "question_id", "img_id", "ref_id", "custom_id")
 _IMAGES = ("image", "image_path", "img_path", "img_filename", "file_name", "filename", "image_name")
-_PROMPTS = (
-    *("expression", "prompt_to_evaluate", "instruction", "normal_caption", "sent", "sents", "sentence"),
-    *("question", "problem", "query", "prompt"),
+_EXPRESSIONS = (
+    "expression",
+    "prompt_to_evaluate",
+    "instruction",
+    "normal_caption",
+    "sent",
+    "sents",
+    "sentence",
 )
+_PROMPTS = (*_EXPRESSIONS, "question", "problem", "query", "prompt")
 _TRUTHS = ("gt_bbox", "gt_box", "gt_bbox_xyxy", "gt_boxes", "true_boxes", "ground_truth", "solution")
 CLUE_COLUMNS = ("index", *_IMAGES, *_PROMPTS, *_TRUTHS, "bbox")
 _CORNERS = ("x1", "y1", "x2", "y2")
@@ -318,7 +340,8 @@ def _clues(row: Row, own: PredictionFormat | None, task: str) -> Clues:
     prompt = None if task in CAPTION_TASKS else _first(row, (own.expression_column, *_PROMPTS))
     # VLMEvalKit keeps the truth in `answer`.
     truth = _first(row, (own.truth_column, *_TRUTHS, "answer" if "prediction" in row.fields else None))
-    if truth is None and prompt:  # these may be the answer instead, and then the prompt still joins the row
+    # These may be the answer instead, and then the prompt still joins the row.
+    if truth is None and (prompt or is_click_log(row.fields)):
         truth = _first(row, ["bbox"]) or [row.fields.get(name) for name in _CORNERS]
     numbers = numbers_in(truth) if truth is not None else []
     echo = row.fields.get("answer")
@@ -335,6 +358,48 @@ def _bears_out(clues: Clues, sample: Sample) -> bool:
     return clues.allow(sample) or bool(
         clues.truth and not clues.image and is_resized_truth(clues.truth, sample)
     )
+
+
+Joined = Sequence[tuple[Row, Clues, Sample]]
+
+
+def _reworded(joined: Joined) -> Joined:
+    """The rows that asked something else than their sample does.
+
+    A prompt wraps every expression in the same words. Words that only one row adds make another expression.
+    """
+
+    def added_words(clues: Clues, sample: Sample) -> str:
+        return re.sub(r"\d+", "", words(clues.prompt or "").replace(words(sample.expression), " ")).strip()
+
+    added = [
+        added_words(clues, sample) if clues.prompt and clues.prompt == _first(row, _EXPRESSIONS) else ""
+        for row, clues, sample in joined
+    ]
+    counts = Counter(added)
+    return [
+        (row, clues, sample)
+        for (row, clues, sample), extra in zip(joined, added, strict=True)
+        if clues.same_expression(sample) is False or (extra and counts[extra] == 1 and len(joined) > 2)
+    ]
+
+
+def _relabelled(joined: Joined) -> Joined:
+    """The rows whose true box is not their sample's."""
+    compared = [each for each in joined if each[1].truth and each[2].boxes]
+    differing = [
+        (row, clues, sample)
+        for row, clues, sample in compared
+        if not (clues.same_truth(sample) or is_resized_truth(clues.truth or (), sample))
+    ]
+    if 2 * len(differing) <= len(compared):
+        return differing
+    # Where most differ, a plain `bbox` is the answer. And without the image's size, fractions always differ.
+    return [
+        (row, clues, sample)
+        for row, clues, sample in differing
+        if sample.size and (is_click_log(row.fields) or _first(row, _TRUTHS) is not None)
+    ]
 
 
 @dataclass
@@ -354,10 +419,31 @@ class RowSamples:
             places = first_few([row.position for row in rows])
             self.warnings.append(f"{len(rows):,} {'row' if len(rows) == 1 else 'rows'} ({places}) {problem}")
 
+    def _check_wording(self, joined: Joined) -> None:
+        """Copies of a benchmark differ in a few rows. A run that differs in most is not of this split."""
+        reworded = _reworded(joined)
+        if 2 * len(reworded) > len(joined):
+            row, clues, sample = reworded[0]
+            raise UserError(
+                f"{row.place}: the row asked {excerpt(clues.prompt, 160)} where {self.split} has "
+                f"{excerpt(sample.expression)}. {len(reworded):,} of {len(joined):,} rows have another "
+                "expression, so this run is not of that split. Check the benchmark, split and source. To "
+                "score it so regardless, keep only each row's `id` and answer."
+            )
+
+    def _warn_of_differences(self, joined: Joined) -> None:
+        reworded = [row for row, _, _ in _reworded(joined)]
+        self._warn(reworded, "with another expression than the sample of that target.")
+        relabelled = [row for row, _, _ in _relabelled(joined)]
+        self._warn(relabelled, f"with another true box than in {self.split}, whose own box counts.")
+
     def _all_clues(self, rows: Sequence[Row], formats: Sequence[PredictionFormat | None]) -> list[Clues]:
         clues = [_clues(row, own, self.split.task) for row, own in zip(rows, formats, strict=True)]
         named = {image_key(each.image) for each in clues if each.image}
-        is_numbered = "index" in rows[0].fields or id_column(rows[0], formats[0])
+        has_ids = id_column(rows[0], formats[0]) is not None
+        is_numbered = has_ids or "index" in rows[0].fields
+        if has_ids and len(rows) > 1 and len({each.prompt for each in clues}) == 1:
+            clues = [each._replace(prompt=None) for each in clues]  # a template, which says nothing
         if named and is_numbered and named.isdisjoint(image_key(sample.image) for sample in self.samples):
             return [each._replace(image=None) for each in clues]  # a repackaged copy renames its images
         return clues
@@ -376,24 +462,18 @@ class RowSamples:
             [] if self.left_out else self.samples[: len(rows)],
         ]
         join = join_rows(clues, self.samples, orders, is_part=bool(self.left_out))
-        joined = [(n, sample) for n, sample in enumerate(join.samples) if sample]
+        joined = [(rows[n], clues[n], sample) for n, sample in enumerate(join.samples) if sample]
         lost = [n for n in positions if not join.samples[n] and n not in join.ambiguous]
-        reworded = [(n, sample) for n, sample in joined if clues[n].same_expression(sample) is False]
-        advice = "Check the benchmark, split and source, or give each row its sample's `id`."
         if 2 * len(joined) <= min(len(rows) - len(self.left_out), len(self.samples)) or not joined:
             example = min(join.ambiguous) if len(join.ambiguous) > len(lost) else lost[0]
             raise UserError(
                 f"{rows[example].place}: by its image, expression and true box, this row is of "
                 f"{'several samples' if example in join.ambiguous else 'no sample'} of {self.split}. "
-                f"Only {len(joined):,} of {len(rows):,} rows can be joined. {advice}"
+                f"Only {len(joined):,} of {len(rows):,} rows can be joined. "
+                "Check the benchmark, split and source, or give each row its sample's `id`."
             )
-        if 2 * len(reworded) > len(joined):
-            number, sample = reworded[0]
-            raise UserError(
-                f"{rows[number].place}: the row asked {excerpt(clues[number].prompt, 160)} "
-                f"where {self.split} has {excerpt(sample.expression)}, and so do most. {advice}"
-            )
-        self._warn([rows[n] for n, _ in reworded], "with another expression than the sample of that target.")
+        self._check_wording(joined)
+        self._warn_of_differences(joined)
         self._warn([rows[n] for n in sorted(join.ambiguous)], "that could be of several samples, ignored.")
         if len(lost) > len(self.left_out):
             self._warn([rows[n] for n in lost], "of no sample, ignored. Is the file of another split?")
@@ -404,7 +484,10 @@ class RowSamples:
         checked = [n for n, each in enumerate(clues) if each.can_be_checked and ids[n] not in self.left_out]
         stated = {n: self._by_id.get(ids[n]) for n in checked}
         doubtful = [n for n, sample in stated.items() if not (sample and _bears_out(clues[n], sample))]
+        joined = {n: (rows[n], clues[n], sample) for n, sample in stated.items() if sample}
         if not doubtful:
+            self._check_wording(list(joined.values()))
+            self._warn_of_differences(list(joined.values()))
             return True
         # Under a limit, the rows of this part's samples may bear the ids of any others.
         tried = range(len(rows)) if self.left_out else doubtful
@@ -414,14 +497,15 @@ class RowSamples:
         if is_mostly and all(each.can_be_checked for each in clues):
             return False
         misplaced = sorted(set(misplaced).intersection(doubtful))
-        # A `prompt` that is the same throughout is a template, and says nothing.
-        if 2 * len(doubtful) > len(checked) and len({clues[n][:3] for n in doubtful}) > 1:
+        self._check_wording(list(joined.values()))
+        if 2 * len(doubtful) > len(checked):
             misplaced = doubtful
         self._warn(
             [rows[n] for n in misplaced if stated[n]],
             "with another image, expression or true box than the sample of that id. "
             "Is the file of another split or source?",
         )
+        self._warn_of_differences([joined[n] for n in sorted(joined.keys() - set(misplaced))])
         return True
 
     def ids(self, rows: Sequence[Row], formats: Sequence[PredictionFormat | None]) -> list[str | None]:

@@ -1,10 +1,11 @@
 """Predictions made elsewhere: our format, the benchmarks' official ones, and other tools' logs."""
 
 import functools
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from refeval.core import geometry, images, masks
 from refeval.core.errors import UserError, excerpt, first_few, within
 from refeval.core.records import Answer, Prediction, Sample
 from refeval.core.tasks import CAPTION_TASKS
-from refeval.files.answers import ANSWER_FIELDS, answer_from_fields, is_finite
+from refeval.files.answers import ANSWER_FIELDS, DETAIL_FIELDS, answer_from_fields, is_finite, stated_error
 from refeval.files.numbers import to_id
 from refeval.files.rows import Row, is_workbook, read_rows, rows_of, workbook_rows
 from refeval.files.shapes import mask_at, mask_file, stated_size, structured, to_boxes, to_mask
@@ -28,7 +29,7 @@ from refeval.importers.answer_columns import (
     candidates,
 )
 from refeval.importers.joining import CLUE_COLUMNS, ID_COLUMNS, RowSamples, id_column, image_key
-from refeval.importers.result_files import is_tool_log, logged_answer
+from refeval.importers.tool_logs import LOG_COLUMNS, LoggedAnswer, is_tool_log, logged_answer
 from refeval.metrics.boxes import exported_points
 
 PredictionRows = Path | Sequence[Mapping[str, Any]]  # a file, or its rows in memory
@@ -40,6 +41,7 @@ _PROBLEMS = {
     "unknown": "with an unknown id ({}), ignored. Is the file of another split?",
     "not finite": "with NaN or infinity ({}), counted as unparsed.",
     "other split": "of another split ({}), ignored.",
+    "error": "with an `error` beside an answer ({}); the answer is scored.",
 }
 
 
@@ -72,9 +74,8 @@ def _rows(given: PredictionRows, encoding: str | None) -> Iterator[Row]:
         return workbook_rows(given)
     formats = _official_formats()
     official = (name for own in formats for name in (own.column, own.id_column) if name)
-    columns = dict.fromkeys((*_COLUMNS, *ID_COLUMNS, *COLUMN_NAMES, *CLUE_COLUMNS, *official))
-    wrappers = ("details", *(own.wrapper for own in formats if own.wrapper))
-    return read_rows(given, columns, NUMERIC_NAMES, wrappers, encoding=encoding)
+    columns = dict.fromkeys((*_COLUMNS, *ID_COLUMNS, *COLUMN_NAMES, *CLUE_COLUMNS, *LOG_COLUMNS, *official))
+    return read_rows(given, columns, NUMERIC_NAMES, encoding=encoding)
 
 
 def implied_settings(given: PredictionRows, encoding: str | None = None) -> Implied:
@@ -82,6 +83,19 @@ def implied_settings(given: PredictionRows, encoding: str | None = None) -> Impl
         return Implied()
     task = "point" if result_files.is_click_log(first.fields) else None
     return Implied(is_tool_log(first.fields), result_files.implied_family(first.fields), task)
+
+
+def splits_named(given: PredictionRows, splits: Sequence[Split], encoding: str | None = None) -> list[Split]:
+    """Those that the rows say they are for, or else those that the file's name does not speak against."""
+    rows = _rows(given, encoding)
+    if (first := next(rows, None)) and first.has("split"):
+        stating = {
+            str(row.fields["split"]): row for row in itertools.chain([first], rows) if row.has("split")
+        }
+        if named := [each for each in splits if any(not _other_split(row, each) for row in stating.values())]:
+            return named
+    file = given if isinstance(given, Path) else _IN_MEMORY
+    return [each for each in splits if not each.benchmark.contradiction(file, each.name)]
 
 
 def _format_of(row: Row, split: Split) -> PredictionFormat | None:
@@ -98,29 +112,29 @@ def _format_of(row: Row, split: Split) -> PredictionFormat | None:
     return None
 
 
-def _logged(
-    row: Row, split: Split, samples: dict[str, Sample], repeats: dict[str, str]
-) -> tuple[str, Answer]:
-    """A log has only positions, so each line is checked against the sample that it falls on."""
-    logged = logged_answer(row.fields)
-    is_caption = split.task in CAPTION_TASKS
-    if (logged.expression is None) != is_caption:
-        raise UserError(
-            f"this log is of a {'grounding' if is_caption else 'caption'} run, not of {split.task}."
-        )
-    if is_caption:
+def _check_task(logged: LoggedAnswer, split: Split) -> None:
+    if split.task in CAPTION_TASKS and logged.is_grounding:
+        raise UserError(f"this log is of a grounding run, not of {split.task}.")
+    if split.task not in CAPTION_TASKS and logged.is_caption:
+        raise UserError(f"this log is of a caption run, not of {split.task}.")
+
+
+def _refcoco_id(
+    logged: LoggedAnswer, split: Split, samples: dict[str, Sample], repeats: dict[str, str]
+) -> str:
+    """A log of RefCOCO has only positions, so each line is checked against the sample that it falls on."""
+    if logged.refcoco_expression is None:
         # lmms-lab's val holds some objects twice. Only `repeats`, by position, tells `10` from `10#2`.
         there = repeats.get(logged.position, "")
-        is_repeat = there.startswith(f"{logged.object_id}#")
-        return there if is_repeat else logged.object_id or logged.position, logged.answer
+        return there if there.startswith(f"{logged.own_id}#") else logged.own_id or logged.position
     sample = samples.get(logged.position)
-    if sample and sample.expression.split() != (logged.expression or "").split():
+    if sample and sample.expression.split() != logged.refcoco_expression.split():
         raise UserError(
-            f"the log asked for {excerpt(logged.expression)} where {split} has {excerpt(sample.expression)}. "
-            "It is of another split, or of another source than this one: "
+            f"the log asked for {excerpt(logged.refcoco_expression)} where {split} has "
+            f"{excerpt(sample.expression)}. It is of another split, or of another source than this one: "
             "EvalScope and lmms-eval use partition lmms-lab."
         )
-    return logged.position, logged.answer
+    return logged.position
 
 
 def _other_split(row: Row, split: Split) -> str | None:
@@ -147,6 +161,8 @@ class _Importer:
             if sample_id not in self.left_out:
                 self.problems["unknown"].append(sample_id)
             return
+        if not answer.error and stated_error(row.fields):
+            self.problems["error"].append(row.position)
         if sample_id in self.imported.answers:
             self.problems["repeated"].append(sample_id)
         if not is_finite(answer):
@@ -158,7 +174,23 @@ class _Importer:
         folder = row.path.parent
         if isinstance(mask := fields.get("mask"), str) and (file := mask_file(structured(mask), folder)):
             self.imported.mask_files.add(file)
-        self.add(row, sample_id, answer_from_fields(fields, folder))
+        has_shapes = any(fields.get(name) is not None for name in ("boxes", "points", "mask"))
+        if result_files.is_chat_reply(fields.get("answer")) and not has_shapes:
+            self.add(row, sample_id, result_files.chat_answer(fields["answer"]))
+            return
+        details = {name: row.fields[name] for name in DETAIL_FIELDS if name in row.fields}
+        self.add(row, sample_id, answer_from_fields({**fields, **details}, folder))
+
+    def add_logged(self, lines: Sequence[tuple[Row, LoggedAnswer]]) -> None:
+        """The tools have their own copies of a benchmark, so a line is joined as any row is."""
+        # Several ranks write one log, and the order helps to tell equal instructions apart.
+        lines = sorted(lines, key=lambda line: line[1].position.zfill(12))
+        rows = [row for row, _ in lines]
+        joiner = RowSamples(self.split, self.samples, self.left_out)
+        for (row, logged), sample_id in zip(lines, joiner.ids(rows, [None] * len(rows)), strict=True):
+            if sample_id is not None:
+                self.add(row, sample_id, logged.answer)
+        self.notes += joiner.warnings
 
     def add_detections(self, rows: Sequence[Row]) -> None:
         by_sample = defaultdict(list)
@@ -178,8 +210,10 @@ class _Importer:
     ) -> None:
         if result_files.is_batch_output(row.fields):
             self.add(row, sample_id, result_files.batch_answer(row.fields))
-        elif row.fields.get("status") in ("unparsed", "failed"):
-            self.add(row, sample_id, Answer())  # our export, in a format that cannot write these
+        elif row.fields.get("status") == "failed":  # our export, in a format that cannot write these two
+            self.add(row, sample_id, Answer(error=stated_error(row.fields) or "The row says that it failed."))
+        elif row.fields.get("status") == "unparsed":
+            self.add_fields(row, sample_id, {"answer": None})
         elif result_files.is_click_log(row.fields):
             self.add_fields(row, sample_id, result_files.click_fields(row.fields, self.split.task))
         elif own and own.read and (found := own.read(row, sample_id, self.split.name)) is not None:
@@ -259,14 +293,21 @@ def read_predictions(
     importer = _Importer(given if isinstance(given, Path) else _IN_MEMORY, split, samples, left_out)
     repeats = {str(position): sample.id for position, sample in enumerate(samples) if "#" in sample.id}
     rows: list[Row] = []
+    lines: list[tuple[Row, LoggedAnswer]] = []
     for row in _rows(given, encoding):
         if other := _other_split(row, split):
             importer.problems["other split"].append(other)
         elif is_tool_log(row.fields):  # these lines can hold their images, so they are not kept
             with within(row.place):
-                importer.add(row, *_logged(row, split, importer.by_id, repeats))
+                logged = logged_answer(row.fields)
+                _check_task(logged, split)
+                if split.task in CAPTION_TASKS or logged.refcoco_expression is not None:
+                    importer.add(row, _refcoco_id(logged, split, importer.by_id, repeats), logged.answer)
+                else:
+                    lines.append((replace(row, fields=logged.clues()), logged))
         else:
             rows.append(row)
+    importer.add_logged(lines)
     if rows and all(_is_detection(row, split) for row in rows):
         importer.add_detections(rows)
     elif rows:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, cast, get_args
 
 from refeval.benchmarks.base import DEFAULT_PARTITION, Benchmark, Counts, Targets, TaskSetup
+from refeval.benchmarks.custom.labelling import labelling_advice
 from refeval.benchmarks.entry import BenchmarkEntry
 from refeval.benchmarks.layouts import Layout, Located, SplitNotFoundError, find_files
 from refeval.core.config_keys import ConfigError, key
@@ -56,11 +57,14 @@ def find_split(folder: Path, split: str) -> tuple[Path, ...]:
     ):
         return files
     others = [name for name in _USUAL_SPLITS if _split_files(folder, name)]
-    advice = (
-        f"It has {', '.join(others)}: set `splits: [{others[0]}]` (--split)."
-        if others
-        else "Check `source` and `splits`."
-    )
+    if others:
+        advice = f"It has {', '.join(others)}: set `splits: [{others[0]}]` (--split)."
+    elif exported := labelling_advice(folder):
+        raise SplitNotFoundError(exported)
+    elif tables := find_files(folder, "annotations/*.json", *(f"*.{ending}" for ending in _TABLE_ENDINGS)):
+        advice = f"Name a file as `source`, such as {tables[0]}."
+    else:
+        advice = "Check `source` and `splits`."
     raise SplitNotFoundError(
         f"{folder}: there is no {split}.jsonl in it, nor that split in another form. {advice}"
     )
@@ -83,8 +87,10 @@ class CustomEntry(BenchmarkEntry):
     box_format: Literal["xyxy", "xywh", "cxcywh", "yxyx"] = key(
         "How a custom benchmark writes its boxes.", "xyxy"
     )
-    normalized: bool = key(
-        "A custom benchmark's coordinates are fractions of the image's width and height.", False
+    normalized: bool | None = key(
+        "A custom benchmark's coordinates are fractions of the image's width and height. `false` states "
+        "that they are pixels, where they look like another scale.",
+        None,
     )
     box_scale: int | None = key(
         "What stands for the image's whole width or height in a custom benchmark: 100 or 1000.",

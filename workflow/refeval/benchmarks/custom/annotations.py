@@ -14,7 +14,7 @@ from refeval.benchmarks.base import Targets
 from refeval.benchmarks.coco import CocoFile, CocoImage, image_name
 from refeval.benchmarks.conventions import Convention, expression_in, without_image_marks
 from refeval.benchmarks.custom.columns import QUESTIONS, ColumnFinder, Columns, check_stated, line_to_add
-from refeval.core.errors import UserError, check_choice, excerpt, within
+from refeval.core.errors import UserError, check_choice, excerpt, first_few, within
 from refeval.core.geometry import Box, Size
 from refeval.families import get_family
 from refeval.files.numbers import to_flag, to_id
@@ -53,6 +53,16 @@ def plain_words(text: str) -> str:
 PLACEHOLDER = "{expression}"
 
 
+_ANSWER_FORMAT = re.compile(
+    r"bounding box|\bbbox|\bcoordinates?\b|\bin json\b|json format"
+    r"|</(point|box|answer|think)>|[\[(]x1?, ?y1?\b",
+    re.IGNORECASE,
+)
+_ORDERS = frozenset(("output", "reply", "respond", "answer", "format"))
+_ARTICLES = frozenset(("the", "a", "an"))
+_LONGEST_COMMON_PHRASE = 3  # words, as in "click on the ... button"
+
+
 def _common_start(texts: list[str]) -> str:
     """In whole words."""
     return re.sub(r"\w+$", "", os.path.commonprefix(texts))  # noqa: RUF071 - these are no paths
@@ -60,11 +70,14 @@ def _common_start(texts: list[str]) -> str:
 
 @dataclass
 class Questions:
-    template: str | None  # the entry's `question`
-    _unknown: list[str] = field(default_factory=list)
+    """Finds the expressions, and notices a whole prompt, which the model's own would be wrapped around."""
 
-    def expression(self, question: str) -> str:
-        text = without_image_marks(question)
+    template: str | None  # the entry's `question`
+    _whole: dict[str, bool] = field(default_factory=dict)  # texts taken as they are; is each a question?
+
+    def expression(self, question: str, column: str = QUESTIONS[0]) -> str:
+        is_bare = column == "expression" and not self.template
+        text = question if is_bare else without_image_marks(question)
         if self.template:
             before, _, after = (
                 " ".join(part.split()) for part in without_image_marks(self.template).partition(PLACEHOLDER)
@@ -73,24 +86,35 @@ class Questions:
             if not (spaced.startswith(before) and spaced.endswith(after)):
                 raise UserError(f"{excerpt(text, 120)} is not worded as `question` is. Fix one of them.")
             return spaced.removeprefix(before).removesuffix(after)
-        if expression := expression_in(text):
+        if not is_bare and (expression := expression_in(text)):
             return expression
-        self._unknown.append(" ".join(text.split()))
+        self._whole[" ".join(text.split())] = column in QUESTIONS
         return text
 
-    def warnings(self) -> list[str]:
-        """Words that every question has are a prompt, which the model's own would be wrapped around."""
-        distinct = list(set(self._unknown))
-        if len(distinct) < 3:
-            return []
-        before, after = _common_start(distinct), _common_start([text[::-1] for text in distinct])[::-1]
-        if not set(re.findall(r"\w+", (before + after).lower())) - {"the", "a", "an"}:
-            return []
+    def check(self) -> list[str]:
+        """Refuse whole prompts. Common words that may belong to the expressions only get a warning."""
+        texts, before, after = list(self._whole), "", ""
+        if len(texts) >= 3:
+            before = re.sub(r"(?i)\b(the|an?) $", "", _common_start(texts))
+            after = _common_start([text[::-1] for text in texts])[::-1]
+        common = [word for word in re.findall(r"\w+", f"{before} {after}".lower()) if word not in _ARTICLES]
         template = json.dumps(before + PLACEHOLDER + after, ensure_ascii=False)
-        return [
-            "each whole question is taken as the expression, though all are worded alike. "
-            f"To leave the common words out, set `question: {template}`."
-        ]
+        remedy = (
+            f"All are worded alike: to leave the common words out, set `question: {template}` (--question)."
+            if common
+            else f'State the words around it, as in `question: "Find {PLACEHOLDER}."` (--question).'
+        )
+        prompts = [text for text in texts if _ANSWER_FORMAT.search(text)]
+        is_asked = common and (any(self._whole.values()) or not _ORDERS.isdisjoint(common))
+        if is_asked or 2 * len(prompts) > len(texts):
+            raise UserError(
+                f"its texts are whole prompts, such as {excerpt((prompts or texts)[0], 160)}, and each would "
+                f"be sent inside the model's own. {remedy} Or name the column of the bare expressions in "
+                f'`columns`; or keep the texts whole with `question: "{PLACEHOLDER}"`.'
+            )
+        return (
+            [f"each whole text is the expression. {remedy}"] if len(common) > _LONGEST_COMMON_PHRASE else []
+        )
 
 
 def boxes_in(answer: str) -> tuple[Box, ...] | None:
@@ -182,22 +206,25 @@ class TableRows:
         row_id = to_id(row.fields[columns.id]) if row.has(columns.id) else None
         reads_mask = self.needs_masks or boxes is None or columns.mask == "mask"
         texts = texts_of(row, columns.expression)
+        is_verbatim = str(row.fields.get("verbatim")).lower() == "true"
         for number, text in enumerate(texts):
-            is_question = columns.expression in QUESTIONS or self.questions.template
+            is_bare = is_verbatim or (columns.is_class and not self.questions.template)
             annotation = Annotation(
                 place=row.place,
                 position=row.position,
                 id=f"{row_id}:{number}" if row_id and len(texts) > 1 else row_id,
                 image=image_name(row.text("img_id")) if columns.image == "img_id" else image,
                 size=stated_size(row, columns.width, columns.height),
-                expression=plain_words(self.questions.expression(text) if is_question else text),
+                expression=plain_words(
+                    text if is_bare else self.questions.expression(text, columns.expression)
+                ),
                 boxes=boxes,
                 mask=structured(_cell(row, columns.mask)) if reads_mask else None,
                 groups=groups_of(row, columns.groups),
                 implied=Convention("xywh") if columns.is_xywh else None,
                 is_one_of_many=columns.is_class,
             )
-            if str(row.fields.get("verbatim")).lower() == "true":
+            if is_verbatim:
                 _take_as_exported(annotation, row)
             if columns.boxes != "true_boxes" or self._is_new_in_export(row, annotation):
                 yield annotation
@@ -220,11 +247,23 @@ def _take_as_exported(annotation: Annotation, row: Row) -> None:
 _CAPTIONS = (("caption",), ("expression",), ("sentence", "sentences", "phrase", "text", "description"))
 
 
+def _says_crowd(fields: Mapping[str, Any]) -> bool:
+    """CVAT, which adds `attributes`, sets `iscrowd` on every painted mask."""
+    return str(fields.get("iscrowd")).lower() in ("1", "true") and "attributes" not in fields
+
+
 class CocoRows:
     def __init__(
-        self, path: Path, stated: Mapping[str, Any], encoding: str | None, *, needs_masks: bool
+        self,
+        path: Path,
+        stated: Mapping[str, Any],
+        questions: Questions,
+        encoding: str | None,
+        *,
+        needs_masks: bool,
     ) -> None:
-        self.path, self.stated, self.needs_masks = path, stated, needs_masks
+        self.path, self.stated, self.questions, self.needs_masks = path, stated, questions, needs_masks
+        self.crowds: list[str] = []  # those that are left out
         self.file = CocoFile(path, encoding)
         self.seen: set[str] = {"category"}
         self.has_own_captions: dict[bool, Row] = {}
@@ -244,7 +283,7 @@ class CocoRows:
         )
 
     def _of_annotation(
-        self, row: Row, image: Row, base: Annotation, caption: str | None
+        self, row: Row, image: Row, base: Annotation, caption: str | None, *, is_crowd: bool
     ) -> Iterator[Annotation]:
         category = to_id(row.fields["category_id"]) if row.has("category_id") else ""
         own = ColumnFinder(row.fields, self.stated).find("expression", _CAPTIONS)
@@ -256,7 +295,8 @@ class CocoRows:
         column = own if has_own and own else caption or "category"
         if not whole.has(column):
             raise UserError("it has no `caption`, nor has its image, and its category has no name.")
-        if column == "category" and str(row.fields.get("iscrowd")).lower() in ("1", "true"):
+        if column == "category" and is_crowd:
+            self.crowds.append(row.position)
             return
         is_of_image = column == caption and not has_own
         box = structured(row.fields.get("bbox"))
@@ -271,7 +311,9 @@ class CocoRows:
                 place=row.place,
                 position=row.position,
                 id=f"{own_id}:{number}" if own_id and len(texts) > 1 else own_id,
-                expression=plain_words(text),
+                expression=plain_words(
+                    text if column == "category" else self.questions.expression(text, column)
+                ),
                 boxes=to_boxes(box) if box else None,
                 mask=mask,
                 groups=groups_of(whole, ColumnFinder(whole.fields, self.stated).groups()),
@@ -287,11 +329,15 @@ class CocoRows:
             caption = ColumnFinder(image.fields, self.stated).find("expression", _CAPTIONS)
             caption = caption if caption and image.has(caption) else None
             if caption and not found.annotations:
-                yield replace(base, expression=plain_words(image.text(caption)))
+                expression = self.questions.expression(image.text(caption), caption)
+                yield replace(base, expression=plain_words(expression))
+        singles = {str(each.get("category_id")) for _, each in found.annotations if not _says_crowd(each)}
         for position, fields in found.annotations:
             row = Row(self.path, position, fields, unit="annotation")
             with within(row.place):
-                yield from self._of_annotation(row, image, base, caption)
+                # COCO's crowds are the rest of a category whose first objects have their own annotations.
+                is_crowd = _says_crowd(fields) and str(fields.get("category_id")) in singles
+                yield from self._of_annotation(row, image, base, caption, is_crowd=is_crowd)
 
     def read(self) -> list[Annotation]:
         found = [each for n, image in enumerate(self.file.images(), 1) for each in self._of_image(n, image)]
@@ -303,3 +349,11 @@ class CocoRows:
                 "or take the categories' names with `columns: {expression: category}`."
             )
         return found
+
+    def warnings(self) -> list[str]:
+        if not self.crowds:
+            return []
+        return [
+            f"{self.path}: {len(self.crowds):,} of its annotations are crowds, and are left out "
+            f"({first_few(self.crowds)}). If they are single objects, set their `iscrowd` to 0."
+        ]

@@ -13,16 +13,17 @@ from msgspec.structs import replace
 
 from refeval.benchmarks.base import Targets
 from refeval.benchmarks.coco import is_coco_file
-from refeval.benchmarks.conventions import Convention, WrittenBox, check_boxes, swapped_format
+from refeval.benchmarks.conventions import Convention, WrittenBox, check_boxes, check_pixels, swapped_format
 from refeval.benchmarks.custom import CUSTOM, CustomEntry
 from refeval.benchmarks.custom.annotations import Annotation, CocoRows, Questions, TableRows
 from refeval.benchmarks.custom.columns import KNOWN_NAMES, check_stated, is_text, stated_names, stored_rows
 from refeval.benchmarks.custom.conversations import Conversations, is_conversation
+from refeval.benchmarks.custom.labelling import labelling_advice
 from refeval.benchmarks.source import Source
 from refeval.core import images, masks
 from refeval.core.digests import bytes_digest
 from refeval.core.errors import UserError, excerpt, first_few, within
-from refeval.core.geometry import Box, Size
+from refeval.core.geometry import Box, Polygon, Size
 from refeval.core.records import Sample
 from refeval.core.tasks import CAPTION_TASKS
 from refeval.files.shapes import find_file, mask_at, mask_file, read_mask_file, to_mask
@@ -38,6 +39,7 @@ class _Draft:
 
     annotation: Annotation
     sample: Sample
+    extents: tuple[Box, ...] = ()  # of its polygons, as written
 
 
 def _annotations(source: Source, entry: CustomEntry) -> Iterator[Annotation]:
@@ -51,7 +53,9 @@ def _annotations(source: Source, entry: CustomEntry) -> Iterator[Annotation]:
     needed = {role: entry.columns[role] for role in ("image", "expression") if role in entry.columns}
     for path in source.files:
         if is_text(path) and is_coco_file(path, entry.encoding):
-            yield from CocoRows(path, entry.columns, entry.encoding, needs_masks=needs_masks).read()
+            coco = CocoRows(path, entry.columns, questions, entry.encoding, needs_masks=needs_masks)
+            yield from coco.read()
+            source.warnings += coco.warnings()
             continue
         seen: dict[str, object] = {}
         for row in stored_rows(path, known, numeric, entry.encoding):
@@ -61,25 +65,35 @@ def _annotations(source: Source, entry: CustomEntry) -> Iterator[Annotation]:
                 yield from (conversations if is_conversation(row, entry.columns) else table).read(row)
         with within(path):
             check_stated(entry.columns if seen else {}, seen)
-    source.warnings += [
-        f"{source.files[0]}: {text}" for text in questions.warnings() + conversations.warnings()
-    ]
+    with within(source.files[0]):
+        warnings = questions.check() + conversations.warnings()
+    source.warnings += [f"{source.files[0]}: {text}" for text in warnings]
 
 
-def _add_mask(sample: Sample, value: object, source: Source, convention: Convention) -> None:
+def _extent(polygon: Polygon) -> Box:
+    xs, ys = polygon[::2], polygon[1::2]
+    return (min(xs), min(ys), max(xs), max(ys))
+
+
+def _add_mask(draft: _Draft, value: object, source: Source, convention: Convention) -> None:
+    sample = draft.sample
     if isinstance(value, dict) and "counts" not in value:  # an image, as `datasets` stores one
         value = value.get("bytes") or value.get("path") or value
     if file := mask_file(value, source.folder):
         source.also_read.add(file)
     shape = read_mask_file(value) if isinstance(value, bytes) else to_mask(value, source.folder)
     if isinstance(shape, tuple):
+        draft.extents = tuple(_extent(polygon) for polygon in shape if len(polygon) >= 6)
         shape = tuple(convention.polygon_to_pixels(polygon, images.sample_size(sample)) for polygon in shape)
         sample.outline = shape if source.task == "seg" else ()
     elif sample.size is None:
         sample.size = masks.size_of(shape)
     sample.mask = mask_at(shape, images.sample_size(sample))
     if isinstance(shape, tuple) and shape and not masks.area(sample.mask):
-        raise UserError("the polygon covers no pixel of the image. It needs three vertices inside it.")
+        raise UserError(
+            "the polygon covers no pixel of the image. It needs three vertices inside it. "
+            "If the file is on a 0-1000 scale, set `box_scale: 1000`."
+        )
 
 
 def _mask_boxes(sample: Sample) -> tuple[Box, ...]:
@@ -116,11 +130,11 @@ def _drafts(source: Source, entry: CustomEntry, stated: Convention) -> list[_Dra
                 row_images.of(annotation), expression=annotation.expression, groups=annotation.groups
             )
             sample.coco_ids = annotation.coco_ids
+            draft = _Draft(annotation, sample)
             if annotation.mask is not None:
-                _add_mask(sample, annotation.mask, source, stated)
+                _add_mask(draft, annotation.mask, source, stated)
                 sample.boxes = _mask_boxes(sample)
             annotation.image = annotation.mask = None  # they may be large
-            draft = _Draft(annotation, sample)
             target = (sample.image, sample.expression, sample.coco_ids and sample.coco_ids[0])
             if annotation.is_one_of_many and (first := shared.setdefault(target, draft)) is not draft:
                 _merge(first, draft)
@@ -170,6 +184,11 @@ def _checked_convention(
         source.warnings.append(f"{source.files[0]}: its boxes are xyxy where xywh is usual, and are read so.")
         convention = other
     source.warnings += check_boxes(written, convention)
+    if not (convention.scale or cast(CustomEntry, source.split.entry).normalized is False):
+        drawn = (draft for draft in drafts if draft.annotation.boxes is None)
+        extents = [WrittenBox(d.annotation.place, box, d.sample.size) for d in drawn for box in d.extents]
+        check_pixels(written, convention)
+        check_pixels(extents, Convention())
     return convention
 
 
@@ -227,7 +246,12 @@ def read_custom(source: Source) -> Iterator[Sample]:
     if entry.images_url:
         raise UserError(f"{path}: a custom benchmark's images are not downloaded. Name a folder as `images`.")
     stated = Convention(entry.box_format, 1 if entry.normalized else entry.box_scale)
-    drafts = _drafts(source, entry, stated)
+    try:
+        drafts = _drafts(source, entry, stated)
+    except UserError:
+        if advice := labelling_advice(path):
+            raise UserError(advice) from None
+        raise
     _set_ids(drafts)
     by_implied = defaultdict(list)
     for draft in drafts:
