@@ -49,6 +49,8 @@ $(VENV)/.runs: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "refeval needs Python 3.11 or later: make PYTHON=python3.12")'
 	$(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/pip install --quiet --constraint constraints.txt --editable '.[local,slurm]'
+	@# An editable install compiles nothing, and where Python may not cache, every job would compile the library.
+	$(VENV)/bin/python -m compileall -q workflow/refeval
 	touch $@
 
 $(VENV)/.develops: $(VENV)/.runs

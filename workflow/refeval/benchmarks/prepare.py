@@ -25,7 +25,6 @@ from refeval.core.protocols import PROTOCOLS
 from refeval.core.records import Sample
 from refeval.core.summaries import Download, Lengths, SplitSummary
 from refeval.core.tasks import CAPTION_TASKS
-from refeval.download.archives import unpack_tar
 from refeval.files.shapes import find_file
 from refeval.files.watch import file_state
 
@@ -265,6 +264,8 @@ def _unpacked(source: Source, images: ImageFolder) -> Path | None:
     archive = source.folder / (images.archive or "")
     if not (source.keeps_images and archive.is_file()):
         return None
+    from refeval.download.archives import unpack_tar  # most runs have nothing to unpack
+
     source.also_read.add(archive)
     version = digest_of([str(archive.resolve()), file_state(archive)], 12)
     folder = source.split.cache / "images" / "unpacked" / version

@@ -81,6 +81,16 @@ def _resampled_sums(rows: Floats, seed: int, *, is_repeated: bool = False) -> Fl
     return np.concatenate([batch @ rows for batch in weights])
 
 
+@functools.lru_cache(maxsize=64)  # a group's metrics mostly have the same images
+def _unseen_shares(images: float, count: int, seed: int) -> Floats:
+    return np.random.default_rng([seed, 1]).beta(_UNSEEN_WEIGHT, images, count)
+
+
+def _quantile(values: Floats, share: float) -> float:
+    """As `np.quantile` with method "weibull", which takes six times as long on so few values."""
+    return float(np.interp(share * (values.size + 1) - 1, np.arange(values.size), np.sort(values)))
+
+
 def _interval(values: Floats, weights: Floats, bounds: Interval | None, seed: int) -> Interval | None:
     """Percentiles of the resampled values. `weights` is how much each image counts in the score.
 
@@ -100,13 +110,13 @@ def _interval(values: Floats, weights: Floats, bounds: Interval | None, seed: in
     if any(np.abs(values - bound).max() < 1e-12 for bound in bounds):
         unseen = np.full(values.size, 1 - (LEVEL / 2) ** (1 / images))
     else:
-        unseen = np.random.default_rng([seed, 1]).beta(_UNSEEN_WEIGHT, images, values.size)
+        unseen = _unseen_shares(images, values.size, seed)
     low, high = (
-        np.quantile(values + unseen * (bound - values), share, method="weibull")
+        _quantile(values + unseen * (bound - values), share)
         for bound, share in zip(bounds, (LEVEL / 2, 1 - LEVEL / 2), strict=True)
     )
     # Rounded, since the last bits of a matrix product differ between machines.
-    return (round(float(low), 8), round(float(high), 8))
+    return (round(low, 8), round(high, 8))
 
 
 def intervals(

@@ -1,5 +1,6 @@
 """The stages' messages, which go to the terminal and to a log, and a job's one message when it fails."""
 
+import gc
 import logging
 import sys
 from collections.abc import Iterator
@@ -49,6 +50,7 @@ def logging_to(log_file: Path) -> Iterator[None]:
 @contextmanager
 def logged(log_file: str) -> Iterator[None]:
     """Around a job's work. A failure ends the process, with its cause as the log's last line."""
+    gc.freeze()  # walking the imported modules, now and again at exit, would be a tenth of a short job
     logging.raiseExceptions = False  # a full disk must not bury the message that says so
     with logging_to(Path(log_file)):
         try:
