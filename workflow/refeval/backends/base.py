@@ -12,6 +12,7 @@ from refeval.benchmarks.split import Split
 from refeval.core import journal_keys
 from refeval.core.config_keys import NOT_A_KEY, ConfigError, about, key, values_of
 from refeval.core.limits import IMAGE_PIXELS
+from refeval.core.locations import ANSWERS
 from refeval.core.names import slug
 from refeval.core.protocols import PROTOCOLS
 from refeval.core.tasks import GROUNDING_TASKS, TASKS
@@ -55,6 +56,15 @@ class Resources(NamedTuple):
     gpus: int = 0
     mem_is_stated: bool = False  # by the user, so it is not worked out from the weights
     seconds_a_request: float = 10  # a generous guess, from which the time is worked out
+
+
+@dataclass(frozen=True, kw_only=True)
+class Description:
+    """What a server says about a model."""
+
+    weights: str | None = None  # such as their folder or digest. Another text means other weights.
+    names: tuple[str, ...] = ()  # its other names and folders, which may tell its family
+    context: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -403,6 +413,38 @@ class RequestBackend(Backend):
     def code_settings(self) -> dict[str, Any]:
         """Journal settings that are read from files, and so are not known from the entry alone."""
         return {}
+
+    def weights_settings(self) -> dict[str, Any]:
+        """Those of the journal's settings that say which model answers, and not how."""
+        return journal_keys.model_settings(self.backend, self.model, self.revision, self.code_settings())
+
+    @property
+    def record_path(self) -> Path:
+        """In a project, the file of what has been found out about the model."""
+        return ANSWERS / "models" / f"{journal_keys.folder_name(self.weights_settings())}.json"
+
+    @property
+    def label(self) -> tuple[str, str | None, str | None]:
+        """The name, version and address under which it answers. None of them is in the journal's key."""
+        return self.name, self.version or self.date, self.address
+
+    def describe(self) -> Description:
+        """Ask what the model says about itself. Raise UserError if it is off."""
+        return Description()
+
+    def weights_files_state(self) -> str | None:
+        """For a model that is dear to start: a text that changes with the files that it may load."""
+        return None
+
+    @property
+    def is_hosted(self) -> bool:
+        """Whether it is a service, whose answers are too noisy to tell its weights by."""
+        return False
+
+    @property
+    def lacks_family(self) -> bool:
+        """Whether it needs one that neither its entry nor its name gives."""
+        return False
 
     @property
     def is_local(self) -> bool:

@@ -133,6 +133,10 @@ class ChatBackend(RequestBackend):
         return guess_family(self.model) or self.found.family
 
     @property
+    def lacks_family(self) -> bool:
+        return not self.family and self.guessed_family in (None, self.found.family)
+
+    @property
     def pixel_limits(self) -> dict[str, Any]:
         return pixel_limits_in(self.extra_body.get("mm_processor_kwargs", {}))
 

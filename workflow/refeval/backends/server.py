@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import re
 from collections.abc import Coroutine, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,9 +14,10 @@ from typing import TYPE_CHECKING, Any, Self
 from refeval.backends.base import Checkpoint, Resources
 from refeval.backends.chat import ChatBackend
 from refeval.backends.endpoint import Endpoint, Key, check_url
-from refeval.backends.managed import SERVE_FIELDS, Serve
+from refeval.backends.managed import SERVE_FIELDS, Serve, filled
 from refeval.core import journal_keys
 from refeval.core.config_keys import ConfigError, about, key
+from refeval.files.watch import checkpoint_files, states_digest
 
 if TYPE_CHECKING:
     from refeval.backends.job import InferenceJob, OnAnswer
@@ -183,6 +185,20 @@ class ServerBackend(ChatBackend):
         serve = self.managed
         own = journal_keys.serve_settings(serve.engine, serve.command, serve.args) if serve else {}
         return super().own_settings(protocol) | own
+
+    def weights_settings(self) -> dict[str, Any]:
+        serve = self.managed
+        own = journal_keys.serve_settings(serve.engine, serve.command, serve.args) if serve else {}
+        return super().weights_settings() | own
+
+    def weights_files_state(self) -> str | None:
+        """Of the files that its command names. A folder stands for those in it."""
+        if not self.managed:
+            return None
+        words = (filled(word, {"model": self.model}) for word in self.managed.template)
+        paths = [Path(name) for word in words if (name := word.rpartition("=")[2])]
+        folders = [path for path in paths if os.path.isdir(path)]  # noqa: PTH112 - a long word is no error
+        return states_digest([*paths, *(file for folder in folders for file in checkpoint_files(folder))])
 
     @property
     def checkpoint(self) -> Checkpoint | None:
