@@ -240,9 +240,11 @@ class Backend:
     @cached_property
     def coordinate_family(self) -> Family:
         """The family whose coordinate format the answers are read in."""
-        if not self.read_as:
-            return self.prompt_family
-        return family_over(self.prompt_family.name, self.read_as, **self.pixel_limits)
+        family = self.prompt_family
+        if self.read_as:
+            return family_over(family.name, self.read_as, **self.pixel_limits)
+        found = {name: value for name in PIXEL_LIMITS if (value := getattr(self.found, name))}
+        return within_limits(family, found) if found and resizes_as_qwen(family) else family
 
     def resizing_family(self, task: str, protocol: str) -> Family | None:
         """The family whose pixel limits are applied to an image before it is sent."""
@@ -455,6 +457,16 @@ class RequestBackend(Backend):
     def checkpoint(self) -> Checkpoint | None:
         """Weights to fetch beforehand. Their identity enters the journal's key."""
         return None
+
+    @property
+    def server_arguments(self) -> Sequence[str]:
+        """Of a server that the job starts."""
+        return ()
+
+    @property
+    def without_retries(self) -> Self:
+        """For a request that the run can do without."""
+        return self
 
     @property
     def address(self) -> str | None:

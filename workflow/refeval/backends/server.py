@@ -212,6 +212,14 @@ class ServerBackend(ChatBackend):
         return super().absolute_paths() | ({"model": str(Path(self.model).absolute())} if is_folder else {})
 
     @property
+    def server_arguments(self) -> Sequence[str]:
+        return self.managed.template if self.managed else ()
+
+    @property
+    def without_retries(self) -> Self:
+        return replace(self, retries=0, max_outage=0)
+
+    @property
     def address(self) -> str | None:
         return self.api_url
 
