@@ -2,7 +2,7 @@
 
 import pytest
 
-from refeval.parsing.parser import parse_as_tool
+from refeval.parsing.tool_parsers import parse_as_tool
 
 RIGHT = (160, 120, 480, 360)
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from refeval.benchmarks import BENCHMARKS
 from refeval.core.errors import check_choice, within
 
 _DATASET_KEYS = {"local_path": "source", "dataset_id": "source", "subset_list": "splits"}
@@ -15,12 +16,19 @@ def words(values: Sequence[str]) -> list[str]:
     return [word for value in values for word in re.findall(r"""[^\s,\[\]"']+""", value)]
 
 
+def benchmark_name(name: str) -> str:
+    """EvalScope writes `screenspot_pro` and `ref_adv_s`."""
+    ours = name.replace("_", "-")
+    return ours if ours in BENCHMARKS and name not in BENCHMARKS else name
+
+
 def apply_dataset_args(entries: Sequence[dict[str, Any]], arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Put the arguments into their benchmarks' entries, and give those that are keys of the model."""
     by_name = {str(entry.get("name")): entry for entry in entries}
     model_keys = {}
     with within("--dataset-args"):
-        for name, given in arguments.items():
+        for written, given in arguments.items():
+            name = benchmark_name(written)
             check_choice("data set", name, by_name)
             for key, value in given.items() if isinstance(given, dict) else [(str(given), None)]:
                 check_choice("key", key, (*_DATASET_KEYS, "extra_params", "system_prompt"))

@@ -258,6 +258,9 @@ def evaluate(
         {"name": dataset} if isinstance(dataset, str) else dict(dataset)
         for dataset in ([datasets] if isinstance(datasets, str) else datasets)
     ]
+    for entry in entries:
+        if isinstance(entry.get("name"), str):
+            entry["name"] = evalscope_names.benchmark_name(entry["name"])
     keys |= evalscope_names.apply_dataset_args(entries, dataset_args or {})
     model_kind = (
         OwnChatModel if callable(model) else SECTIONS["models"].declaration(keys.get("backend", "openai"))

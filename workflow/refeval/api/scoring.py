@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from refeval.api import arguments
+from refeval.api.evalscope_names import benchmark_name
 from refeval.api.evaluator import Evaluator
 from refeval.api.inputs import given_predictions
 from refeval.api.results import Result
@@ -82,6 +83,7 @@ def score(
     Raises:
         UserError: For a mistake in the arguments or the files.
     """
+    benchmark = benchmark_name(benchmark)
     check_choice("benchmark", benchmark, BENCHMARKS)
     is_kept = bool(arguments.trackers_from(log_to)) or name is not None
     if not is_kept and (series or version is not None):

@@ -6,7 +6,7 @@ from refeval.backends.base import RequestBackend
 from refeval.benchmarks.base import ANY_FAMILY, TaskSetup
 from refeval.core.digests import digest_of
 from refeval.core.geometry import Size
-from refeval.core.protocols import PROTOCOLS, Protocol
+from refeval.core.protocols import PROTOCOLS
 from refeval.core.tasks import TASKS
 from refeval.families import Prompt, Targets, family_prompt, framing, get_family, placeholders
 
@@ -18,8 +18,9 @@ PLAIN_SETUP = TaskSetup()
 
 
 def _chosen(
-    model: RequestBackend, task: str, protocol: Protocol, setup: TaskSetup, targets: Targets
+    model: RequestBackend, task: str, protocol_name: str, setup: TaskSetup, targets: Targets
 ) -> Prompt:
+    protocol = PROTOCOLS[protocol_name]
     family, requested = model.prompt_family, model.requested_task(task)
     own = model.own_prompt(requested)
     follows_family = model.writes_text and not protocol.follows_tool
@@ -27,6 +28,8 @@ def _chosen(
     if TASKS[requested].is_caption:
         caption = own or protocol.caption_prompt or _DESCRIBE.format(mark=TASKS[requested].mark)
         return Prompt(caption, image_first=image_first)
+    if model.writes_text and (prescribed := setup.tool_prompts.get(protocol_name)):
+        return replace(prescribed, text=own or prescribed.text)
     if own is None and not follows_family:
         own = protocol.box_prompt if model.writes_text else "{expression}"
     if not follows_family:
@@ -54,7 +57,7 @@ class Prompter:
     ) -> None:
         targets: Targets = "any" if multi_target else "one"
         targets = "one_or_none" if setup.targets == "one_or_none" else targets
-        self._templates = _chosen(model, task, PROTOCOLS[protocol], setup, targets)
+        self._templates = _chosen(model, task, protocol, setup, targets)
         self._is_caption = TASKS[task].is_caption
         self._follows_tool = PROTOCOLS[protocol].follows_tool or not model.writes_text
         self._family = model.prompt_family

@@ -221,9 +221,17 @@ def one_per_object(expressions: list[Sample]) -> list[Sample]:
 
 
 def limited(samples: list[Sample], split: Split) -> list[Sample]:
-    """Apply `limit`, keeping the source's order. Other tools take the first rows; refeval draws."""
+    """Apply `limit`, keeping the source's order: to the split, or to each of another tool's subsets."""
     if split.limit is None:
         return samples
+    subsets = split.setup.tool_subsets if split.protocol in split.setup.tool_prompts else ()
+    parts = [[sample for sample in samples if name in sample.groups] for name in subsets] or [samples]
+    chosen = {sample.id for part in parts for sample in _first_or_drawn(part, split, split.limit)}
+    return [sample for sample in samples if sample.id in chosen]
+
+
+def _first_or_drawn(samples: list[Sample], split: Split, limit: float) -> list[Sample]:
+    """Other tools take the first rows; refeval draws."""
     protocol = PROTOCOLS[split.protocol]
     # A program's steps stay together, since each is compared with its inputs.
     by_object = protocol.limit_counts_objects or any(sample.inputs for sample in samples)
@@ -231,7 +239,7 @@ def limited(samples: list[Sample], split: Split) -> list[Sample]:
     ranked = list(dict.fromkeys(keys))
     if not protocol.follows_tool:
         ranked.sort(key=lambda key: seeded_rank(split.seed, key))
-    count = split.limit if split.limit >= 1 else max(1, math.floor(split.limit * len(ranked)))
+    count = limit if limit >= 1 else max(1, math.floor(limit * len(ranked)))
     chosen = set(ranked[: int(count)])
     return [sample for sample, key in zip(samples, keys, strict=True) if key in chosen]
 

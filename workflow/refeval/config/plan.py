@@ -121,11 +121,16 @@ def _tasks(entry: BenchmarkEntry, split: str) -> list[str]:
 
 
 def _check_protocol(split: Split) -> None:
-    """The other tools know one box for an expression, and captions."""
-    is_known = split.task in CAPTION_TASKS or (split.task == "bbox_rec" and "one" in split.possible_targets)
+    """The other tools are followed for one box, for captions, and where a benchmark has their prompt."""
+    is_known = (
+        split.task in CAPTION_TASKS
+        or (split.task == "bbox_rec" and "one" in split.possible_targets)
+        or split.protocol in split.setup.tool_prompts
+    )
     if PROTOCOLS[split.protocol].follows_tool and not is_known:
         raise UserError(
-            f"{split.protocol} has no {split.task} on {split.entry.name}. Use `protocol: standard`."
+            f"The protocol {split.protocol} does not cover {split.task} on {split.entry.name}. "
+            "Use `protocol: standard`, which reads that tool's logs too."
         )
 
 

@@ -157,7 +157,9 @@ class Clues(NamedTuple):
         if self.same_image(sample) is False:
             return False
         if self.prompt or self.truth:
-            return bool(self.same_expression(sample) or self.same_truth(sample))
+            # Further lines are a note, such as Point-Bench's given point, which other tools leave out.
+            is_asked = self.prompt and words(sample.expression.partition("\n")[0]) in words(self.prompt)
+            return bool(is_asked or self.same_truth(sample))
         return bool(self.image)
 
 

@@ -1,7 +1,5 @@
 """From a sample's answer, text or geometry, to its prediction and status."""
 
-import math
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -15,6 +13,7 @@ from refeval.parsing.answers import scan, to_prediction
 from refeval.parsing.official import OfficialParser
 from refeval.parsing.raw_shapes import RawShapes
 from refeval.parsing.thinking import strip_thinking
+from refeval.parsing.tool_parsers import parse_as_tool, parse_click_as_evalscope
 
 _ENDED_BY_MODEL = ("stop", "STOP", "end_turn", "tool_calls")
 
@@ -88,6 +87,8 @@ class Parser:
         if self.followed_tool:
             size = images.answer_frame(sample)
             sent = self.sent_size(size)
+            if self.task == "point":  # of the tools, only EvalScope is followed in this task
+                return _rescaled(parse_click_as_evalscope(text, sent), sent, size)
             return _rescaled(parse_as_tool(text, self.followed_tool, sent), sent, size)
         parse = self.official.parse if self.official and len(text) <= limits.ANSWER_CHARACTERS else None
         if parse and (prediction := parse(text, sample, self)):
@@ -164,30 +165,3 @@ class Parser:
         if answer.prompt_tokens or answer.completion_tokens:
             prediction.tokens = (answer.prompt_tokens or 0, answer.completion_tokens or 0)
         return prediction
-
-
-# Boxes as EvalScope and lmms-eval read them, flaws included, so that scores can be compared.
-
-_DECIMAL = r"(-?\d++(?:\.\d++)?+)"
-_FOUR_NUMBERS = re.compile(r"\[\s*+" + r",\s*+".join([_DECIMAL] * 4) + r"\s*+\]")
-_LARGEST = 1e100  # beyond this an area is no longer finite
-
-
-def _without_thinking(text: str) -> str:
-    before, _, rest = text.partition("<think>")
-    _, closing, after = rest.partition("</think>")
-    return before + after if closing else text
-
-
-def parse_as_tool(text: str | None, tool: str, size: Size) -> Prediction:
-    """The first four numbers in square brackets, from 0 to 1. EvalScope takes pixels if any exceeds 1."""
-    if not text or len(text) > limits.ANSWER_CHARACTERS:
-        return Prediction(status="unparsed")
-    found = _FOUR_NUMBERS.search(_without_thinking(text) if tool == "evalscope" else text)
-    if not found:
-        return Prediction(status="unparsed")
-    box = (float(found[1]), float(found[2]), float(found[3]), float(found[4]))
-    if math.hypot(*box) > _LARGEST:
-        return Prediction(status="unparsed")
-    in_pixels = tool == "evalscope" and max(box) > 1
-    return Prediction(status="ok", boxes=(box if in_pixels else scale_box(box, *size),))

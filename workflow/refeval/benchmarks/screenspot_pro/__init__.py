@@ -10,6 +10,7 @@ from refeval.benchmarks.layouts import ImageFolder, Layout, need_files
 from refeval.core.config_keys import key
 from refeval.core.lazy import Lazy
 from refeval.download.sources import FromHub
+from refeval.families import Prompt
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,12 +28,23 @@ def _annotation_files(folder: Path, split: str) -> tuple[Path, ...]:
 
 
 _SETUP = TaskSetup(instructions=True, screens=True)
+_EVALSCOPE_PROMPT = Prompt(
+    "Identify the UI element for the instruction and give a single click point. Coordinates must be "
+    "normalized to the range 0 to 1 relative to the image size. Do not output a bounding box.\n"
+    "Instruction: {expression}\n"
+    "End your reply with the final answer on its own last line, formatted exactly as: Answer: [x, y]"
+)
+_POINT_SETUP = replace(
+    _SETUP,
+    tool_prompts={"evalscope": _EVALSCOPE_PROMPT},
+    tool_subsets=("CAD", "Creative", "Dev", "OS", "Office", "Scientific"),
+)
 
 SCREENSPOT_PRO = Benchmark(
     name="screenspot-pro",
     title="ScreenSpot-Pro",
     citation="Li et al. 2025, ScreenSpot-Pro, arXiv 2504.07981.",
-    tasks={"point": _SETUP, "bbox_rec": replace(_SETUP, headline="Point_ACC")},
+    tasks={"point": _POINT_SETUP, "bbox_rec": replace(_SETUP, headline="Point_ACC")},
     partitions={DEFAULT_PARTITION: {"test": Counts(1581)}},
     downloads={
         DEFAULT_PARTITION: FromHub(
