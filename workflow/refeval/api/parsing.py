@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from refeval.api.inputs import Completion, completion_text
-from refeval.backends.unused import fields_in
 from refeval.core import limits
 from refeval.core.errors import UserError, check_choice, excerpt
 from refeval.core.geometry import Size
@@ -17,7 +16,9 @@ from refeval.parsing.answers import parse_answer
 def family_with(family: str | Mapping[str, Any], fields: Mapping[str, Any]) -> Family:
     spec = {**(family if isinstance(family, Mapping) else {"base": family}), **fields} if fields else family
     found = get_family(spec)
-    limits = {name: getattr(found, name) for name in fields_in(spec) if name in PIXEL_LIMITS}
+    limits = {
+        name: getattr(found, name) for name in PIXEL_LIMITS if isinstance(spec, Mapping) and name in spec
+    }
     # The model saw an image of that size, so its pixels are of that image.
     return within_limits(found, limits) if limits and found.frame == "original" else found
 
