@@ -3,15 +3,16 @@
 import itertools
 import os
 import random
-import shutil
 import signal
 import subprocess
+import sys
 import threading
 import time
 
+import psutil
 import pytest
 
-from support.project import REFEVAL, Project
+from support.project import REFEVAL, SNAKEMAKE, Project
 from support.toy import sloppy_reply, toy_benchmark
 
 CONCURRENCY = 4
@@ -67,9 +68,14 @@ def press_ctrl_c(process):
     os.killpg(process.pid, signal.SIGINT)
 
 
+def is_running(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
 def assert_resumes(project, server, expected):
-    if any((project / ".snakemake/locks").glob("*")):
-        project.refeval("run", "--unlock")
     project.refeval("run")
     assert (project / "results/scores.csv").read_bytes() == expected
     assert REQUESTS <= len(server.asked) <= REQUESTS + CONCURRENCY
@@ -92,13 +98,48 @@ def test_ctrl_c_and_kills_lose_only_the_requests_in_flight(server, tmp_path):
 
     project = configured(tmp_path / "killed", server)
     signal_at_request(project, server, 25, kill_group)
-    assert "`refeval run --unlock`" in project.refeval("run", fails=True).output
     assert_resumes(project, server, expected)
 
-    # Snakemake alone is killed, and its job goes on asking while the next run starts.
-    project = configured(tmp_path / "orphaned", server)
-    signal_at_request(project, server, 25, subprocess.Popen.kill)
-    assert_resumes(project, server, expected)
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "command",
+    [SNAKEMAKE, [sys.executable, "-c", "import refeval; refeval.run()"]],
+    ids=["snakemake", "python"],
+)
+def test_the_jobs_of_a_killed_command_stop_paying_and_it_goes_on(server, tmp_path, command):
+    project, reached, ended = configured(tmp_path, server), threading.Event(), threading.Event()
+
+    def reply(asked):
+        if asked.number >= 25:
+            reached.set()
+            ended.wait(60)
+        return sloppy_reply(asked)
+
+    server.reply = reply
+    with subprocess.Popen(command, cwd=project.folder, env=project.environment) as process:
+        assert reached.wait(120)
+        started = psutil.Process(process.pid).children(recursive=True)
+        process.kill()
+    deadline = time.monotonic() + 20
+    while (alive := list(filter(is_running, started))) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    ended.set()
+    assert (alive, len(server.asked) <= 25 + CONCURRENCY) == ([], True)
+
+    project.command(*command)
+    assert len(server.asked) <= REQUESTS + CONCURRENCY
+    assert (project / "results/scores.csv").exists()
+
+
+@pytest.mark.slow
+def test_the_same_command_makes_a_damaged_run_again(project, server, toy):
+    project.configure([server.entry(family="generic-unit")], [toy]).snakemake()
+    (path,) = project.folder.glob("kept-runs/runs/*/*/answers.parquet")
+    whole = path.read_bytes()
+    path.write_bytes(whole[:100])
+    project.snakemake()
+    assert path.read_bytes() == whole
 
 
 def test_ctrl_c_in_eval_leaves_no_lock(project, server, toy):
@@ -130,7 +171,6 @@ def kill_again_and_again(project, server, draw, seconds):
         elif not signal_after(project, server, draw.uniform(0.1, 0.6) * seconds, kill):
             return kills, sent + len(server.asked)
         kills, sent = kills + 1, sent + len(server.asked)
-        shutil.rmtree(project / ".snakemake/locks", ignore_errors=True)  # what --unlock does
     return kills, sent
 
 

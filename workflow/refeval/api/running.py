@@ -4,12 +4,10 @@ import argparse
 import contextlib
 import json
 import os
-import signal
 import subprocess
 import sys
 import tempfile
-import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,16 +18,11 @@ from refeval.core.digests import digest_of
 from refeval.core.errors import UserError
 from refeval.core.locations import REPOSITORY
 from refeval.files.atomic import write_file
+from refeval.pipeline.lifeline import lifeline
 
 if TYPE_CHECKING:
     from refeval.api.results import Result
     from refeval.pipeline.estimate import Estimate
-
-_LOCK_ADVICE = (
-    "This folder is locked: another run is going on here, or one was killed. If it was killed, run "
-    "`refeval run --unlock` and then the same command again. Every answer so far is kept, "
-    "and no request is repeated."
-)
 
 
 def _config_flags(arguments: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
@@ -72,12 +65,6 @@ def snakemake_command(arguments: Sequence[str]) -> list[str]:
     return [*command, "--snakefile", str(REPOSITORY / "Snakefile"), *others]
 
 
-def lock_advice(arguments: Sequence[str]) -> str | None:
-    """What to do about the lock that a killed run leaves behind."""
-    is_locked = any(Path(".snakemake", "locks").glob("*"))
-    return _LOCK_ADVICE if is_locked and not {"--unlock", "--nolock"}.intersection(arguments) else None
-
-
 def estimate(arguments: Sequence[str]) -> "Estimate":
     """For the config that Snakemake's arguments name. Their other flags change no request."""
     from refeval.config.loading import load_plan
@@ -96,27 +83,6 @@ def estimate(arguments: Sequence[str]) -> "Estimate":
         return estimate_plan(load_plan(ConfigSources([*base, *files], overrides))[1])
 
 
-@contextlib.contextmanager
-def _passing_on_sigterm(process: "subprocess.Popen[bytes]") -> Iterator[None]:
-    """Or Snakemake would outlive this process, and go on paying."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    received = []
-
-    def pass_on(*_: object) -> None:
-        received.append(True)
-        process.terminate()
-
-    before = signal.signal(signal.SIGTERM, pass_on)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before)
-    if received:
-        signal.raise_signal(signal.SIGTERM)
-
-
 def run(*arguments: str) -> "Result | None":
     """Run the workflow in the current folder with Snakemake's arguments.
 
@@ -129,19 +95,16 @@ def run(*arguments: str) -> "Result | None":
     from refeval.api.results import load_results
     from refeval.pipeline.messages import OUTCOME_VARIABLE
 
-    if advice := lock_advice(arguments):
-        raise UserError(advice)
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, lifeline() as tied:
         outcome_file = Path(scratch) / "outcome.json"
-        environment = {**os.environ, OUTCOME_VARIABLE: str(outcome_file)}
+        environment = {**os.environ, **tied, OUTCOME_VARIABLE: str(outcome_file)}
         process = subprocess.Popen(snakemake_command(arguments), env=environment)
-        with _passing_on_sigterm(process):
-            try:
-                process.wait()
-            except KeyboardInterrupt:
-                # Snakemake got the Ctrl-C too. Killing it now would leave the folder locked.
-                process.wait()
-                raise
+        try:
+            process.wait()
+        except KeyboardInterrupt:
+            # Snakemake got the Ctrl-C too, and has a cluster's jobs to cancel.
+            process.wait()
+            raise
         outcome = json.loads(outcome_file.read_bytes()) if outcome_file.exists() else {}
     if process.returncode:
         raise UserError(" ".join(outcome.get("errors", ())) or "The workflow failed; its output says why.")

@@ -120,7 +120,6 @@ def _add_run(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--cores", metavar="N", help="jobs at once; by default 8")
     parser.add_argument("--workflow-profile", metavar="NAME", help="`slurm` submits the jobs")
     parser.add_argument("--verbose", action="store_true", help="show all of Snakemake's messages")
-    parser.add_argument("--unlock", action="store_true", help="remove the lock that a killed run has left")
 
 
 def _add_eval(parser: argparse.ArgumentParser) -> None:

@@ -21,8 +21,6 @@ def run(arguments: Sequence[str]) -> int:  # noqa: RET503 - the process is repla
         estimate = running.estimate(arguments)
         print(json.dumps(estimate.to_dict()) if "--json" in arguments else estimate)
         return 0
-    if advice := running.lock_advice(arguments):
-        print(advice, file=sys.stderr)
     command = running.snakemake_command(arguments)
     os.execv(command[0], command)  # no process of ours stays between Snakemake and a signal
 

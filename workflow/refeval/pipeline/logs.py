@@ -2,12 +2,14 @@
 
 import gc
 import logging
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from refeval.core.errors import UserError, printable
+from refeval.pipeline.lifeline import end_with_starter
 
 _ERROR = "Error: "
 
@@ -51,6 +53,7 @@ def logging_to(log_file: Path) -> Iterator[None]:
 def logged(log_file: str) -> Iterator[None]:
     """Around a job's work. A failure ends the process, with its cause as the log's last line."""
     gc.freeze()  # walking the imported modules, now and again at exit, would be a tenth of a short job
+    end_with_starter(signal.SIGKILL)
     logging.raiseExceptions = False  # a full disk must not bury the message that says so
     with logging_to(Path(log_file)):
         try:

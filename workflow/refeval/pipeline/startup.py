@@ -7,7 +7,7 @@ import signal
 import threading
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import psutil
 
@@ -17,6 +17,9 @@ from refeval.core.errors import UserError
 from refeval.core.locations import LIBRARY, REPOSITORY
 from refeval.pipeline import command
 from refeval.pipeline.cluster import check_servers_are_reachable
+from refeval.pipeline.lifeline import end_with_starter, lifeline
+
+T = TypeVar("T")
 
 # Set by the main process for its jobs and a cluster's nodes, which must leave out the same tasks.
 _NO_JAVA = "REFEVAL_NO_JAVA"
@@ -74,6 +77,38 @@ def _share_checkout_with_jobs() -> None:
         os.environ["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(folders))
 
 
+def _held_until_exit(context: contextlib.AbstractContextManager[T]) -> T:
+    held = contextlib.ExitStack()
+    atexit.register(held.close)
+    return held.enter_context(context)
+
+
+def _clear_stale_locks(plan: Plan) -> None:
+    """Remove the locks that a killed Snakemake left on this plan's files. Another workflow's stay."""
+    config = plan.config
+    names = (f"{config.results}/{name}" for name in ("jobs", "runs", "report.html"))
+    ours = [*map(Path, names), Path(config.prepared, "splits"), Path(config.prepared, "prepared")]
+    with contextlib.suppress(OSError):
+        if command.is_in_use(plan.results):
+            return
+        for lock in Path(".snakemake/locks").glob("*.lock"):
+            files = map(Path, lock.read_text(errors="replace").splitlines())
+            if any(file.is_relative_to(place) for file in files for place in ours):
+                lock.unlink()
+
+
+def _take_charge(invocation: Invocation, plan: Plan) -> None:
+    """What the main process does before Snakemake looks at any file."""
+    command.check_is_ours(plan.results)
+    end_with_starter(signal.SIGTERM)
+    if invocation.is_dry_run:
+        return
+    if invocation.is_module:  # `before_jobs` is not called, and the locks are the parent workflow's
+        command.mark_as_ours(plan.results)
+    else:
+        _clear_stale_locks(plan)
+
+
 def start(invocation: Invocation, config: Mapping[str, Any]) -> tuple[dict[str, Any], Plan, list[str]]:
     """The checked config in its documented shape, its plan, and a note on any key that is inherited."""
     # Jobs import this module too, and need no validator.
@@ -99,11 +134,13 @@ def start(invocation: Invocation, config: Mapping[str, Any]) -> tuple[dict[str, 
     values["models"] = plan.config.values()["models"]
 
     if invocation.is_main_process:
+        _take_charge(invocation, plan)
         os.environ[_NO_JAVA] = "1" if not invocation.uses_conda and command.lacks_java(plan) else ""
     if os.getenv(_NO_JAVA):
         command.leave_out_captions(plan)
     plan.follow_batches(stored_batches(plan.config.results, only_answered=invocation.is_main_process))
     _share_checkout_with_jobs()
+    os.environ.update(_held_until_exit(lifeline()))
     return values, plan, notes
 
 
@@ -122,10 +159,8 @@ def before_jobs(invocation: Invocation, plan: Plan) -> None:
         check_servers_are_reachable(plan)
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, _stop_jobs)
-    held = contextlib.ExitStack()
-    atexit.register(held.close)
     try:
-        held.enter_context(command.holding(plan.results))
+        _held_until_exit(command.holding(plan.results))
     except BlockingIOError:
         raise UserError(
             f"Another command is writing to {plan.results}/. Wait for it, or give this one its own folder "
