@@ -1,5 +1,6 @@
 """Budgets, estimates, cut-off answers, and jobs that want the same requests."""
 
+import contextlib
 import json
 import threading
 import time
@@ -9,11 +10,10 @@ from pathlib import Path
 import pytest
 
 import refeval
-from refeval.backends import model_entry
 from refeval.cli import main
-from refeval.core.records import Answer
-from refeval.inference.runner import Budget
-from support.asking import ask
+from refeval.pipeline import stages
+from refeval.pipeline.in_process import inputs_of
+from support.asking import ask, plan_of
 from support.chat_server import completion
 from support.toy import exact_reply, toy_benchmark
 
@@ -63,13 +63,15 @@ def test_max_cost_needs_a_price(server, toy):
         ask(server.entry(max_cost=1), toy)
 
 
-@pytest.mark.parametrize(("reply", "remedy"), [(THINKING, "max_tokens"), (completion(None), "--redo empty")])
+@pytest.mark.parametrize(
+    ("reply", "remedy"), [(THINKING, "context is full"), (completion(None), "--redo empty")]
+)
 def test_a_run_of_cut_off_or_empty_answers_stops_early_and_stays_stopped(project, server, toy, reply, remedy):
     benchmark, server.reply = toy_benchmark(project, 20, 5), lambda asked: reply
     for _ in range(2):
         with pytest.raises(refeval.UserError, match=f"cut off or empty.*{remedy}"):
             ask(server.entry(concurrency=4), benchmark)
-        assert 20 <= len(server.asked) <= 24
+        assert 40 <= len(server.asked) <= 60
     assert len(ask(server.entry(allow_cut_off=True), benchmark)) == 100
 
 
@@ -79,6 +81,13 @@ def test_a_run_of_cut_off_or_empty_answers_stops_early_and_stays_stopped(project
 def test_a_whole_box_or_a_caption_that_is_cut_off_stops_nothing(project, server, toy, text, task):
     server.reply = lambda asked: completion(text, "length")
     assert len(ask(server.entry(), toy_benchmark(project, 10, 5, tasks=[task]))) == 50
+
+
+def test_a_run_of_mask_tokens_stops_early(project, server, toy):
+    server.reply = lambda asked: "It is [SEG]."
+    with pytest.raises(refeval.UserError, match="requests left, since its answers are in mask tokens"):
+        ask(server.entry(concurrency=4), toy_benchmark(project, 20, 5, outlined=True, tasks=["mask"]))
+    assert len(server.asked) <= 24
 
 
 def test_a_higher_token_limit_repeats_only_the_cut_off_requests(server, toy):
@@ -93,15 +102,17 @@ def test_a_higher_token_limit_repeats_only_the_cut_off_requests(server, toy):
 
 
 def test_redo_requests_only_those_kinds_again_and_keeps_the_old_answers(server, toy):
-    server.reply = lambda asked: THINKING if "green" in asked.prompt else "" if asked.number < 6 else "[]"
-    first = ask(server.entry(concurrency=1), toy)
+    server.reply = lambda asked: THINKING if "green" in asked.prompt else ""
+    ask(server.entry(), toy)
+    assert len(server.asked) == 24
     server.reply = exact_reply
     ask(server.entry(redo=["empty"]), toy)
-    assert len(server.asked) == 12 + sum(answer.is_empty for answer in first) == 15
-    ask(server.entry(redo=["empty", "cut-off"]), toy)
-    assert sorted(answer.redo for answer in ask(server.entry(), toy)) == [0] * 3 + [1] * 9
-    assert len(server.asked) == 21
-    assert sum(path.read_text().count('"key"') for path in Path("answers").glob("*/*.jsonl")) == 21
+    assert len(server.asked) == 30
+    for _ in range(2):
+        ask(server.entry(redo=["empty", "cut-off"]), toy)
+    assert [answer.redo for answer in ask(server.entry(), toy)] == [1] * 12
+    assert len(server.asked) == 36
+    assert sum(path.read_text().count('"key"') for path in Path("answers").glob("*/*.jsonl")) == 36
 
 
 def test_jobs_that_want_some_of_the_same_requests_send_each_once(server, toy):
@@ -121,15 +132,47 @@ def test_jobs_that_want_some_of_the_same_requests_send_each_once(server, toy):
     assert len(server.asked) == 12
 
 
-def test_shards_spend_from_one_sum():
-    model = model_entry("openai", name="m", model="m", price={"input": 1e6, "output": 0}, max_cost=20)
-    journal = []
+def spent(server):
+    return sum(asked.cost for asked in server.asked)
 
-    def send_nine():
-        for batch in Budget(model, [journal], shards=2).batches("123456789"):
-            journal.extend([Answer(prompt_tokens=1)] * len(batch))
 
-    send_nine()
-    send_nine()
-    with pytest.raises(refeval.UserError, match=r"have cost 20 .* 7 requests are left"):
-        send_nine()
+def charging(server, usage):
+    """The server notes what each reply costs at PRICE."""
+
+    def reply(asked):
+        raw = completion("[0.1, 0.1, 0.5, 0.5]")
+        raw.body["usage"] = counts = {"prompt_tokens": 100, "completion_tokens": 10, **usage(asked)}
+        asked.cost = 0.9 + (counts.get("total_tokens", 110) - 100) / 100
+        time.sleep(0.005)
+        return raw
+
+    server.reply = reply
+
+
+def test_thinking_that_is_left_out_of_the_completion_is_counted(server, toy):
+    charging(server, lambda asked: {"total_tokens": 2110})
+    with pytest.raises(refeval.UserError, match="have cost 84 "):
+        ask(server.entry(price=PRICE, max_cost=100), toy)
+    assert spent(server) == pytest.approx(84)
+
+
+def test_answers_that_get_longer_pass_the_limit_by_less_than_one(project, server, toy):
+    charging(server, lambda asked: {"total_tokens": 110 if asked.number < 30 else 2110})
+    with pytest.raises(refeval.UserError, match="max_cost"):
+        ask(server.entry(price=PRICE, max_cost=200), toy_benchmark(project, 20, 5))
+    assert 200 - 21 <= spent(server) < 200 + 21
+
+
+def test_variants_at_work_together_spend_from_one_sum(project, server, toy):
+    charging(server, lambda asked: {})
+    variants = {f"t{tenths}": {"generation": {"temperature": tenths / 10}} for tenths in (0, 5, 9)}
+    plan = plan_of([server.entry(price=PRICE, max_cost=20, variants=variants, spot_check=0)], [toy])
+    inputs = list(inputs_of(plan, plan.runs))
+
+    def job(group, own):
+        with contextlib.suppress(refeval.UserError):
+            stages.infer(group, [own], plan.results / "logs", 0)
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(job, plan.groups, inputs))
+    assert 20 <= round(spent(server)) <= 22  # each of the others may have one in flight

@@ -20,7 +20,7 @@ SHAPES = ({"boxes": ((10.0, 10.5, 50.0, 40.0), (60.0, 10.0, 80.0, 40.0))}, {"poi
 
 def _answer(self, job, requests, on_answer):
     for request in requests:
-        on_answer(Answer(key=request.key, text=""))
+        on_answer(Answer(key=request.key, text="[]"))
 
 
 def _segment(prompts, folder, device, on_answer):

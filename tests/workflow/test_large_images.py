@@ -29,16 +29,15 @@ def screens(tmp_path, monkeypatch):
 def test_the_first_request_waits_for_no_other_image_and_keys_and_bytes_are_the_same(
     screens, server, monkeypatch
 ):
-    was_asked, started = threading.Event(), []
+    was_asked, started, original = threading.Event(), [], requests.convert
 
     def convert(request):
         started.append(request)
         assert request is started[0] or was_asked.wait(60)
-        requests.convert(request)
+        original(request)
 
     monkeypatch.setattr(requests, "convert", convert)
     monkeypatch.setattr(requests, "_MOST_THREADS", 1)
-    monkeypatch.setattr(requests, "_SECONDS_TO_GATHER", 0)
     server.reply = lambda asked: was_asked.set() or "[]"
     late = ask(server.entry(), screens)
     assert len(started) == len(server.asked) == 3

@@ -89,12 +89,10 @@ def test_the_budget_and_the_estimate_count_later_rounds(evaluate, server):
     with pytest.raises(refeval.UserError, match="stopped at `max_cost: 11`"):
         evaluate(price=PRICE, max_cost=11)
     assert len(server.asked) == 11
-    assert evaluate(price=PRICE, dry_run=True).to_dict() == {
-        "requests": 4,
-        "reused": 11,
-        "cost": pytest.approx(4),
-    }
-    assert [(run.state, run.answered, run.total) for run in runs_under_way()] == [("stopped", 5, ROWS)]
+    # A sample's second request goes before the next sample's first.
+    estimate = evaluate(price=PRICE, dry_run=True).to_dict()
+    assert estimate == {"requests": 2, "reused": 11, "cost": pytest.approx(2), "further_requests": 2}
+    assert [(run.state, run.answered, run.total) for run in runs_under_way()] == [("stopped", 7, ROWS)]
     assert evaluate(price=PRICE, max_cost=15).metrics["ACC@0.5"] == pytest.approx(2 / 3)
     assert (len(server.asked), runs_under_way()) == (15, [])
 
@@ -119,7 +117,7 @@ def test_a_bundle_verifies_the_rounds_and_refuses_one_more(evaluate, project):
                 content = "\n".join(map(json.dumps, rows))
             edited.writestr(name, content)
     assert (
-        "was asked again, which its protocol does not do"
+        "was not asked as often as its protocol asks"
         in project.refeval("verify", "edited.zip", fails=True).output
     )
 

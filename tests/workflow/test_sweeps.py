@@ -104,7 +104,7 @@ def test_redo_and_set_on_the_command_line(project, server, toy):
     assert {(asked.prompt[:9], asked.body["top_p"]) for asked in server.asked} == {("Find: the", 0.5)}
     server.reply = exact_reply
     rows = json.loads(project.refeval(*command, "--redo", "empty,cut-off", "--json").stdout)
-    assert (rows[0]["model"], len(server.asked), project.scores()["ACC@0.5"]) == ("mine", 18, 1)
+    assert (rows[0]["model"], len(server.asked), project.scores()["ACC@0.5"]) == ("mine", 24, 1)
     assert refeval.load_results(project / "results").runs[0].redone == 6
 
 

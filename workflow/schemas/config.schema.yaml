@@ -99,8 +99,8 @@ properties:
           properties:
             input: {type: number, minimum: 0}
             output: {type: number, minimum: 0}
-        max_cost: {description: Stops the run before the entry's stored answers cost more than this. It needs `price`.,
-          type: number, minimum: 0}
+        max_cost: {description: Stops the run before the stored answers of the entry and all its variants cost more
+            than this. It needs `price`., type: number, minimum: 0}
         processor: {description: 'Options for a local model''s processor, such as do_image_splitting or max_pixels.',
           type: object, additionalProperties: true}
         dtype:
@@ -110,9 +110,10 @@ properties:
           enum: [auto, float32, float16, bfloat16]
           default: auto
         system_prompt: {description: 'A system message, sent before each request.', type: string}
+        max_tokens: {description: 'The longest answer. By default, one that 1,024 tokens cut off is asked again
+            with up to 32,768.', type: integer, minimum: 1}
         generation:
-          description: Overrides the default of temperature 0 and max_tokens 1024. A null leaves a setting out,
-            and `n` above 1 is refused. The protocol `evalscope` has no default for max_tokens.
+          description: Sampling settings, by default temperature 0. A null leaves one out, and `n` above 1 is refused.
           type: object
           additionalProperties: true
           properties:
@@ -192,7 +193,8 @@ properties:
         retries: {description: Further tries for a request that meets a temporary fault., type: integer, minimum: 0,
           default: 8}
         timeout: {description: 'Seconds for one request, not counting its wait behind earlier ones that the server
-            is answering.', type: number, exclusiveMinimum: 0, default: 300}
+            is answering. One that is given more room has eight times as long.', type: number, exclusiveMinimum: 0,
+          default: 300}
         max_outage: {description: Seconds to wait for a server that has stopped answering. By default 120 for each
             of `retries`., type: number, minimum: 0}
         detail:

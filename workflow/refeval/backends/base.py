@@ -277,6 +277,7 @@ class RequestBackend(Backend):
     is_sent_images: ClassVar[bool] = True
     gives_shapes_as_sent: ClassVar[bool] = True
     takes_follow_ups: ClassVar[bool] = False  # it sends a request's `follow_ups` as further turns
+    takes_more_room: ClassVar[bool] = False  # it heeds a request's `max_tokens`
 
     prompt: str | Mapping[str, str] | None = key(
         "Replaces the family's prompt. One text with `{expression}` for the grounding tasks, or a mapping "
@@ -326,7 +327,8 @@ class RequestBackend(Backend):
         properties={side: {"type": "number", "minimum": 0} for side in ("input", "output")},
     )
     max_cost: float | None = key(
-        "Stops the run before the entry's stored answers cost more than this. It needs `price`.",
+        "Stops the run before the stored answers of the entry and all its variants cost more than this. It "
+        "needs `price`.",
         None,
         see="runs.md#before-paying",
         affects="report",
@@ -396,6 +398,15 @@ class RequestBackend(Backend):
     def stops_when_cut_off(self) -> bool:
         """Whether a run ends early if nearly all of its first answers are cut off or empty."""
         return False
+
+    @property
+    def states_token_limit(self) -> bool:
+        """Whether the limit on an answer's length is the user's own, and so is kept."""
+        return False
+
+    def sampling_options(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """What is sent beside a journal's settings, so that their temperature really samples."""
+        return {}
 
     def own_prompt(self, task: str) -> str | None:
         if isinstance(self.prompt, str):

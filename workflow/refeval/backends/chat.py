@@ -72,14 +72,20 @@ class ChatBackend(RequestBackend):
     request_keys: ClassVar[tuple[str, ...]] = (
         *RequestBackend.request_keys,
         "system_prompt",
+        "max_tokens",
         "generation",
         "extra_body",
     )
 
     system_prompt: str | None = key("A system message, sent before each request.", None)
+    max_tokens: int | None = key(
+        "The longest answer. By default, one that 1,024 tokens cut off is asked again with up to 32,768.",
+        None,
+        see="runs.md#thinking-models",
+        minimum=1,
+    )
     generation: Mapping[str, Any] = key(
-        "Overrides the default of temperature 0 and max_tokens 1024. A null leaves a setting out, and `n` "
-        "above 1 is refused. The protocol `evalscope` has no default for max_tokens.",
+        "Sampling settings, by default temperature 0. A null leaves one out, and `n` above 1 is refused.",
         {},
         properties=_GENERATION,
     )
@@ -97,7 +103,24 @@ class ChatBackend(RequestBackend):
     def stops_when_cut_off(self) -> bool:
         return not self.allow_cut_off
 
+    @property
+    def states_token_limit(self) -> bool:
+        return bool(self.max_tokens or journal_keys.TOKEN_LIMITS & {*self.generation, *self.extra_body})
+
+    @property
+    def full_sampling(self) -> Mapping[str, Any]:
+        """The options that turn off a checkpoint's own narrowing of the choice of tokens."""
+        return {}
+
+    def sampling_options(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        sent = {**settings.get("generation", {}), **settings.get("extra_body", {})}
+        stated = {*sent, *self.generation}  # a null too
+        options = {name: value for name, value in self.full_sampling.items() if name not in stated}
+        return options if sent.get("temperature") else {}
+
     def check(self) -> None:
+        if self.max_tokens and journal_keys.TOKEN_LIMITS & {*self.generation, *self.extra_body}:
+            raise ConfigError(["max_tokens"], "`generation` or `extra_body` states a limit too. Keep one.")
         for section, options in (("generation", self.generation), ("extra_body", self.extra_body)):
             for name, value in options.items():
                 _check_option(section, name, value)
@@ -149,8 +172,9 @@ class ChatBackend(RequestBackend):
         return None if is_unused and not limits else family
 
     def own_settings(self, protocol: str) -> dict[str, Any]:
+        generation = {**self.generation, **({"max_tokens": self.max_tokens} if self.max_tokens else {})}
         return journal_keys.chat_settings(
-            protocol, self.generation, self.extra_body, self.prompt_family.extra_body, self.system_prompt
+            protocol, generation, self.extra_body, self.prompt_family.extra_body, self.system_prompt
         )
 
     def request_context(self, request: "Request") -> object:
@@ -163,6 +187,7 @@ class ChatBackend(RequestBackend):
         )
 
     def method(self, protocol: str) -> str:
-        generation = self.answer_settings(protocol).get("generation", {})
+        own = self.answer_settings(protocol)
+        generation = own.get("generation", {}) | self.sampling_options(own)
         settings = ", ".join(f"{name} {value}" for name, value in generation.items())
         return super().method(protocol) + (f" with {settings}" if settings else "")

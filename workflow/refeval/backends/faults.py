@@ -10,6 +10,18 @@ from typing import NamedTuple
 
 log = logging.getLogger(__name__)
 
+THINKING_OFF = (
+    "`reasoning_effort: none` or `chat_template_kwargs: {enable_thinking: false}` under `extra_body`"
+)
+_MORE_CONTEXT = (
+    "Raise the server's context (vLLM's --max-model-len, Ollama's OLLAMA_CONTEXT_LENGTH) "
+    "or lower `max_pixels`"
+)
+FULL_CONTEXT = (
+    "They ended before `max_tokens` was reached, so the context is full. "
+    f"{_MORE_CONTEXT}, and run with `--redo cut-off`."
+)
+
 
 class Fault(Enum):
     # No request can succeed, so the job stops.
@@ -98,6 +110,31 @@ def fault_of(status: int, complaint: str, contact: Contact) -> Fault:
         if applies and re.search(sign.words, complaint, re.IGNORECASE):
             return sign.fault
     return Fault.REJECTED
+
+
+_TOO_MANY_TOKENS = re.compile(
+    r"context (length|size|window)|context_length|max(imum)?.model.len"  # vLLM, SGLang, llama.cpp, OpenAI
+    r"|max_?(completion_|new_|output_?)?tokens.{0,80}(too large|exceed|at most|maximum|range|less than|<=)"
+    r"|range of max_tokens",  # DashScope
+    re.IGNORECASE,
+)
+
+
+def refuses_length(status: int, complaint: str) -> bool:
+    """Whether the prompt and the limit on the answer are more than the server takes."""
+    return status in (400, 422) and bool(_TOO_MANY_TOKENS.search(complaint))
+
+
+def too_long(complaint: str, *, has_limit: bool) -> RequestError:
+    """In the same words for each request, whatever its prompt's length."""
+    size = re.search(r"context (?:length|size) (?:is|of) (\d+)", complaint)
+    said = f"its context is {int(size[1]):,} tokens" if size else complaint[:300]
+    if has_limit:
+        cause = f"the prompt and `max_tokens` are too long for the server ({said}). Leave `max_tokens` out"
+        return RequestError(Fault.REJECTED, "length", f"{cause}, or raise the server's context")
+    return RequestError(
+        Fault.REJECTED, "length", f"the prompt is too long for the server ({said}). {_MORE_CONTEXT}"
+    )
 
 
 # A stretch of time in which a server gives faults and no answer.

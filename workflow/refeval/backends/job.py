@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
-from refeval.core.records import Answer
+from refeval.core.records import Answer, Request
 
 T = TypeVar("T")
 OnAnswer = Callable[[Answer], None]
@@ -27,6 +27,21 @@ class SharedParts(ExitStack):
         return part
 
 
+class Backlog(Protocol):
+    """Requests beyond those that a backend is called with. It grows as answers arrive."""
+
+    def __len__(self) -> int: ...
+
+    def take(self) -> Request | None:
+        """One that may be sent now. The backend must then answer it."""
+        ...
+
+    @property
+    def is_preparing(self) -> bool:
+        """Whether an image is being made, so that `take` may soon give more."""
+        ...
+
+
 @dataclass(frozen=True)
 class InferenceJob:
     settings: Mapping[str, Any]  # those that name the journal's folder
@@ -34,3 +49,4 @@ class InferenceJob:
     adapter_folder: str = ""
     log_folder: Path = Path("results/logs")
     shared: SharedParts = field(default_factory=SharedParts)  # whoever makes the job enters it
+    backlog: Backlog | None = None  # a backend that takes nothing from it is called again

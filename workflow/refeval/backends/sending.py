@@ -1,6 +1,7 @@
 """Getting an answer to each request: when it is sent, and when it is sent again. It knows nothing of HTTP."""
 
 import asyncio
+import contextlib
 import logging
 import random
 from collections import deque
@@ -8,12 +9,14 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from refeval.backends.faults import Fault, Outage, RequestError
-from refeval.backends.job import OnAnswer
+from refeval.backends.job import Backlog, OnAnswer
 from refeval.backends.pacing import Gate, Pace, Ticket
 from refeval.core.errors import UserError
 from refeval.core.records import Answer, Request
 
 _LONGEST_BACKOFF = 30
+_SECONDS_BETWEEN_LOOKS = 0.005  # at an image that another thread is making
+_TIME_FOR_MORE_ROOM = 8  # times `timeout`
 _SECONDS_OF_DISORDER = 2  # requests sent so close together may join the server's queue in any order
 # If so many requests in a row use up their retries, the fault is the server's and not theirs.
 _FAILURES_OF_AN_OUTAGE = 8
@@ -36,6 +39,7 @@ class SendingOptions:
     retries: int
     timeout: float
     outage_seconds: float
+    keeps_token_limit: bool = True  # the user has stated it
 
 
 @dataclass
@@ -62,11 +66,17 @@ class Sender:
         attempt: Callable[[Request], Awaitable[Answer]],
         size_of: Callable[[Request], int],
         on_answer: OnAnswer,
+        backlog: Backlog | None = None,
     ) -> None:
         self._options, self._pace, self._on_answer = options, pace, on_answer
         self._attempt, self._size_of = attempt, size_of
         self._gate = Gate(pace, options.requests_per_minute)
+        # Requests are taken from these three in this order.
         self._queue: deque[_Pending] = deque()
+        self._backlog = backlog
+        self._postponed: deque[_Pending] = deque()
+        self._workers = 0
+        self._changed = asyncio.Event()
         self._set_aside: list[tuple[Request, RequestError]] = []
         self._outage: Outage | None = None
         self._answers = 0
@@ -76,16 +86,46 @@ class Sender:
         self._queue.extend(map(_Pending, requests))
         try:
             async with asyncio.TaskGroup() as workers:
-                for _ in range(min(self._options.concurrency, len(requests))):
-                    workers.create_task(self._work())
+                await self._keep_busy(workers)
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
         self._fail_those_set_aside()
 
-    async def _work(self) -> None:
-        pending = None
-        while pending or self._queue:
-            pending = await self._advance(pending or self._queue.popleft())
+    @property
+    def _unsent(self) -> int:
+        return len(self._queue) + len(self._backlog or ())
+
+    def _take(self) -> _Pending | None:
+        if self._queue:
+            return self._queue.popleft()
+        if self._backlog and (request := self._backlog.take()):
+            return _Pending(request)
+        return self._postponed.popleft() if self._postponed else None
+
+    async def _keep_busy(self, workers: asyncio.TaskGroup) -> None:
+        """Start a worker whenever there is room and a request for it, until none can come any more."""
+        while True:
+            self._changed.clear()
+            is_preparing = self._backlog is not None and self._backlog.is_preparing
+            while self._workers < self._options.concurrency and (pending := self._take()):
+                self._workers += 1
+                workers.create_task(self._work(pending))
+            # A request that was taken may have uncovered one whose image is still being made.
+            is_preparing |= self._backlog is not None and self._backlog.is_preparing
+            if not (self._workers or is_preparing):
+                return
+            looks_again = is_preparing and self._workers < self._options.concurrency
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_SECONDS_BETWEEN_LOOKS if looks_again else None):
+                    await self._changed.wait()
+
+    async def _work(self, pending: _Pending | None) -> None:
+        while pending:
+            pending = await self._advance(pending) or self._take()
+            if self._workers < self._options.concurrency:  # the answer may have let several go
+                self._changed.set()
+        self._workers -= 1
+        self._changed.set()
 
     async def _advance(self, pending: _Pending) -> _Pending | None:
         """Send the request once. Return it if it is to be sent again next."""
@@ -146,16 +186,20 @@ class Sender:
         finally:
             self._gate.leave(ticket)
         now = clock()
-        self._pace.answered(ticket, now, self._options.timeout, len(self._queue) + self._gate.waiting)
+        waiting = self._unsent + len(self._postponed) + self._gate.waiting
+        self._pace.answered(ticket, now, self._timeout_of(request), waiting)
         behind_from = ticket.sent - min(self._options.timeout / 5, _SECONDS_OF_DISORDER)
         for other in self._gate.in_flight:
             if other.sent > behind_from:
                 other.moved_up = now
         return answer
 
+    def _timeout_of(self, request: Request) -> float:
+        return self._options.timeout * (_TIME_FOR_MORE_ROOM if request.max_tokens else 1)
+
     async def _within_timeout(self, request: Request, ticket: Ticket) -> Answer:
         """Time in the server's queue does not count: a request given up there is worked on all the same."""
-        loop, seconds = asyncio.get_running_loop(), self._options.timeout
+        loop, seconds = asyncio.get_running_loop(), self._timeout_of(request)
         alarm: asyncio.TimerHandle
 
         def expire(moved_up: float) -> None:
@@ -186,7 +230,7 @@ class Sender:
             outage.is_certain |= self._is_last_to_fail(pending)
         outage.note(pending.request.key, error)
         is_the_servers = outage.is_certain or len(outage.requests) >= _FAILURES_OF_AN_OUTAGE
-        if outage.is_too_long and is_the_servers and any(rest.first_ticket is None for rest in self._queue):
+        if outage.is_too_long and is_the_servers and self._unsent:
             raise UserError(
                 f"{self._options.name}: stopped, since {outage.describe(error)}. The answers so far are "
                 "kept: run again to go on, or set a longer `max_outage`."
@@ -213,7 +257,7 @@ class Sender:
         elif outage.is_certain:
             await asyncio.sleep(error.wait)
             await outage.turn_to_probe()
-            self._queue.append(pending)  # another goes first, in case the fault is this one's after all
+            self._postponed.append(pending)  # another goes first, in case the fault is this one's after all
             return None
         else:
             await asyncio.sleep(max(error.wait, _backoff(pending.faults)))

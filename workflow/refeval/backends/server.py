@@ -104,7 +104,8 @@ class ServerBackend(ChatBackend):
         minimum=0,
     )
     timeout: float = key(
-        "Seconds for one request, not counting its wait behind earlier ones that the server is answering.",
+        "Seconds for one request, not counting its wait behind earlier ones that the server is answering. "
+        "One that is given more room has eight times as long.",
         300,
         affects="delivery",
         ignored_elsewhere=True,
@@ -140,6 +141,7 @@ class ServerBackend(ChatBackend):
             retries=self.retries,
             timeout=self.timeout,
             outage_seconds=self.outage_seconds,
+            keeps_token_limit=self.states_token_limit or not self.takes_more_room,
         )
 
     def wire_format(self, job: "InferenceJob", endpoint: Endpoint) -> "WireFormat":
@@ -160,7 +162,9 @@ class ServerBackend(ChatBackend):
         endpoint = self._endpoint(job, api_key)
         wire = self.wire_format(job, endpoint)
         pace = job.shared("pace", lambda: contextlib.nullcontext(Pace(self.concurrency)))
-        _run(send_all(self.sending_options(), endpoint, wire, api_key, pace, requests, on_answer))
+        _run(
+            send_all(self.sending_options(), endpoint, wire, api_key, pace, requests, on_answer, job.backlog)
+        )
 
     def check(self) -> None:
         if self.serve and self.api_url:

@@ -8,10 +8,11 @@ from typing import Any, Protocol
 from urllib.parse import urlsplit
 
 import aiohttp
+from msgspec.structs import replace
 
 from refeval.backends.endpoint import Endpoint, Key
-from refeval.backends.faults import Fault, RequestError, fault_of
-from refeval.backends.job import OnAnswer
+from refeval.backends.faults import Fault, RequestError, fault_of, refuses_length, too_long
+from refeval.backends.job import Backlog, OnAnswer
 from refeval.backends.pacing import Pace
 from refeval.backends.sending import Sender, SendingOptions
 from refeval.core import limits
@@ -86,6 +87,7 @@ class _Connection:
         self._started = time.monotonic()
         self._reached = pace.latency is not None
         self._first_connect_timeout: float | None = None
+        self._refuses_room = False
 
     def _wrong_setup(self, cause: str, remedy: str) -> UserError:
         return UserError(f"{self._sending.name}: {self._wire.url}: {cause.rstrip('.')}. {remedy}")
@@ -138,6 +140,8 @@ class _Connection:
 
     async def attempt(self, request: Request) -> Answer:
         options, dropped = self._wire.options, self._wire.dropped
+        if request.max_tokens and self._refuses_room:
+            request = replace(request, max_tokens=0)
         started = time.monotonic()
         status, headers, body = await self._post(self._wire.encode(request))
         if answer := self._wire.answer_in(status, body):
@@ -149,6 +153,12 @@ class _Connection:
             return answer
         status, complaint = self._wire.complaint_in(status, body)
         complaint = self._printable(complaint)
+        if refuses_length(status, complaint):
+            if self._sending.keeps_token_limit or request.max_tokens == 0:
+                raise too_long(complaint, has_limit=self._sending.keeps_token_limit)
+            # The limit is ours. Without one, the server gives all the room that it has.
+            self._refuses_room |= request.max_tokens is not None
+            return await self.attempt(replace(request, max_tokens=0))
         # Another request in flight may have adapted the options already.
         if status in (400, 422) and (options is not self._wire.options or self._wire.adapt(complaint)):
             raise RequestError(Fault.OUTDATED, str(status), complaint)
@@ -163,6 +173,7 @@ async def send_all(
     pace: Pace,
     requests: Sequence[Request],
     on_answer: OnAnswer,
+    backlog: Backlog | None = None,
 ) -> None:
     async with aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0, ssl=tls_context() if wire.url.startswith("https") else True),
@@ -171,4 +182,4 @@ async def send_all(
         proxy=_proxy_for(wire.url),
     ) as session:
         connection = _Connection(sending, endpoint, wire, session, key, pace)
-        await Sender(sending, pace, connection.attempt, _body_size, on_answer).send_all(requests)
+        await Sender(sending, pace, connection.attempt, _body_size, on_answer, backlog).send_all(requests)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from refeval.backends.base import RequestBackend
 from refeval.benchmarks import BENCHMARKS
 from refeval.benchmarks.entry import BenchmarkEntry
 from refeval.benchmarks.layouts import SplitNotFoundError
@@ -278,12 +279,15 @@ class Plan:
         for run in self.runs:
             if model := run.requested_model:
                 by_engine.setdefault(digest_of(model.engine()), []).append(run)
+        entries = tuple(model for model in self.config.models if isinstance(model, RequestBackend))
         groups = []
         for runs in by_engine.values():
             sharing = tuple(
                 {run.model.name: model for run in runs if (model := run.requested_model)}.values()
             )
-            group = partial(InferenceGroup, sharing=sharing, wanted_shards=self.config.shards)
+            group = partial(
+                InferenceGroup, sharing=sharing, wanted_shards=self.config.shards, entries=entries
+            )
             if sharing[0].is_local:
                 batches = in_batches(runs, self._batches)
                 groups += [group(tuple(part), batch=batch) for batch, part in batches.items()]

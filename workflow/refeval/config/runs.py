@@ -107,6 +107,7 @@ class InferenceGroup:
     wanted_shards: int = 1
     suite: str | None = None  # for messages, where the model has other groups too
     batch: str | None = None  # of a model that has to be loaded
+    entries: tuple[RequestBackend, ...] = ()  # all of the config's; an entry's variants have one budget
 
     @property
     def models(self) -> list[RequestBackend]:
@@ -150,7 +151,8 @@ class InferenceGroup:
         engine = cast(RequestBackend, first.model).engine()
         sharing = tuple(model for model in requested if model.engine() == engine)
         has_others = len(config["benchmarks"]) > 1 and not sharing[0].is_local
-        return cls(runs, sharing, settings["shards"], first.split.suite if has_others else None)
+        suite = first.split.suite if has_others else None
+        return cls(runs, sharing, settings["shards"], suite, entries=tuple(requested))
 
 
 def split_plugins(split: Split) -> list[Plugin]:

@@ -5,14 +5,16 @@ these, so a recipe's result for a released setting must never change: a new sett
 when it is set. tests/stored/journal-keys pins them.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, Literal
 
 from refeval.core.digests import bytes_digest, digest_of
 from refeval.core.geometry import Box, Point, Size
 from refeval.core.protocols import PROTOCOLS, Pen
 
-_TOKEN_LIMITS = {"max_tokens", "max_completion_tokens", "max_new_tokens"}
+Retry = Literal["room", "empty"]  # why a request is made again
+
+TOKEN_LIMITS = {"max_tokens", "max_completion_tokens", "max_new_tokens"}
 
 
 def _whole_floats_as_integers(value: Any) -> Any:
@@ -36,7 +38,7 @@ def chat_settings(
     system_prompt: str | None,
 ) -> dict[str, Any]:
     defaults = dict(PROTOCOLS[protocol].generation)
-    if _TOKEN_LIMITS.intersection(generation):
+    if TOKEN_LIMITS.intersection(generation):
         defaults.pop("max_tokens", None)
     return {
         "generation": {key: value for key, value in {**defaults, **generation}.items() if value is not None},
@@ -107,6 +109,15 @@ def request_key(prompt: str, image_key: str, context: object) -> str:
     return digest_of([prompt, image_key, context])
 
 
+def retry_key(key: str, retry: Retry) -> str:
+    """The room is no part of it: an answer that ends by itself is the same under any limit."""
+    return f"{key}+{retry}"
+
+
+def first_try(key: str) -> str:
+    return key.partition("+")[0]
+
+
 def stored_image_key(content: bytes) -> str:
     """For an image that is sent as it is stored."""
     return bytes_digest(content)[:32]
@@ -138,12 +149,26 @@ def for_draw(settings: Mapping[str, Any], draw: int) -> dict[str, Any]:
     return {**settings, **reseeded, "draw": draw}
 
 
-def token_limit_apart(settings: Mapping[str, Any]) -> tuple[float, dict[str, Any]]:
-    """The limit on an answer's length, and all other settings."""
-    generation = settings.get("generation", {})
-    limit = min((generation[name] for name in _TOKEN_LIMITS.intersection(generation)), default=float("inf"))
-    others = {name: value for name, value in generation.items() if name not in _TOKEN_LIMITS}
-    return limit, {**settings, "generation": others}
+def token_limit(settings: Mapping[str, Any]) -> float:
+    """The limit on an answer's length."""
+    options = {**settings.get("generation", {}), **settings.get("extra_body", {})}
+    limits = [options[name] for name in TOKEN_LIMITS.intersection(options)]
+    return min((limit for limit in limits if isinstance(limit, int)), default=float("inf"))
+
+
+def _without_generation(settings: Mapping[str, Any], names: Collection[str]) -> dict[str, Any]:
+    generation = {name: value for name, value in settings.get("generation", {}).items() if name not in names}
+    return {**settings, "generation": generation}
+
+
+def without_token_limit(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return _without_generation(settings, TOKEN_LIMITS)
+
+
+def paid_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Equal for all journals that one entry pays into: those of its draws, and of each of its weights."""
+    apart = ("draw", "weights", "found_revision", "code")
+    return _without_generation({key: settings[key] for key in settings if key not in apart}, ["seed"])
 
 
 def version_revision(revision: str | None, version: str) -> str:

@@ -9,6 +9,8 @@ from typing import Any
 
 Pen = tuple[str, int]  # colour, width
 
+MOST_TOKENS = 32_768  # the room for an answer that the default limit has cut off
+
 
 @dataclass(frozen=True, kw_only=True)
 class Protocol:

@@ -83,6 +83,7 @@ class Request(Struct, kw_only=True, omit_defaults=True, gc=False):
     image_first: bool = True
     style: Literal["standard", "evalscope"] = "standard"  # how the image is wrapped for a server
     follow_ups: tuple[FollowUp, ...] = ()  # the turns after the one with the prompt and the image
+    max_tokens: int | None = None  # in place of the settings' limit; 0 leaves it to the server
 
     def parts(self, image: Part, text: Callable[[str], Part]) -> list[Part]:
         """The user's message in its order, given a wire format's parts."""
@@ -119,6 +120,10 @@ class Answer(Struct, kw_only=True, omit_defaults=True, gc=False):
     url: str | None = None
     date: str | None = None
     redo: int = 0  # how many earlier answers to the request it replaces; they stay in the journal
+    more_room: bool = False  # it was asked for with more tokens than the default limit
+    full_context: int = 0  # the context's size in tokens, if that is what cut the answer off
+    sampled: bool = False  # the checkpoint's own `top_k` and `top_p` were overridden
+    replaced: bool = False  # in a sample's rounds: it was cut off or empty, and the next one is its retry
     error: str | None = None  # the request failed; such a record never enters the journal
 
     @property
@@ -150,6 +155,7 @@ class Prediction(Struct, kw_only=True, omit_defaults=True, gc=False):
     caption: str | None = None
     text: str | None = None  # the raw answer, or the cause of a failure
     cut_off: bool = False
+    full_context: bool = False  # that cut it off, and not `max_tokens`
     only_reasoning: bool = False  # the answer's text is empty, and its reasoning is not
     tokens: tuple[int, int] | None = None  # prompt, completion
     seconds: float | None = None

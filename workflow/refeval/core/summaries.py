@@ -132,7 +132,8 @@ class RunResult(Struct, kw_only=True):
     usage: Usage
     warnings: list[str]
     notes: list[str]  # on method: why an interval is absent, and the like
-    redone: int = 0  # answers that replaced an empty or cut-off one, by `redo`
+    redone: int = 0  # answers that replaced an empty or cut-off one under the same limit
+    more_room: int = 0  # answers that were given more tokens than the default limit
     is_kept: bool = False  # false in results/ only if that was written before runs were kept
     repeats: int = 1  # independent draws of each answer
     warning_details: list[WarningDetail] = []  # of those that scoring found

@@ -7,11 +7,10 @@ is safe on a network file system. A file is a header line and then an answer a l
 import contextlib
 import fcntl
 import functools
-import itertools
 import logging
 import os
 import time
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -28,6 +27,7 @@ from refeval.core.summaries import Weights
 from refeval.files.atomic import is_locked, locked
 
 FORMAT = 1
+_CLAIMS = ".claims"
 _SECONDS_BETWEEN_SYNCS = 1.0
 
 
@@ -50,7 +50,7 @@ class Journal:
 
     def __iter__(self) -> Iterator[Answer]:
         for path in self.files:
-            yield from _read(path)
+            yield from (answer for answer, _ in answers_after(path, 0))
 
     def recall(self, keys: Container[str]) -> dict[str, Answer]:
         """The stored answers to these keys. Of two the earlier counts, unless the later was a redo."""
@@ -68,24 +68,31 @@ class Journal:
             if settings := next(filter(None, headers), None):
                 yield Journal(root, settings)
 
-    def _with_lower_token_limits(self) -> Iterator[tuple[float, "Journal"]]:
-        own_limit, own_others = journal_keys.token_limit_apart(self.settings)
-        for journal in self.of_same_backend() if "generation" in self.settings else ():
-            limit, others = journal_keys.token_limit_apart(journal.settings)
-            if limit < own_limit and digest_of(others) == digest_of(own_others):
-                yield limit, journal
+    @property
+    def claims(self) -> int:
+        """How many jobs are sending requests for it."""
+        return len(list((self.folder / _CLAIMS).glob("*.claim")))
 
-    def finished_within_lower_limit(self, keys: Container[str]) -> dict[str, Answer]:
+    def _with_lower_token_limits(self) -> Iterator["Journal"]:
+        own = digest_of(journal_keys.without_token_limit(self.settings))
+        for journal in self.of_same_backend() if "generation" in self.settings else ():
+            is_lower = journal_keys.token_limit(journal.settings) < journal_keys.token_limit(self.settings)
+            if is_lower and digest_of(journal_keys.without_token_limit(journal.settings)) == own:
+                yield journal
+
+    def finished_within_lower_limit(self, keys: Collection[str]) -> dict[str, Answer]:
         """Answers that ended by themselves under a lower `max_tokens`, and so would under this one."""
         found: dict[str, Answer] = {}
-        for limit, journal in self._with_lower_token_limits():
-            for key, answer in journal.recall(keys).items():
+        own_limit = journal_keys.token_limit(self.settings)
+        for journal in self._with_lower_token_limits():
+            lower_limit = journal_keys.token_limit(journal.settings)
+            with_room = (journal_keys.retry_key(key, "room") for key in keys)
+            for answer in journal.recall({*keys, *with_room}).values():
                 has_ended = answer.finish_reason or answer.completion_tokens is not None
-                is_whole = (
-                    not (answer.is_cut_off or answer.is_empty) and (answer.completion_tokens or 0) < limit
-                )
-                if has_ended and is_whole:
-                    found.setdefault(key, answer)
+                fits = (answer.completion_tokens or 0) < (own_limit if answer.more_room else lower_limit)
+                if has_ended and fits and not (answer.is_cut_off or answer.is_empty):
+                    key = journal_keys.first_try(answer.key)
+                    found.setdefault(key, msgspec.structs.replace(answer, key=key, more_room=False))
         return found
 
     @contextlib.contextmanager
@@ -141,14 +148,19 @@ def _warn_of_damage(path: Path) -> None:
     log.warning("Warning: %s has damaged lines. Their requests count as not yet answered.", path)
 
 
-def _read(path: Path) -> Iterator[Answer]:
-    """A last line that a kill or a full disk tore is ignored, and its request is sent again."""
+def answers_after(path: Path, offset: int) -> Iterator[tuple[Answer, int]]:
+    """A file's answers from this byte on, each with where its line ends.
+
+    A last line that a kill or a full disk tore is ignored, and its request is sent again.
+    """
     _header(path)
     decoder = msgspec.json.Decoder(Answer)
     with path.open("rb") as file:
-        for line in itertools.islice(file, 1, None):
+        end = file.seek(offset) or len(file.readline())
+        for line in file:
+            end += len(line)
             try:
-                yield decoder.decode(line)
+                yield decoder.decode(line), end
             except (msgspec.DecodeError, UnicodeError):
                 if line.endswith(b"\n") and line.strip():
                     _warn_of_damage(path)
@@ -195,7 +207,7 @@ def _without_claimed(folder: Path, keys: Sequence[str]) -> Claim:
 
 @contextlib.contextmanager
 def claiming(journal_folder: Path, keys: Sequence[str]) -> Iterator[Claim]:
-    folder = journal_folder / ".claims"
+    folder = journal_folder / _CLAIMS
     claim = Claim(list(keys))
     with contextlib.ExitStack() as held:
         with contextlib.suppress(OSError), locked(folder / "lock"):

@@ -1,13 +1,12 @@
 """A model's requests for some samples."""
 
-import contextlib
 import functools
-import itertools
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
@@ -41,7 +40,7 @@ def render_requests(
     setup: TaskSetup = PLAIN_SETUP,
     leaves_large: bool = False,
 ) -> Iterator[Request]:
-    """With `leaves_large`, a large image that must be converted is left to `inference.converting`."""
+    """With `leaves_large`, a large image that must be converted is left to a `Converter`."""
     prompter = Prompter(model, task, protocol, multi_target=multi_target, setup=setup)
     maker = ImageMaker(task, protocol, cache, model.resizing_family(task, protocol))
     as_evalscope = PROTOCOLS[protocol].evalscope_style
@@ -224,37 +223,38 @@ class ImageMaker:
 # Converting large images on several cores, while the first of them are already being sent.
 
 _MOST_THREADS = 4  # each holds about 130 MB for a 4K image
-_SECONDS_TO_GATHER = 2
-
-ReadyBatches = Callable[[Sequence[Request]], Iterator[Sequence[Request]]]
 
 
-@contextlib.contextmanager
-def converting(requests: Iterable[Request]) -> Iterator[ReadyBatches]:
-    """Give a function that yields requests in their order, each time all whose images are ready.
+class Converter:
+    """Makes the images that were left for later, in the order in which they are started."""
 
-    Every image is made in the end, since the exports name it even where the answer was stored.
-    """
-    pool = ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1))
-    by_image = {request.image_path: request for request in requests if request.conversion}
-    images = {path: pool.submit(convert, request) for path, request in by_image.items()}
+    def __init__(self) -> None:
+        self._pool = ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1))
+        self._images: dict[str, Future[None]] = {}
 
-    def is_ready(request: Request) -> bool:
-        image = images.get(request.image_path)
-        return image is None or (image.done() and not image.exception())
+    def __enter__(self) -> Self:
+        return self
 
-    def ready_batches(pending: Sequence[Request]) -> Iterator[Sequence[Request]]:
-        while pending:
-            wait({images[r.image_path] for r in pending if r.conversion}, _SECONDS_TO_GATHER)
-            if pending[0].conversion:
-                images[pending[0].image_path].result()
-            ready = list(itertools.takewhile(is_ready, pending))
-            yield ready
-            pending = pending[len(ready) :]
+    def __exit__(self, error_type: object, *_: object) -> None:
+        try:
+            for image in () if error_type else self._images.values():
+                image.result()
+        finally:
+            self._pool.shutdown(cancel_futures=True)
 
-    try:
-        yield ready_batches
-        for image in images.values():
-            image.result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+    def start(self, request: Request) -> None:
+        if request.conversion and request.image_path not in self._images:
+            self._images[request.image_path] = self._pool.submit(convert, request)
+
+    def is_at_work(self, request: Request) -> bool:
+        return request.conversion is not None and not self._images[request.image_path].done()
+
+    def is_ready(self, request: Request) -> bool:
+        return not (
+            self.is_at_work(request) or (request.conversion and self._images[request.image_path].exception())
+        )
+
+    def wait_for(self, request: Request) -> None:
+        """Raises what kept the image from being made."""
+        if request.conversion:
+            self._images[request.image_path].result()

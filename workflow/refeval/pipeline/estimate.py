@@ -1,18 +1,18 @@
 """What a run would send and cost, found out without sending anything."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from refeval.backends.base import RequestBackend
 from refeval.config.plan import Plan
+from refeval.core import journal_keys
 from refeval.core.records import Answer, Request
+from refeval.inference.asking import StoredAnswers, greedy_draws
 from refeval.inference.journal import Journal, journals_of
-from refeval.inference.rounds import Question, in_rounds
-from refeval.inference.runner import recall
+from refeval.inference.rounds import Exchange, replay
 from refeval.pipeline.in_process import inputs_of
 from refeval.pipeline.stages import RunInputs
 
@@ -20,6 +20,7 @@ from refeval.pipeline.stages import RunInputs
 _PIXELS_A_TOKEN = 28 * 28
 _CHARACTERS_A_TOKEN = 4
 _ANSWER_TOKENS = 50
+_THINKING_TOKENS = 4000  # for one that the default limit has cut off
 
 
 @dataclass(frozen=True)
@@ -71,35 +72,30 @@ class Estimate:
         return "\n".join([*lines, "Nothing was sent."])
 
 
+def _mean_tokens(answers: Iterable[Answer]) -> tuple[float, float] | None:
+    """Of a request with all its retries."""
+    counted = [
+        (journal_keys.first_try(a.key), a.prompt_tokens, a.completion_tokens)
+        for a in answers
+        if a.prompt_tokens
+    ]
+    if not (requests := len({key for key, _, _ in counted})):
+        return None
+    return sum(each[1] for each in counted) / requests, sum(each[2] or 0 for each in counted) / requests
+
+
 def _cost(model: RequestBackend, journal: Journal, pending: Sequence[Request]) -> tuple[float | None, bool]:
-    counted = (
-        [(a.prompt_tokens, a.completion_tokens or 0) for a in journal if a.prompt_tokens]
-        if model.price
-        else []
-    )
-    if counted:
-        prompt, completion = (fmean(side) for side in zip(*counted, strict=True))
-        return model.cost(prompt * len(pending), completion * len(pending)), True
-    prompt = sum(math.prod(r.size) / _PIXELS_A_TOKEN + len(r.prompt) / _CHARACTERS_A_TOKEN for r in pending)
-    return model.cost(prompt, _ANSWER_TOKENS * len(pending)), False
+    if not model.price:
+        return None, False
+    usual, with_room = _mean_tokens(journal), _mean_tokens(answer for answer in journal if answer.more_room)
 
+    def tokens(request: Request) -> tuple[float, float]:
+        guess = math.prod(request.size) / _PIXELS_A_TOKEN + len(request.prompt) / _CHARACTERS_A_TOKEN
+        if request.max_tokens:
+            return with_room or (usual[0] if usual else guess, _THINKING_TOKENS)
+        return usual or (guess, _ANSWER_TOKENS)
 
-def _unanswered(
-    model: RequestBackend, journal: Journal, questions: Sequence[Question]
-) -> tuple[dict[str, tuple[Request, int]], int]:
-    """By key, each request that the journal lacks, with how many may follow it. Then how many it has."""
-    stored: dict[str, Answer] = {}
-
-    def ask(requests: Sequence[Request]) -> dict[str, Answer]:
-        stored.update(recall(journal, {request.key for request in requests}, model.redo).answers)
-        return stored
-
-    lacking = {}
-    for question, rounds in zip(questions, in_rounds(model, questions, ask), strict=True):
-        last = rounds[-1]
-        if last.request and last.answer is None:
-            lacking[last.request.key] = (last.request, question.strategy.most_rounds - len(rounds))
-    return lacking, len(stored)
+    return sum(model.cost(*tokens(request)) or 0 for request in pending), usual is not None
 
 
 def _estimate(
@@ -109,16 +105,19 @@ def _estimate(
     first, questions = inputs[0], [question for each in inputs for question in each.questions]
     journals = journals_of(model, first.run.split.protocol, first.weights, first.run.project)
     pending, reused, further = [], 0, 0
+    were_greedy = greedy_draws(model, journals)
     for journal in journals:
-        lacking, stored = _unanswered(model, journal, questions)
-        reused += stored
-        for key, (request, may_follow) in lacking.items():
+        stored = StoredAnswers(model, journal, were_greedy=were_greedy)
+        exchanges = [Exchange(model, question) for question in questions]
+        lacking = {e.request.key: e for e in replay(exchanges, stored.recall, stored.is_stale) if e.request}
+        reused += len({each.answer.key for e in exchanges for each in e.answered if each.answer})
+        for key, exchange in lacking.items():
             if (journal.folder, key) in planned:
                 reused += 1
-            else:
+            elif exchange.request:
                 planned.add((journal.folder, key))
-                pending.append(request)
-                further += may_follow
+                pending.append(exchange.request)
+                further += exchange.steps_to_follow
     return ModelEstimate(model.name, len(pending), reused, *_cost(model, journals[0], pending), further)
 
 

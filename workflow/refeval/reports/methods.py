@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from refeval.backends.base import FILL_BOXES
 from refeval.benchmarks import BENCHMARKS
 from refeval.core.anonymity import is_location, short_checkpoint
-from refeval.core.protocols import PROTOCOLS
+from refeval.core.protocols import MOST_TOKENS, PROTOCOLS
 from refeval.core.signature import Signature
 from refeval.core.tasks import CAPTION_TASKS, TASKS
 from refeval.families.formats import in_words, resizing_in_words
@@ -110,6 +110,8 @@ def _reading(run: KeptRun) -> Iterator[str]:
         yield f"Masks were {'the predicted boxes, filled in' if segmenter == FILL_BOXES else made_by}"
     if result.repeats > 1:
         yield f"Each request was made {result.repeats} times, and scores are the mean of those draws"
+    if result.more_room:
+        yield f"Answers that the token limit cut off were given up to {MOST_TOKENS:,} tokens"
     if result.redone:
         yield "Requests whose answer was empty or cut off were made again, and the later answer was scored"
 

@@ -10,8 +10,18 @@ from refeval.benchmarks.split import Split
 from refeval.core.digests import digest_of
 from refeval.core.protocols import PROTOCOLS
 from refeval.families import Family
-from refeval.inference.rounds import AskAgain, Strategy
+from refeval.inference.rounds import AskAgain, Retries, Strategy
 from refeval.parsing.parser import Parser
+
+
+def _may_retry(model: Backend, protocol: str) -> bool:
+    """Another tool's protocol asks once, as that tool does."""
+    return isinstance(model, RequestBackend) and model.writes_text and not PROTOCOLS[protocol].follows_tool
+
+
+def _gives_more_room(model: Backend, protocol: str) -> bool:
+    is_ours = isinstance(model, RequestBackend) and model.takes_more_room and not model.states_token_limit
+    return is_ours and _may_retry(model, protocol)
 
 
 def _settings_digest(model: Backend, protocol: str) -> str | None:
@@ -27,6 +37,8 @@ def _settings_digest(model: Backend, protocol: str) -> str | None:
     changed = {
         key: settings.get(key) for key in settings | defaults if settings.get(key) != defaults.get(key)
     }
+    if model.states_token_limit and not changed and _may_retry(model, protocol):
+        changed = {"generation": settings.get("generation")}  # the default limit, but it does not give way
     return digest_of(changed, 8) if changed else None
 
 
@@ -48,6 +60,8 @@ class ScoredModel:
     pixel_limits: Mapping[str, Any] = field(default_factory=dict)  # of its entry, which `read_as` inherits
     settings_digest: str | None = None  # None where all that can change an answer has its default
     strategy: str | None = None  # by which it was asked more than once about a sample
+    more_room: bool = False  # an answer that the default limit cut off was asked again
+    retries_empty: bool = False
 
     def parser(self, split: Split, *, multi_target: bool) -> Parser:
         setup = split.setup
@@ -69,9 +83,10 @@ class ScoredModel:
 
     def strategy_for(self, split: Split, *, multi_target: bool) -> Strategy:
         parser = self.parser(split, multi_target=multi_target)
+        retries = Retries(self.more_room, self.retries_empty, multi_target)
         if self.strategy == AskAgain.name and split.follow_up:
-            return AskAgain(parser, split.follow_up)
-        return Strategy(parser)
+            return AskAgain(parser, retries, message=split.follow_up)
+        return Strategy(parser, retries)
 
     @classmethod
     def from_fields(cls, fields: Mapping[str, Any]) -> "ScoredModel":
@@ -104,4 +119,6 @@ class ScoredModel:
             pixel_limits=model.pixel_limits,
             settings_digest=_settings_digest(model, split.protocol),
             strategy=AskAgain.name if asks_again else None,
+            more_room=_gives_more_room(model, split.protocol),
+            retries_empty=_may_retry(model, split.protocol),
         )

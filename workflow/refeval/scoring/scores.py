@@ -177,12 +177,20 @@ def _notes(scores: Sequence[Score], draws: Sequence[Sequence[Prediction]], parse
         )
     if redone := _redone(parsed):
         yield f"{redone:,} answers were empty or cut off at first, and were requested again."
-    if followed := sum(len(rounds) > 1 for rounds in parsed.rounds):
+    if roomy := _with_more_room(parsed):
+        yield f"{roomy:,} answers were given more room than the default limit on their length."
+    requests = (rounds[-1].request for rounds in parsed.rounds)
+    if followed := sum(bool(request and request.follow_ups) for request in requests):
         yield f"{followed:,} answers could not be read, so the model was asked once more, as the authors do."
 
 
 def _redone(parsed: Parsed) -> int:
-    return sum(bool(each.answer and each.answer.redo) for rounds in parsed.rounds for each in rounds)
+    answers = ([each.answer for each in rounds if each.answer] for rounds in parsed.rounds)
+    return sum(any(a.redo or (a.replaced and not a.is_cut_off) for a in own) for own in answers)
+
+
+def _with_more_room(parsed: Parsed) -> int:
+    return sum(any(each.answer and each.answer.more_room for each in rounds) for rounds in parsed.rounds)
 
 
 def _unsent_follow_ups(model: ScoredModel, split: Split, predictions: Sequence[Prediction]) -> Iterator[str]:
@@ -260,6 +268,7 @@ def score_run(
         ],
         notes=[*measured.notes, *_notes(scores, draws, parsed)],
         redone=_redone(parsed),
+        more_room=_with_more_room(parsed),
         repeats=len(draws),
         warning_details=details,
         format_leads=found.format_leads,

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from refeval.backends.faults import FULL_CONTEXT, THINKING_OFF
 from refeval.benchmarks.base import TaskSetup
 from refeval.core import geometry, images, limits, masks
 from refeval.core.errors import excerpt, first_few
@@ -30,9 +31,6 @@ from refeval.scoring.evidence import BASELINE, COPIED_TRUTH, FORMAT, counted, fo
 _NOTABLE_SHARE = 0.05
 _SAME_BOX_SHARE = 0.9
 _FEWEST_TO_JUDGE = 5
-_THINKING_OFF = (
-    "`reasoning_effort: none` or `chat_template_kwargs: {enable_thinking: false}` under `extra_body`"
-)
 
 
 def _is_empty(prediction: Prediction) -> bool:
@@ -72,12 +70,14 @@ def _unparsed(unparsed: Sequence[Prediction], total: int, task: str) -> WarningD
 
 
 def _cut_off(cut_off: Sequence[Prediction], total: int, *, was_requested: bool) -> Iterator[WarningDetail]:
-    remedy = "Raise `max_tokens` under `generation`"
+    remedy = "Give a higher `max_tokens`"
     remedy += "; only the cut-off requests are repeated." if was_requested else "."
-    if any(p.only_reasoning or (was_requested and _is_empty(p)) for p in cut_off):
+    if 2 * sum(p.full_context for p in cut_off) > len(cut_off):
+        yield counted("cut-off", len(cut_off), total, f"answers were cut off. {FULL_CONTEXT}")
+    elif any(p.only_reasoning or (was_requested and _is_empty(p)) for p in cut_off):
         text = (
             f"answers were cut off, since the model spent its token budget on thinking. {remedy} "
-            f"Or turn thinking off, with {_THINKING_OFF}."
+            f"Or turn thinking off, with {THINKING_OFF}."
         )
         yield counted("cut-off", len(cut_off), total, text)
     elif len(cut_off) >= _NOTABLE_SHARE * total:
@@ -97,7 +97,7 @@ def _unreadable(
     yield from _cut_off(lost.get("cut-off", ()), total, was_requested=was_requested)
     texts = {
         "only-reasoning": "answers are unparsed, since the server gave all of their text as reasoning, "
-        f"which is never scored. Turn thinking off, with {_THINKING_OFF}, or serve the model with a "
+        f"which is never scored. Turn thinking off, with {THINKING_OFF}, or serve the model with a "
         "reasoning parser and chat template that fit it.",
         "empty": "answers are empty, and so unparsed. If the server was at fault, `--redo empty` repeats "
         "only those requests.",

@@ -184,9 +184,8 @@ def _differences(recorded: Sequence[Score], again: Sequence[Score]) -> tuple[lis
 
 def _check_rounds(row: BundledAnswer, sample: Sample, strategy: Strategy) -> None:
     """Or a model could be asked until it is right."""
-    for number in range(1, len(row.earlier) + 1):
-        if not strategy.asks_again(sample, row.earlier[:number]):
-            raise UserError(f"the sample {excerpt(row.id)} was asked again, which its protocol does not do.")
+    if not strategy.allows(sample, row.earlier, row.answer):
+        raise UserError(f"the sample {excerpt(row.id)} was not asked as often as its protocol asks.")
 
 
 def _samples(run: BundledRun, archive: Archive) -> list[Sample]:

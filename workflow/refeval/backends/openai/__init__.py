@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from refeval.backends.endpoint import Endpoint
-from refeval.backends.openai.providers import min_pixels_of
+from refeval.backends.openai.providers import full_sampling, min_pixels_of
 from refeval.backends.server import ServerBackend
 from refeval.core.config_keys import key
 from refeval.families import Family
@@ -21,6 +21,7 @@ class OpenAI(ServerBackend):
     backend: ClassVar[str] = "openai"
     request_keys: ClassVar[tuple[str, ...]] = (*ServerBackend.request_keys, "detail")
     takes_follow_ups: ClassVar[bool] = True
+    takes_more_room: ClassVar[bool] = True
 
     detail: Literal["auto", "low", "high", "original"] | None = key(
         "The resolution at which the server is to look at an image. Leave out to send none.", None
@@ -30,6 +31,10 @@ class OpenAI(ServerBackend):
         from refeval.backends.openai.wire import ChatCompletions
 
         return ChatCompletions(self, job, endpoint)
+
+    @property
+    def full_sampling(self) -> Mapping[str, Any]:
+        return full_sampling(self.api_url or "")
 
     def own_settings(self, protocol: str) -> dict[str, Any]:
         return super().own_settings(protocol) | {"detail": self.detail}

@@ -32,6 +32,20 @@ UNKNOWN_IMAGE_TYPE = _any_of(r"invalid image input")  # Ollama, to EvalScope's `
 CUT_OFF_ERROR = _any_of(r"could not finish the message because max_tokens")  # OpenAI
 
 
+# A server takes what a request leaves out from the checkpoint, and Qwen2-VL's `top_k: 1` never samples.
+# The first row whose URL fits counts.
+_FULL_SAMPLING = {
+    r"//dashscope[\w.-]*\.aliyuncs\.com": {"top_k": 101, "top_p": 1},  # above 100 it is off
+    r"//[\w.-]*\b(openai\.com|azure\.(com|us|cn)|anthropic\.com|googleapis\.com|x\.ai|mistral\.ai"
+    r"|moonshot\.(ai|cn)|bigmodel\.cn|z\.ai|volces\.com|openrouter\.ai)[:/]": {},
+    "": {"top_k": -1, "top_p": 1},
+}
+
+
+def full_sampling(url: str) -> dict[str, int]:
+    return next(options for urls, options in _FULL_SAMPLING.items() if re.search(urls, f"{url}/"))
+
+
 class _KeyHeader(NamedTuple):
     urls: str
     name: str

@@ -47,8 +47,10 @@ class ChatCompletions:
         self._name = model.name
         self._system = job.settings.get("system_prompt")
         extras = job.settings.get("extra_body", {})
+        self._sampling = model.sampling_options(job.settings)
         self.options: Mapping[str, Any] = {
             "model": endpoint.model,
+            **self._sampling,
             **job.settings.get("generation", {}),
             **extras,
         }
@@ -91,7 +93,13 @@ class ChatCompletions:
         messages: list[object] = [{"role": "system", "content": system}] if system else []
         messages.append({"role": "user", "content": parts})
         messages += [{"role": role, "content": text} for role, text in request.later_turns()]
-        return msgspec.json.encode({**self.options, "messages": messages})
+        body = {**self.options, "messages": messages}
+        if request.max_tokens is not None:
+            for name in body.keys() & _OTHER_TOKEN_LIMIT.keys():
+                body[name] = request.max_tokens
+                if not request.max_tokens:
+                    del body[name]
+        return msgspec.json.encode(body)
 
     def adapt(self, complaint: str) -> bool:
         """Change the options that the server says it does not take. False if it names none."""
@@ -103,6 +111,9 @@ class ChatCompletions:
             self._may_send_upper_case = self._upper_case_type_was_sent = False
             self.options = options
             return True
+        elif unwanted := [name for name in self._sampling if name in complaint and name in options]:
+            for name in unwanted:  # the user never asked for them
+                del options[name]
         elif providers.REFUSED_OPTION.search(complaint):
             for name in self.options:
                 if name in complaint:
@@ -177,6 +188,20 @@ def _reasoning(message: Mapping[str, Any]) -> str | None:
     return _text(message.get("reasoning") or message.get("reasoning_content") or message.get("refusal"))
 
 
+def _output_tokens(usage: Mapping[str, Any]) -> int | None:
+    """With the thinking, which is paid for, and which some services leave out of `completion_tokens`."""
+    prompt, completion, total = (
+        _count(usage.get(f"{part}_tokens")) for part in ("prompt", "completion", "total")
+    )
+    details = _mapping(usage.get("completion_tokens_details"))
+    reasoning = _count(details.get("reasoning_tokens")) or _count(usage.get("reasoning_tokens")) or 0
+    if reasoning > (completion or 0):
+        completion = (completion or 0) + reasoning
+    if total is not None and prompt is not None:
+        return max(completion or 0, total - prompt)
+    return completion
+
+
 def answer_in(reply: Any) -> Answer | None:
     """The answer in a chat completion, or None if it is an error under a success status.
 
@@ -199,7 +224,7 @@ def answer_in(reply: Any) -> Answer | None:
         reasoning=_reasoning(message),
         finish_reason=finish_reason,
         prompt_tokens=_count(usage.get("prompt_tokens")),
-        completion_tokens=_count(usage.get("completion_tokens")),
+        completion_tokens=_output_tokens(usage),
         served_model=_text(reply.get("model")),
     )
 

@@ -36,6 +36,7 @@ def _adapted_base(folder: str) -> Checkpoint | None:
 class Transformers(CheckpointBackend, ChatBackend):
     backend: ClassVar[str] = "transformers"
     takes_follow_ups: ClassVar[bool] = True
+    takes_more_room: ClassVar[bool] = True
 
     batch_size: int = key(
         "Requests in one batch of a local chat model.",
@@ -85,6 +86,10 @@ class Transformers(CheckpointBackend, ChatBackend):
     def resources(self) -> Resources:
         usual = super().resources
         return usual._replace(gpus=self.gpus or usual.gpus)
+
+    @property
+    def full_sampling(self) -> Mapping[str, Any]:
+        return {"top_k": 0, "top_p": 1.0}
 
     def absolute_paths(self) -> dict[str, Any]:
         folder = Path(self.adapter) if self.adapter else None

@@ -1,5 +1,6 @@
 """A local chat model, in batches."""
 
+import itertools
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
@@ -89,7 +90,9 @@ class ChatModel:
         self._name = entry.model
         self._tokenizer = self._processor.tokenizer
         self._tokenizer.padding_side = "right" if self._model.config.is_encoder_decoder else "left"
-        self._options = _generate_options(job.settings.get("generation", {}))
+        generation = job.settings.get("generation", {})
+        self._options = _generate_options({**entry.sampling_options(job.settings), **generation})
+        self._context = getattr(self._model.config.get_text_config(), "max_position_embeddings", None)
         self._system = job.settings.get("system_prompt")
         extras = job.settings.get("extra_body", {})
         self._skip_special_tokens = extras.get("skip_special_tokens", True)
@@ -147,8 +150,12 @@ class ChatModel:
     def answer(self, batch: Sequence[Request]) -> list[Answer]:
         started = time.monotonic()
         inputs = self._inputs(batch).to(self._model.device, dtype=self._model.dtype)
+        options = dict(self._options)
+        if room := max(request.max_tokens or 0 for request in batch):
+            left = self._context - inputs["input_ids"].shape[1] if self._context else room
+            options["max_new_tokens"] = max(min(room, left), 1)
         with torch.inference_mode():
-            output = self._model.generate(**inputs, **self._options)
+            output = self._model.generate(**inputs, **options)
         # An encoder-decoder's output holds a start token where others repeat the prompt.
         first_new = 1 if self._model.config.is_encoder_decoder else inputs["input_ids"].shape[1]
         answers = list(map(self._answer, inputs["input_ids"].tolist(), output[:, first_new:].tolist()))
@@ -165,7 +172,9 @@ def answer_in_batches(
 ) -> None:
     batch_size = largest_batch
     done = 0
-    while batch := requests[done : done + batch_size]:
+    while following := requests[done : done + batch_size]:
+        # A batch has one limit on its answers' length.
+        batch = list(next(itertools.groupby(following, lambda request: bool(request.max_tokens)))[1])
         try:
             answers = model.answer(batch)
         except (torch.OutOfMemoryError, ValueError, TypeError) as error:
