@@ -43,7 +43,7 @@ class Result:
         """Every score, with the columns of scores.csv."""
         import pandas as pd
 
-        from refeval.reports.formatting import SCORE_COLUMNS, score_rows
+        from refeval.reports.score_tables import SCORE_COLUMNS, score_rows
 
         frame = pd.DataFrame(score_rows(self.runs, self.averages), columns=list(SCORE_COLUMNS))
         return frame.astype({"ci_low": float, "ci_high": float, "sd": float})

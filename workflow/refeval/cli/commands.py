@@ -83,7 +83,7 @@ def score(as_json: bool = False, **options: Any) -> int:
     if as_json:
         print(json.dumps(result.to_dict()))
     else:
-        from refeval.reports.formatting import full_table
+        from refeval.reports.score_tables import full_table
 
         print(full_table(result.runs[0]))
     for warning in result.warnings:

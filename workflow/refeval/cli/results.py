@@ -143,7 +143,7 @@ def show_list(what: str, as_json: bool = False, **options: Any) -> int:
     if as_json:
         print(json.dumps(found))
     elif found:
-        from refeval.reports.formatting import plain_table
+        from refeval.reports.score_tables import plain_table
 
         rows = list(map({"runs": _shown_run, "history": _shown_version}.get(what, _shown_part), found))
         header = [name for name in rows[0] if any(row[name] for row in rows)]
@@ -162,7 +162,8 @@ def bundle(**options: Any) -> int:
 
 
 def _print_verdicts(rows: Sequence[Mapping[str, Any]]) -> None:
-    from refeval.reports.formatting import format_score, plain_table
+    from refeval.reports.formatting import format_score
+    from refeval.reports.score_tables import plain_table
 
     def cells(row: Mapping[str, Any]) -> list[str]:
         scores = ["-" if row[name] is None else format_score(row[name]) for name in ("recorded", "value")]

@@ -76,7 +76,7 @@ def _line(match: "Match") -> dict[str, str]:
 
 
 def _print_table(matches: Sequence["Match"]) -> None:
-    from refeval.reports.formatting import plain_table
+    from refeval.reports.score_tables import plain_table
 
     lines = list(map(_line, matches))
     header = list(dict.fromkeys(name for line in lines for name in line))

@@ -16,8 +16,9 @@ from refeval.core.tasks import TASKS
 from refeval.metrics.measurement import Floats, quotient
 from refeval.metrics.statistics import Terms, compare, format_p
 from refeval.reports.averages import ScoredSamples, terms_of
-from refeval.reports.formatting import format_score, plain_table
+from refeval.reports.formatting import format_score
 from refeval.reports.main_table import split_order
+from refeval.reports.score_tables import plain_table
 from refeval.reports.table_formats import paragraph
 
 _GROUPS_SHOWN = 3

@@ -23,7 +23,7 @@ from refeval.files.atomic import replacing
 from refeval.files.json_files import write_lines
 from refeval.files.kept_files import ANSWERS_FILE, RECORD_FILE
 from refeval.importers.predictions import prediction_row
-from refeval.reports.formatting import RUN_COLUMNS, csv_lines, write_csv
+from refeval.reports.score_tables import RUN_COLUMNS, csv_lines, write_csv
 from refeval.store.runs import KeptRun, as_table, in_batches
 from refeval.version import __version__
 

@@ -11,7 +11,7 @@ from refeval.core.locations import HISTORY
 from refeval.core.summaries import RESULTS_FORMAT, Results
 from refeval.files.atomic import write_file
 from refeval.files.json_files import write_record
-from refeval.reports import formatting, history
+from refeval.reports import history, score_tables
 from refeval.reports.averages import stored_averages
 from refeval.reports.main_table import main_table
 from refeval.reports.page import render_page
@@ -77,14 +77,14 @@ def write_report(runs: Sequence[KeptRun], results_folder: Path, plan: Plan, proj
     charts = history.charts(project / HISTORY, runs, all_runs(project))
     closing_text = summary(runs, (), table) + "\n"  # the plan's notes are shown at the start
 
-    formatting.write_csv(
-        results_folder / "scores.csv", formatting.SCORE_COLUMNS, formatting.score_rows(results, averages)
+    score_tables.write_csv(
+        results_folder / "scores.csv", score_tables.SCORE_COLUMNS, score_tables.score_rows(results, averages)
     )
     write_record(results_folder / "results.json", Results(RESULTS_FORMAT, results, averages))
     write_record(results_folder / "provenance.json", provenance(plan, runs))
     write_file(results_folder / "summary.txt", closing_text)
     write_file(results_folder / "report.html", render_page(runs, charts, plan.notes, table))
-    formatting.write_csv(exports / "history.csv", history.COLUMNS, history.rows(charts))
+    score_tables.write_csv(exports / "history.csv", history.COLUMNS, history.rows(charts))
     if list(map(str, shared := anonymous(by_model))) != list(map(str, by_model)):
         table = main_table(shared)
     write_file(exports / "table.md", render(table, "md"))

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from refeval.core.errors import one_line
 from refeval.core.summaries import RunResult
-from refeval.reports.formatting import caveats, coverage, format_cost, plain_table, split_title
+from refeval.reports.formatting import caveats, coverage, format_cost, split_title
 from refeval.reports.main_table import MainTable, main_table
+from refeval.reports.score_tables import plain_table
 from refeval.reports.table_formats import PLAIN_MARKS, fits_the_terminal, legend, paragraph, text_grids
 from refeval.reports.warnings import merged_warnings
 from refeval.store.runs import KeptRun

@@ -1,4 +1,8 @@
-"""Keeping the runs in a results/ folder that was written before runs were kept."""
+"""Keeping the runs in a results/ folder that was written before runs were kept.
+
+This is the one migration that writes anything. Other stored data is read as it is, with a default for what it
+lacks: `config/versions.py` for answers without an owner, `reports/history.py` for a version without a place.
+"""
 
 import contextlib
 import datetime
