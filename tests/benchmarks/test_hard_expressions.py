@@ -92,7 +92,8 @@ def test_ref_adv_equals_its_authors_script(shared, file, protocol, figures, fiel
         assert scored.metrics[f"ACC@{threshold}"] == pytest.approx(expected[figures][f"Acc@{threshold}"])
     for name, cell in expected[figures]["distractors"].items():
         assert scored.groups[f"distractors:{name}"]["ACC@0.5"] == pytest.approx(cell["Acc@0.5"])
-    assert bool(warnings_with(scored.result, "second request")) == (protocol == "official")
+    has_unread_texts = file.startswith("answers")
+    assert bool(warnings_with(scored.result, "second request")) == has_unread_texts
 
 
 @pytest.mark.parametrize(
