@@ -1,4 +1,4 @@
-"""Nine benchmarks at their full counts, from a hub and a GitHub on loopback, through one Snakemake run."""
+"""Benchmarks at their full counts, from a hub and a GitHub on loopback, through one Snakemake run."""
 
 import json
 
@@ -17,6 +17,10 @@ pytestmark = pytest.mark.slow
 BUILDERS = {
     "screenspot-pro": made_sources.screenspot_pro,
     "osworld-g": made_sources.osworld_g,
+    "ui-vision": made_sources.ui_vision,
+    "mmbench-gui": made_sources.mmbench_gui,
+    "venusbench-gd": made_sources.venusbench_gd,
+    "robospatial": made_sources.robospatial,
     "refspatial-bench": made_sources.refspatial,
     "where2place": made_sources.where2place,
     "point-bench": made_sources.point_bench,
@@ -25,7 +29,7 @@ BUILDERS = {
     "ref-adv-s": made_sources.ref_adv,
     "groundingme": made_sources.groundingme,
 }
-WITH_REJECTIONS = ("osworld-g", "reasonseg", "groundingme")
+WITH_REJECTIONS = ("osworld-g", "venusbench-gd", "reasonseg", "groundingme")
 LIMIT = 15
 
 
@@ -74,6 +78,7 @@ def finished(host, copies, tmp_path_factory):
         ]
         benchmarks = [{"name": name, "splits": [first_split(name)[0]]} for name in BUILDERS]
         project.configure(models, benchmarks, limit=LIMIT).snakemake()
+    project.fetched = [path for path, _ in host.fetched]
     project.runs = {
         (run.model, run.data.benchmark): run for run in refeval.load_results(project / "results").runs
     }
@@ -86,6 +91,18 @@ def test_a_truthful_server_scores_full_marks(finished, name):
     assert (run.score().value, run.score().n, run.warnings) == (1, LIMIT, [])
     assert run.data.full_size == first_split(name)[1].expressions
     assert bool(run.data.revision) == (name != "where2place")
+
+
+def test_a_limit_fetches_only_the_images_that_it_needs(finished):
+    assert sum("/ui-vision/" in path and path.endswith(".png") for path in finished.fetched) == LIMIT
+
+
+def test_scoring_fetches_the_images_that_alone_tell_the_sizes(host, project):
+    host.fetched.clear()
+    sources.write(project / "answers.jsonl", [{"id": "element_grounding:0", "answer": "[470, 420]"}])
+    flags = ("--benchmark", "venusbench-gd", "--family", "qwen3-vl", "--predictions", "answers.jsonl")
+    printed = online(project, host).refeval("score", *flags, "--only-predicted", "--json").stdout
+    assert '"Point_ACC": 1.0' in printed or '"value": 1.0' in printed
 
 
 @pytest.mark.parametrize("name", BUILDERS)

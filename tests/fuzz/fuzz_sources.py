@@ -27,6 +27,8 @@ SPLITS = [
     ("ref-l4", "val", "bbox_rec"),
     ("refspatial-bench", "unseen", "point"),
     ("screenspot-pro", "test", "point"),
+    ("ui-vision", "basic", "point"),
+    ("venusbench-gd", "test", "point"),
     ("where2place", "test", "point"),
 ]
 OWN_FILES = ("coco.json", "conversations.json", "ms-swift.jsonl", "roboflow.csv", "samples-export.csv")

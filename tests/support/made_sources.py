@@ -58,6 +58,58 @@ def screenspot_pro(folder, count):
     return folder
 
 
+def ui_vision(folder, count):
+    """Every row has an image of its own."""
+    shared = {"image_size": SIZE, "platform": "Paint", "category": "Button", "element_type": "icon"}
+    rows = [
+        shared
+        | {"image_path": f"element_grounding/é {n}.png", "prompt_to_evaluate": f"thing {n}"}
+        | {"bbox": box_of(n)}
+        for n in range(count)
+    ]
+    for split in ("basic", "functional", "spatial"):
+        write(folder / f"annotations/element_grounding/element_grounding_{split}.json", rows)
+    for row in rows:
+        write(folder / "images" / row["image_path"], photo())
+    return folder
+
+
+def mmbench_gui(folder, count):
+    shared = {"image_path": "screen.png", "image_size": SIZE, "data_type": "icon", "platform": "os_mac"}
+    rows = [
+        shared
+        | {"index": n, "instruction": f"Open thing {n}.", "grounding_type": ("basic", "advanced")[n % 2]}
+        | {"bbox": [number / side for number, side in zip(box_of(n), SIZE * 2, strict=True)]}
+        for n in range(count)
+    ]
+    write(folder / "L2_annotations.json", rows)
+    images = {"MMBench-GUI-OfflineImages/offline_images/os_mac/screen.png": photo()}
+    write(folder / "MMBench-GUI-OfflineImages.zip", zipped(images))
+    return folder
+
+
+def venusbench_gd(folder, count):
+    """A third of the rows are to be refused."""
+    rows = [{"img_filename": f"web/app/{n % 30}.png"} for n in range(count)]
+    for n, row in enumerate(rows):
+        row |= {"instruction": f"thing {n}", "bbox": box_of(n)} if n % 3 else {"instruction": f"nothing {n}"}
+    write(folder / "instruction/element_grounding.json", [row for row in rows if "bbox" in row])
+    write(folder / "instruction/refusal_spatial.json", [row for row in rows if "bbox" not in row])
+    for number in range(30):
+        write(folder / f"images/web/app/{number}.png", photo())
+    return folder
+
+
+def robospatial(folder, count):
+    rows = [
+        {"category": "context", "question": f"Pinpoint thing {n}. Your answer should be formatted as tuples."}
+        | {"img": {"bytes": photo()}, "depth_image": {"bytes": photo()}, "mask": {"bytes": mask_of(n)}}
+        for n in range(count)
+    ]
+    write_parquet(folder / "data/context-00000-of-00001.parquet", rows)
+    return folder
+
+
 def osworld_g(folder, count):
     """A box, a triangle and a refusal in turn."""
 

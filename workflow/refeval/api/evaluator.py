@@ -99,6 +99,10 @@ class Evaluator:
         self._model, self._split, self._warnings = model, split, list(warnings)
         self._download = download_split(split, with_images=False)
         prepared = prepare_split(split, self._download, keep_images=False)
+        if split.scoring_needs_images:
+            from refeval.download.images import download_images
+
+            download_images(prepared.samples)
         self._data, self._left_out = prepared.summary, prepared.left_out
         self._by_id = {sample.id: sample for sample in prepared.samples}
         self.samples = list(prepared.samples)  # the caller's to shuffle or cut

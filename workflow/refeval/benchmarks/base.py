@@ -116,6 +116,7 @@ class Benchmark:
     published: Path | None = None  # a TOML file of published scores
     papers_use_family_prompts: bool = False
     average: str | None = None  # the title of a mean over the splits of all benchmarks that name it
+    not_averaged: tuple[str, ...] = ()  # splits that are no part of that mean
 
     @property
     def papers_partition(self) -> str:

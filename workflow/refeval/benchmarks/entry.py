@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from refeval.core.config_keys import key
 from refeval.core.tasks import TASKS
@@ -81,6 +81,11 @@ class BenchmarkEntry:
     @property
     def images_url(self) -> str | None:
         return None if self.images_folder else self.images
+
+
+@dataclass(frozen=True, kw_only=True)
+class BilingualEntry(BenchmarkEntry):
+    language: Literal["en", "cn"] = key("The language of the instructions: English or Chinese.", "en")
 
 
 @dataclass(frozen=True)

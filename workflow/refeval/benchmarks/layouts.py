@@ -26,7 +26,9 @@ class ImageFolder:
     names: tuple[str, ...]  # what the folder may be called
     url: str | None = None  # where each can be fetched by its name; the cache then holds them as `names[0]`
     parents: tuple[str, ...] = ("", "images")  # what may lie between the source and the folder
-    archive: str | None = None  # a tar file beside the rows, unpacked into the cache where no folder is
+    is_on_hub: bool = False  # the download's repository has them in `names[0]`; each is fetched when needed
+    gives_sizes: bool = False  # the rows state none, so even scoring needs the images
+    archive: str | None = None  # a tar or zip file beside the rows, unpacked where no folder is
     is_stretched: bool = False  # an image of another size than its row states is resized, not refused
 
 

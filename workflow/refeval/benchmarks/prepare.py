@@ -25,6 +25,7 @@ from refeval.core.protocols import PROTOCOLS
 from refeval.core.records import Sample
 from refeval.core.summaries import Download, Lengths, SplitSummary
 from refeval.core.tasks import CAPTION_TASKS
+from refeval.download import HUB_URL
 from refeval.files.shapes import find_file
 from refeval.files.watch import file_state
 
@@ -119,7 +120,7 @@ def prepare_split(split: Split, download: Download | None = None, *, keep_images
     whole = one_per_object(expressions) if split.task in CAPTION_TASKS else expressions
     samples = limited(whole, split)
     if layout.images:
-        add_image_paths(samples, source, layout.images)
+        add_image_paths(samples, source, layout.images, download.revision if download else None)
     source.warn_of_odd_rows(origin)
 
     is_derived = split.name in split.benchmark.derived_splits
@@ -272,13 +273,17 @@ def _unpacked(source: Source, images: ImageFolder) -> Path | None:
     archive = source.folder / (images.archive or "")
     if not (source.keeps_images and archive.is_file()):
         return None
-    from refeval.download.archives import unpack_tar  # most runs have nothing to unpack
+    from refeval.download.archives import unpack, unpack_tar  # most runs have nothing to unpack
 
     source.also_read.add(archive)
     version = digest_of([str(archive.resolve()), file_state(archive)], 12)
     folder = source.split.cache / "images" / "unpacked" / version
-    unpack_tar(archive, folder)
-    return folder
+    if archive.suffix != ".zip":
+        unpack_tar(archive, folder)
+        return folder
+    unpack(archive, folder)
+    inside = (folder / parent / name for name in images.names for parent in images.parents)
+    return next(filter(Path.is_dir, inside), folder)
 
 
 def _stretch(samples: Sequence[Sample], source: Source) -> None:
@@ -289,9 +294,14 @@ def _stretch(samples: Sequence[Sample], source: Source) -> None:
             source.stretch(sample, Path(sample.path))
 
 
-def add_image_paths(samples: Sequence[Sample], source: Source, images: ImageFolder) -> None:
+def add_image_paths(
+    samples: Sequence[Sample], source: Source, images: ImageFolder, revision: str | None = None
+) -> None:
+    """`revision` is the repository and commit that the rows were fetched from, if any."""
     cache = source.split.cache / "images"
-    if mirror := source.split.entry.images_url:
+    if revision and images.is_on_hub and not source.split.entry.images:
+        _add_urls(samples, source, f"{HUB_URL}{revision}/{images.names[0]}", source.folder / images.names[0])
+    elif mirror := source.split.entry.images_url:
         # Images that have a home on the web have unique names, so one folder serves any mirror of them.
         _add_urls(samples, source, mirror, cache / (images.names[0] if images.url else digest_of(mirror, 12)))
     elif folder := _local_folder(source, images, samples) or _unpacked(source, images):

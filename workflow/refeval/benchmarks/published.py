@@ -2,7 +2,8 @@
 
 A file has `[[tables]]`. A table's `columns` names a list under `[columns]`, which holds what differs from
 the table's `fixed` fields. A row has one percentage a column, or nan. `second_hand` marks scores that
-were read in a third party's copy.
+were read in a third party's copy. An average that is published without its splits has the split `average`,
+and the average's name as its benchmark.
 """
 
 import functools

@@ -110,6 +110,10 @@ class Split(SplitSettings):
         """False where the source holds its images, or the user has named their folder."""
         return self.layout.images is not None and not self.entry.images_folder
 
+    @property
+    def scoring_needs_images(self) -> bool:
+        return self.is_downloaded and bool(self.layout.images and self.layout.images.gives_sizes)
+
     def scoring(self, *, multi_target: bool) -> ScoringOptions:
         task, chosen = TASKS[self.task], self.entry.scorer
         if chosen and self.task in SCORERS[chosen].tasks:

@@ -13,10 +13,12 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
 
 from refeval.core.errors import UserError, nearest_hint
 from refeval.core.network import share_ca_bundle
 from refeval.core.progress import tracked
+from refeval.download import HUB_URL
 from refeval.download.http import check_content, fetch
 from refeval.files.atomic import write_file
 
@@ -41,6 +43,20 @@ def hub_errors(repository: str) -> Iterator[None]:
             f"The data set {repository} could not be fetched from the hub ({cause}). "
             "Check the network, or name a local copy in `source`."
         ) from None
+
+
+def _address(repository: str, commit: str, path: str) -> tuple[str, dict[str, str]]:
+    from huggingface_hub import hf_hub_url
+    from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
+
+    return hf_hub_url(repository, path, repo_type="dataset", revision=commit), build_hf_headers()
+
+
+def located_file(hub_url: str) -> tuple[str, dict[str, str]]:
+    """The address of a `HUB_URL` at the user's hub, and the headers with the user's token."""
+    repository, _, rest = hub_url.removeprefix(HUB_URL).partition("@")
+    commit, _, path = rest.partition("/")
+    return _address(repository, commit, unquote(path))
 
 
 class HubDataset:
@@ -75,15 +91,12 @@ class HubDataset:
         return [info for info in infos if isinstance(info, RepoFile)]
 
     def _fetch_file(self, file: "RepoFile") -> Path:
-        from huggingface_hub import hf_hub_url
-        from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
-
-        url = hf_hub_url(self.repository, file.path, repo_type="dataset", revision=self.commit)
+        url, headers = _address(self.repository, self.commit, file.path)
         if file.lfs:
             check = partial(check_content, size=file.size, sha256=file.lfs.sha256)
         else:
             check = partial(check_content, size=file.size, git_blob=file.blob_id)
-        return fetch(url, self.folder / file.path, check, headers=build_hf_headers())
+        return fetch(url, self.folder / file.path, check, headers=headers)
 
     def fetch(self, pattern: str) -> list[Path]:
         """Fetch the files that match, and no others."""

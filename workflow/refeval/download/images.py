@@ -8,6 +8,7 @@ from refeval.core import images
 from refeval.core.errors import UserError, first_few, refusing_long_names
 from refeval.core.progress import tracked
 from refeval.core.records import Sample
+from refeval.download import HUB_URL
 
 _PARALLEL_DOWNLOADS = 8
 
@@ -15,7 +16,12 @@ _PARALLEL_DOWNLOADS = 8
 def _fetch_image(url: str, path: Path) -> None:
     from refeval.download.http import fetch  # most runs have nothing to fetch
 
-    fetch(url, path, images.load_rgb)
+    headers = None
+    if url.startswith(HUB_URL):
+        from refeval.download.hub import located_file
+
+        url, headers = located_file(url)
+    fetch(url, path, images.load_rgb, headers=headers)
 
 
 @refusing_long_names()

@@ -94,6 +94,7 @@ def _averaged_splits(title: str) -> list[tuple[str, str, str]]:
         for benchmark in BENCHMARKS.working()
         if benchmark.average == title
         for split in benchmark.partitions[benchmark.papers_partition]
+        if split not in benchmark.not_averaged
     ]
 
 

@@ -130,7 +130,7 @@ def _average_column(averaged: AveragedRuns, score: Score, *, names_group: bool) 
     members = tuple(_column(run.result, score, names_group=names_group) for run in averaged.runs)
     return replace(
         members[0],
-        title="",
+        title=members[0].title if len({member.title for member in members}) == 1 else "",
         heading="Avg.",
         place=f"{averaged.name} average",
         benchmark=averaged.name,
@@ -279,7 +279,7 @@ def published_row(name: str, columns: Sequence[Column]) -> Row:
     for column, score in itertools.product(columns, scores):
         place = (score.benchmark, score.split, score.task, score.metric, score.group)
         is_same = place == (column.benchmark, column.split, column.task, column.metric, column.group)
-        if is_same and column.partition == BENCHMARKS[score.benchmark].papers_partition:
+        if is_same and (column.members or column.partition == BENCHMARKS[score.benchmark].papers_partition):
             source = score.source + (" (second-hand)" if score.second_hand else "")
             cells.setdefault(column, _cell(column, score.percent, source))
     if not cells:

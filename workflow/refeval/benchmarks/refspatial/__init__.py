@@ -73,4 +73,6 @@ REFSPATIAL_BENCH = Benchmark(
         write=Lazy(f"{__name__}.evaluation:write_row"),
     ),
     published=Path(__file__).with_name("published.toml"),
+    average="refspatial-bench, average of location and placement",
+    not_averaged=("unseen",),  # it repeats rows of the other two
 )

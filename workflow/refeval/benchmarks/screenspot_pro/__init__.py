@@ -1,23 +1,14 @@
 """ScreenSpot-Pro: small elements on the large screens of professional programs."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal
 
 from refeval.benchmarks.base import DEFAULT_PARTITION, Benchmark, Counts, PredictionFormat, TaskSetup
-from refeval.benchmarks.entry import BenchmarkEntry
+from refeval.benchmarks.entry import BilingualEntry
 from refeval.benchmarks.layouts import ImageFolder, Layout, need_files
-from refeval.core.config_keys import key
 from refeval.core.lazy import Lazy
 from refeval.download.sources import FromHub
 from refeval.families import Prompt
-
-
-@dataclass(frozen=True, kw_only=True)
-class ScreenSpotProEntry(BenchmarkEntry):
-    language: Literal["en", "cn"] = key(
-        "The language of ScreenSpot-Pro's instructions: English or Chinese.", "en"
-    )
 
 
 def _annotation_files(folder: Path, split: str) -> tuple[Path, ...]:
@@ -51,7 +42,6 @@ SCREENSPOT_PRO = Benchmark(
             "likaixin/ScreenSpot-Pro",
             "210e78d3844251110bff86c95835ebd37a6930fa",
             ("annotations/*.json",),
-            image_patterns=("images/**",),
         )
     },
     layouts=(
@@ -59,13 +49,13 @@ SCREENSPOT_PRO = Benchmark(
             name="screenspot-pro",
             read=Lazy(f"{__name__}.evaluation:read_screenspot_pro"),
             find=_annotation_files,
-            images=ImageFolder(("images",), is_stretched=True),
+            images=ImageFolder(("images",), is_on_hub=True, is_stretched=True),
             file_is_split=True,
             has_shards=True,
             annotation_folder="annotations",
         ),
     ),
-    entry_type=ScreenSpotProEntry,
+    entry_type=BilingualEntry,
     prediction_format=PredictionFormat(
         column="pred",
         wrapper="details",

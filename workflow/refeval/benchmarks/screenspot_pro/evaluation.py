@@ -5,7 +5,7 @@ from typing import Any, Literal, cast
 
 from msgspec import Struct
 
-from refeval.benchmarks.screenspot_pro import ScreenSpotProEntry
+from refeval.benchmarks.entry import BilingualEntry
 from refeval.benchmarks.source import Side, Source, typed_rows
 from refeval.core import geometry
 from refeval.core.errors import UserError, within
@@ -35,7 +35,7 @@ def _groups(row: _Row) -> tuple[str, ...]:
 
 
 def read_screenspot_pro(source: Source) -> Iterator[Sample]:
-    is_chinese = cast(ScreenSpotProEntry, source.split.entry).language == "cn"
+    is_chinese = cast(BilingualEntry, source.split.entry).language == "cn"
     for path in source.files:
         for place, row in typed_rows(path, _Row, source.encoding):
             with within(place):

@@ -1,0 +1,12 @@
+# MMBench-GUI, level 2: basic and advanced instructions on six platforms. Its images come as one archive.
+models:
+  - name: qwen3-vl-8b
+    backend: openai
+    model: Qwen/Qwen3-VL-8B-Instruct
+    api_url: http://localhost:8000/v1
+
+  - name: whole-image
+    backend: baseline
+
+benchmarks:
+  - name: mmbench-gui

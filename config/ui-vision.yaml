@@ -1,0 +1,12 @@
+# UI-Vision: elements of desktop programs, in three splits, and their average.
+models:
+  - name: qwen3-vl-8b
+    backend: openai
+    model: Qwen/Qwen3-VL-8B-Instruct
+    api_url: http://localhost:8000/v1
+
+  - name: whole-image
+    backend: baseline
+
+benchmarks:
+  - name: ui-vision

@@ -1,0 +1,12 @@
+# VenusBench-GD: six kinds of instruction on screens, one of which must be refused.
+models:
+  - name: qwen3-vl-8b
+    backend: openai
+    model: Qwen/Qwen3-VL-8B-Instruct
+    api_url: http://localhost:8000/v1
+
+  - name: whole-image
+    backend: baseline
+
+benchmarks:
+  - name: venusbench-gd
