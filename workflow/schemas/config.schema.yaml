@@ -291,7 +291,7 @@ properties:
         reviewed_labels: {description: 'Adds the group `clean` to RefCOCO, + and g: the folder of Ref-L4''s reviewed
             labels, or `download`.', type: string, format: path, minLength: 1}
         language:
-          description: 'The language of ScreenSpot-Pro''s instructions: English or Chinese.'
+          description: 'The language of the instructions: English or Chinese.'
           type: string
           enum: [en, cn]
           default: en
