@@ -22,12 +22,14 @@ def parse_tuples(text: str, sample: Sample, parser: Parser) -> Prediction | None
     if parser.has_read_as:
         return None
     size = images.answer_frame(sample)
+    sent = parser.sent_size(size) if parser.has_stated_limits else size
+    pixel = (size[0] / sent[0], size[1] / sent[1])
     points: list[Point] = []
     boxes: list[Box] = []
     for found in islice(_TUPLE.finditer(text), limits.SHAPES_PER_ANSWER):
         written = found[1].split(",")
         numbers = to_coordinates(written) or []
-        across, down = size if "." in (found[1] if len(written) == 2 else written[0]) else (1, 1)
+        across, down = size if "." in (found[1] if len(written) == 2 else written[0]) else pixel
         if len(numbers) == 2:
             points.append((numbers[0] * across, numbers[1] * down))
         elif len(numbers) == 4:

@@ -43,6 +43,7 @@ class Parser:
     has_read_as: bool = False  # the user chose `family`: it overrides `tool`, and applies to given boxes too
     tool: str | None = None  # the protocol of another tool, whose parser is followed
     sent_as: Family | None = None  # whose pixel limits were applied to the image before it was sent
+    has_stated_limits: bool = False  # the user chose those limits, so even the authors' parser undoes them
     shapes_as_sent: bool = False  # given boxes, points and masks are of that image too
     min_score: float | None = None  # boxes under this confidence are dropped
     round_score: Callable[[float], float] | None = None  # applied to a confidence before that cut

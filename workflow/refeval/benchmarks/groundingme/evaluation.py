@@ -103,7 +103,7 @@ def parse_box(text: str, sample: Sample, parser: Parser) -> Prediction:
         box = to_box(last[0].groups())
     if box is None:
         return Prediction(status="unparsed")
-    if parser.has_read_as:
+    if parser.has_read_as or (parser.has_stated_limits and parser.family.scale == "pixel"):
         return parser.to_pixels(RawShapes(boxes=(box,)), images.answer_frame(sample))
     return Prediction(status="ok", boxes=(box,))
 

@@ -102,7 +102,7 @@ def parse_json(text: str, sample: Sample, parser: Parser) -> Prediction:
     box = _written_box(text)
     if box is None:
         return Prediction(status="unparsed")
-    if parser.family.scale == "pixel" and not parser.has_read_as:
+    if parser.family.scale == "pixel" and not (parser.has_read_as or parser.has_stated_limits):
         return Prediction(status="ok", boxes=(box,))
     return parser.to_pixels(RawShapes(boxes=(box,)), images.answer_frame(sample))
 
