@@ -4,6 +4,7 @@ import json
 import random
 from pathlib import Path
 
+import openpyxl
 import pytest
 
 import refeval
@@ -62,13 +63,16 @@ def test_reasoning_apart_shows_that_the_text_is_the_answer():
 
 @pytest.mark.parametrize(
     "counts",
-    [{"prompt_tokens": 90, "completion_tokens": "7"}, {"usage": {"input_tokens": 90, "output_tokens": 7}}],
+    [
+        {"prompt_tokens": 90, "completion_tokens": "1,024"},
+        {"usage": {"input_tokens": 90, "output_tokens": 1024}},
+    ],
 )
 def test_token_counts_are_kept(counts):
     split = Split(BenchmarkEntry(name="refcoco"), "val", "bbox_rec", "unc")
     rows = [{"id": 0, "response": str(BOXES[0]), **counts}]
     answer = read_predictions(rows, split, prepared(BENCHMARK).samples, ()).answers["0"]
-    assert (answer.prompt_tokens, answer.completion_tokens) == (90, 7)
+    assert (answer.prompt_tokens, answer.completion_tokens) == (90, 1024)
 
 
 @pytest.mark.parametrize(
@@ -121,6 +125,34 @@ def test_a_few_other_expressions_are_counted_and_a_prompt_is_none():
     assert scored(BENCHMARK, rows).warnings == scored(BENCHMARK, answers(prompt="Find it.")).warnings == []
     rows[1]["instruction"] = "a chair"
     assert "1 row ('line 2') with another expression" in scored(BENCHMARK, rows).warnings[0]
+
+
+def test_a_run_on_other_targets_is_refused_whatever_its_ids():
+    with pytest.raises(UserError, match=r"another image or true box .* 4 of 4 rows"):
+        scored(BENCHMARK, answers(gt_bbox=[500, 400, 600, 470]))
+
+
+def test_several_runs_in_one_file_are_refused_and_a_second_try_is_not():
+    with pytest.raises(UserError, match="4 of its 4 samples have several rows"):
+        scored(BENCHMARK, answers() + answers(pred_bbox=[1, 1, 9, 9]))
+    failures = answers(pred_bbox=None, error="HTTP 500")
+    for rows in (failures + answers(), answers() + failures):
+        assert scored(BENCHMARK, rows).metrics["ACC@0.5"] == 1
+
+
+def test_a_file_without_rows_gets_no_score():
+    with pytest.raises(UserError, match="holds no row"):
+        scored(BENCHMARK, "")
+
+
+def test_rows_on_a_second_sheet_are_not_passed_over():
+    book = openpyxl.Workbook()
+    for sheet in (book.active, book.create_sheet("more")):
+        sheet.append(["id", "answer"])
+        sheet.append([0, "none"])
+    book.save("two.xlsx")
+    with pytest.raises(UserError, match="the sheet 'more' has such rows too"):
+        refeval.score("custom", "two.xlsx", source=saved("mine", BENCHMARK))
 
 
 def test_score_assumes_no_split():

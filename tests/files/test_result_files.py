@@ -155,9 +155,11 @@ def test_ids_that_the_rows_contradict_are_not_believed():
     assert ["its `id` is not that of custom test" in text for text in result.warnings] == [True]
 
 
-def test_two_swapped_ids_are_warned_of():
-    rows = rows_with(lambda n, *boxes: vlm_r1(n, *boxes) | {"id": {4: 7, 7: 4}.get(n, n)})
-    assert "2 rows ('line 5', 'line 8') with another image" in scored(BENCHMARK, rows).warnings[0]
+def test_two_swapped_ids_are_put_right():
+    rows = rows_with(lambda n, *boxes: vlm_r1(n, *boxes) | {"id": {3: 7, 7: 3}.get(n, n)})
+    result = scored(BENCHMARK, rows)
+    assert result.metrics["ACC@0.5"] == pytest.approx(1 / 3)
+    assert "2 rows ('line 4', 'line 8') with the id of another sample" in result.warnings[0]
 
 
 def test_a_workbook_is_read():

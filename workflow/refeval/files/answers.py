@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from refeval.core import masks
 from refeval.core.errors import UserError, excerpt
 from refeval.core.geometry import Size
 from refeval.core.records import Answer, Rle
-from refeval.files.numbers import to_flag
+from refeval.files.numbers import TRUE_WORDS, to_count, to_flag
 from refeval.files.shapes import (
     mask_at,
     mask_from_image,
@@ -80,7 +81,7 @@ DETAIL_FIELDS = (
     "usage",
     "error",
 )
-_OUT_OF_TOKENS = re.compile(r"length|max_(\w+_)?tokens", re.IGNORECASE)
+_OUT_OF_TOKENS = re.compile(r"length|max_(\w+_)?tokens")
 _NO_ERROR = re.compile(r"(none|null|nan|n/?a|false|no|ok|[-+\d.,e]*)", re.IGNORECASE)
 _ERROR_CHARACTERS = 300
 
@@ -94,15 +95,16 @@ def _finish_reason(fields: Mapping[str, Any]) -> str | None:
     if isinstance(reason := fields.get("finish_reason"), Mapping):  # SGLang's
         return _finish_reason({"finish_reason": str(reason.get("type"))})
     reason = _first_text(fields, _FINISH_REASONS)
-    is_flagged = any(str(fields.get(name)).strip().lower() in ("true", "1", "1.0") for name in _CUT_OFF_FLAGS)
+    reason = reason and unicodedata.normalize("NFKC", reason).strip(" .").lower()
+    is_flagged = any(str(fields.get(name)).strip().lower() in TRUE_WORDS for name in _CUT_OFF_FLAGS)
     return "length" if is_flagged or _OUT_OF_TOKENS.search(reason or "") else reason
 
 
 def _token_count(fields: Mapping[str, Any], names: Iterable[str]) -> int | None:
     usage = fields.get("usage")
     places = (fields, usage) if isinstance(usage, Mapping) else (fields,)
-    found = (re.fullmatch(r"(\d{1,9})(\.0)?", str(place.get(name))) for place in places for name in names)
-    return next((int(count[1]) for count in found if count), None)
+    counts = (to_count(place[name]) for place in places for name in names if name in place)
+    return next((count for count in counts if count is not None), None)
 
 
 def stated_error(fields: Mapping[str, Any]) -> str | None:

@@ -1,5 +1,6 @@
 """Numbers as people and spreadsheets write them."""
 
+import contextlib
 import math
 import re
 from collections.abc import Iterable
@@ -11,6 +12,8 @@ _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark 
 # The minus sign, and the full-width digits and marks of East Asian keyboards.
 _PLAIN_SIGNS = {0x2212: "-", **{ord(sign) + 0xFEE0: sign for sign in "+,-.0123456789"}}
 _WHOLE_WITH_MARK = re.compile(r"^(\d+)[.,]00?$")
+TRUE_WORDS = ("true", "yes", "y", "1", "1.0")
+_LARGEST_COUNT = 10**9
 _OTHER = {",": ".", ".": ","}
 
 
@@ -57,6 +60,15 @@ def _spelled_number(value: str, table_mark: str | None) -> float:
     return float(whole.replace(_OTHER[mark], "") + ("." + fraction if fraction else ""))
 
 
+def to_count(value: object) -> int | None:
+    """None for what is no count. A count has no decimals, so `1,024` and `1.024` are one."""
+    for mark in ",.":
+        with contextlib.suppress(UserError):
+            if (number := to_number(value, mark)).is_integer() and 0 <= number <= _LARGEST_COUNT:
+                return int(number)
+    return None
+
+
 def to_id(value: object) -> str:
     """An id as text: 7, 7.0 and "7" are one id."""
     if isinstance(value, float) and math.isfinite(value):
@@ -69,7 +81,7 @@ def to_id(value: object) -> str:
 
 def to_flag(value: object) -> bool:
     spelled = str(value).strip().lower()
-    if spelled in ("true", "yes", "y", "1", "1.0"):
+    if spelled in TRUE_WORDS:
         return True
     if spelled in ("false", "no", "n", "0", "0.0"):
         return False

@@ -277,10 +277,19 @@ def workbook_rows(path: Path) -> Iterator[Row]:
 
     try:
         with path.open("rb") as file:
-            sheet = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets[0]
+            sheet, *others = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
             table = list(sheet.iter_rows(values_only=True))
+            alike = [
+                each.title
+                for each in others
+                if table and table[0] in each.iter_rows(max_row=1, values_only=True)
+            ]
     except Exception as error:  # a damaged archive or its XML can raise nearly anything
         raise UserError(f"{path}: not a whole workbook ({error!r}). Save it as CSV.") from None
+    if alike:
+        raise UserError(
+            f"{path}: the sheet {alike[0]!r} has such rows too. Save one sheet, with all that count."
+        )
     header = [column_name(str(cell or "")) for cell in table[0]] if table else []
     if repeated := [name for name in header if name and header.count(name) > 1]:
         raise UserError(f"{path}: two columns are named {repeated[0]!r}. Keep one.")

@@ -363,6 +363,20 @@ def _bears_out(clues: Clues, sample: Sample) -> bool:
 
 
 Joined = Sequence[tuple[Row, Clues, Sample]]
+_OTHER_RUN = (
+    "So this run is not of that split: check the benchmark, split and source. "
+    "To score it there regardless, keep only each row's `id` and answer."
+)
+
+
+def _has_other_truth(row: Row, sample: Sample) -> bool:
+    """Of a row whose box differs. A plain `bbox` may be the answer, and fractions need the image's size."""
+    return sample.size is not None and (is_click_log(row.fields) or _first(row, _TRUTHS) is not None)
+
+
+def _is_foreign(row: Row, clues: Clues, sample: Sample) -> bool:
+    has_other_truth = clues.same_truth(sample) is False and _has_other_truth(row, sample)
+    return has_other_truth or clues.same_image(sample) is False
 
 
 def _reworded(joined: Joined) -> Joined:
@@ -396,12 +410,7 @@ def _relabelled(joined: Joined) -> Joined:
     ]
     if 2 * len(differing) <= len(compared):
         return differing
-    # Where most differ, a plain `bbox` is the answer. And without the image's size, fractions always differ.
-    return [
-        (row, clues, sample)
-        for row, clues, sample in differing
-        if sample.size and (is_click_log(row.fields) or _first(row, _TRUTHS) is not None)
-    ]
+    return [(row, clues, sample) for row, clues, sample in differing if _has_other_truth(row, sample)]
 
 
 @dataclass
@@ -429,8 +438,7 @@ class RowSamples:
             raise UserError(
                 f"{row.place}: the row asked {excerpt(clues.prompt, 160)} where {self.split} has "
                 f"{excerpt(sample.expression)}. {len(reworded):,} of {len(joined):,} rows have another "
-                "expression, so this run is not of that split. Check the benchmark, split and source. To "
-                "score it so regardless, keep only each row's `id` and answer."
+                f"expression. {_OTHER_RUN}"
             )
 
     def _warn_of_differences(self, joined: Joined) -> None:
@@ -481,34 +489,43 @@ class RowSamples:
             self._warn([rows[n] for n in lost], "of no sample, ignored. Is the file of another split?")
         return [sample.id if sample else None for sample in join.samples]
 
-    def _ids_hold(self, rows: Sequence[Row], ids: Sequence[str], clues: Sequence[Clues]) -> bool:
-        """False where the rows are this split's, but numbered otherwise."""
+    def _checked_ids(
+        self, rows: Sequence[Row], ids: Sequence[str], clues: Sequence[Clues]
+    ) -> list[str] | None:
+        """With wrong ones put right. None where the rows are this split's, but numbered otherwise."""
         checked = [n for n, each in enumerate(clues) if each.can_be_checked and ids[n] not in self.left_out]
         stated = {n: self._by_id.get(ids[n]) for n in checked}
         doubtful = [n for n, sample in stated.items() if not (sample and _bears_out(clues[n], sample))]
-        joined = {n: (rows[n], clues[n], sample) for n, sample in stated.items() if sample}
-        if not doubtful:
-            self._check_wording(list(joined.values()))
-            self._warn_of_differences(list(joined.values()))
-            return True
         # Under a limit, the rows of this part's samples may bear the ids of any others.
-        tried = range(len(rows)) if self.left_out else doubtful
+        tried = range(len(rows)) if self.left_out and doubtful else doubtful
         found = join_rows([clues[n] for n in tried], self.samples, is_part=bool(self.left_out)).samples
-        misplaced = [n for n, sample in zip(tried, found, strict=True) if sample and sample.id != ids[n]]
+        misplaced = {
+            n: sample for n, sample in zip(tried, found, strict=True) if sample and sample.id != ids[n]
+        }
         is_mostly = 2 * min(len(misplaced), len(doubtful)) > min(len(checked), len(self.samples))
         if is_mostly and all(each.can_be_checked for each in clues):
-            return False
-        misplaced = sorted(set(misplaced).intersection(doubtful))
+            return None
+        settled = {ids[n] for n in set(range(len(rows))).difference(doubtful)}
+        moved = {n: misplaced[n] for n in doubtful if n in misplaced and misplaced[n].id not in settled}
+        joined = {n: (rows[n], clues[n], sample) for n, sample in (stated | moved).items() if sample}
         self._check_wording(list(joined.values()))
-        if 2 * len(doubtful) > len(checked):
-            misplaced = doubtful
+        foreign = [n for n in doubtful if n in joined and n not in moved and _is_foreign(*joined[n])]
+        if len(foreign) > max(1, len(checked) / 2):
+            raise UserError(
+                f"{rows[foreign[0]].place}: this row has another image or true box than the sample of its id "
+                f"in {self.split}, as {len(foreign):,} of {len(checked):,} rows do. {_OTHER_RUN}"
+            )
         self._warn(
-            [rows[n] for n in misplaced if stated[n]],
+            [rows[n] for n in moved], "with the id of another sample, joined by their content instead."
+        )
+        strays = [n for n in doubtful if n in joined and n in misplaced and n not in moved]
+        self._warn(
+            [rows[n] for n in strays],
             "with another image, expression or true box than the sample of that id. "
             "Is the file of another split or source?",
         )
-        self._warn_of_differences([joined[n] for n in sorted(joined.keys() - set(misplaced))])
-        return True
+        self._warn_of_differences([joined[n] for n in sorted(joined.keys() - set(strays))])
+        return [moved[n].id if n in moved else each for n, each in enumerate(ids)]
 
     def ids(self, rows: Sequence[Row], formats: Sequence[PredictionFormat | None]) -> list[str | None]:
         """None for a row that is of no sample, and has been warned of."""
@@ -522,8 +539,8 @@ class RowSamples:
         for row, column in zip(rows, columns, strict=True):
             with within(row.place):
                 ids.append(to_id(row.required(column or "id")))
-        if self._ids_hold(rows, ids, clues):
-            return list(ids)
+        if (checked := self._checked_ids(rows, ids, clues)) is not None:
+            return list(checked)
         self.warnings.append(
             f"its `{columns[0]}` is not that of {self.split}, so its rows are joined by image, expression "
             "and true box."

@@ -155,6 +155,7 @@ class _Importer:
         self.imported = Imported()
         self.problems: dict[str, list[str]] = defaultdict(list)
         self.notes: list[str] = []
+        self.contested: set[str] = set()  # the samples that have several different answers
 
     def add(self, row: Row, sample_id: str, answer: Answer) -> None:
         if sample_id not in self.by_id:
@@ -163,8 +164,12 @@ class _Importer:
             return
         if not answer.error and stated_error(row.fields):
             self.problems["error"].append(row.position)
-        if sample_id in self.imported.answers:
+        if (earlier := self.imported.answers.get(sample_id)) is not None:
             self.problems["repeated"].append(sample_id)
+            if answer.error:  # a try that failed does not undo an answer
+                return
+            if not (earlier.is_empty or earlier.error or earlier.is_cut_off) and earlier != answer:
+                self.contested.add(sample_id)
         if not is_finite(answer):
             self.problems["not finite"].append(f"{row.unit} {row.line}")
             answer = Answer()
@@ -263,6 +268,12 @@ class _Importer:
                 f"{path}: none of its rows belongs to {split} ({strays}). "
                 "Check the benchmark, split, task and source."
             )
+        if len(self.contested) > max(2, len(self.imported.answers) / 2):
+            raise UserError(
+                f"{path}: {len(self.contested):,} of its {len(self.imported.answers):,} samples have several "
+                "rows, with different answers. Keep the rows of one model and one run, and give a sample's "
+                "boxes in one row, as `boxes`."
+            )
         self.notes += [
             f"{len(found):,} {'row' if len(found) == 1 else 'rows'} "
             + _PROBLEMS[kind].format(first_few(list(dict.fromkeys(found))))
@@ -294,6 +305,7 @@ def read_predictions(
     repeats = {str(position): sample.id for position, sample in enumerate(samples) if "#" in sample.id}
     rows: list[Row] = []
     lines: list[tuple[Row, LoggedAnswer]] = []
+    row = None
     for row in _rows(given, encoding):
         if other := _other_split(row, split):
             importer.problems["other split"].append(other)
@@ -307,6 +319,8 @@ def read_predictions(
                     lines.append((replace(row, fields=logged.clues()), logged))
         else:
             rows.append(row)
+    if row is None:
+        raise UserError(f"{importer.path}: it holds no row. Did the script that wrote it fail?")
     importer.add_logged(lines)
     if rows and all(_is_detection(row, split) for row in rows):
         importer.add_detections(rows)

@@ -185,7 +185,10 @@ class ImageMaker:
         size = sample.size or stored.size
         size = sent_size(self._resizing, size) if self._resizing else size
         prescribed = self._protocol.caption_encoding if self._is_drawn else self._protocol.box_encoding
-        if stored.is_plain and size == stored.size and not self._is_drawn and not prescribed:
+        is_as_stored = stored.is_plain
+        if self._protocol.follows_tool and self._task == "point":  # EvalScope sends a screenshot's own file
+            prescribed, is_as_stored = None, stored.file_format in _ENDS and not stored.turn
+        if is_as_stored and size == stored.size and not self._is_drawn and not prescribed:
             return stored, size, None
         return stored, size, prescribed or ("jpeg95" if stored.file_format in ("JPEG", "MPO") else "png")
 

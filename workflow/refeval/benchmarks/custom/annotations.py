@@ -45,7 +45,7 @@ class Annotation:
 
 def plain_words(text: str) -> str:
     """Texts that look the same are the same, however their accents and spaces were saved."""
-    return " ".join(unicodedata.normalize("NFC", text).split())
+    return " ".join(unicodedata.normalize("NFC", text).replace("\0", " ").split())
 
 
 # The bare expression from a row that holds a whole question, and the boxes from a reference answer.
