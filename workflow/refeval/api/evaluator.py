@@ -43,6 +43,35 @@ class _Taken(NamedTuple):
     time: int  # in nanoseconds. Of several ranks' answers to a sample, the latest counts.
 
 
+class _Answers:
+    """One rank's answers, with those that it has merged."""
+
+    def __init__(self) -> None:
+        self.by_id: dict[str, _Taken] = {}
+        self._latest = 0
+        self._own: set[str] = set()  # the ids that were answered here
+        self._share = 0  # how many those were at the last merge
+        self._since_merge: dict[str, bool] = {}  # for each id, whether it had an answer before
+
+    def add(self, answer: Answer, prediction: Prediction) -> None:
+        # Later than all that was merged, even if another host's clock is ahead.
+        self._latest = max(time.time_ns(), self._latest + 1)
+        self._since_merge.setdefault(prediction.id, prediction.id in self.by_id)
+        self.by_id[prediction.id] = _Taken(answer, prediction, self._latest)
+        self._own.add(prediction.id)
+        if len(self._since_merge) == self._share and 2 * sum(self._since_merge.values()) > self._share:
+            # A whole share was answered anew, so this is the next validation.
+            self.by_id = {key: self.by_id[key] for key in self._since_merge}
+            self._own = set(self.by_id)
+
+    def merge(self, other: "_Answers") -> None:
+        for key, taken in other.by_id.items():
+            if key not in self.by_id or taken.time > self.by_id[key].time:
+                self.by_id[key] = taken
+        self._latest = max(self._latest, other._latest)
+        self._share, self._since_merge = len(self._own), {}
+
+
 class Evaluator:
     """Score a model that lives in your process, such as in a validation loop.
 
@@ -114,7 +143,6 @@ class Evaluator:
         stated = False if split.task in CAPTION_TASKS else None
         self._thinking = Thinking(stated, str(getattr(model, "model", None) or ""))
         self._has_prompted = self._has_images = False
-        self._latest = 0
         self.reset()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -122,7 +150,7 @@ class Evaluator:
         return {name: value for name, value in vars(self).items() if not hasattr(type(self), name)}
 
     def __repr__(self) -> str:
-        return f"<Evaluator of {self._split}: {len(self._taken):,} of {len(self._by_id):,} answered>"
+        return f"<Evaluator of {self._split}: {len(self._answers.by_id):,} of {len(self._by_id):,} answered>"
 
     def _sample(self, sample: Any) -> Sample:
         key = sample.id if isinstance(sample, Sample) else as_lists(sample)
@@ -276,19 +304,8 @@ class Evaluator:
     def _take(self, sample: Sample, answer: Answer) -> Prediction:
         answer = self._thinking.marked(answer)
         prediction = self._parser.read(answer, sample)
-        self._hold(answer, prediction)
+        self._answers.add(answer, prediction)
         return prediction
-
-    def _hold(self, answer: Answer, prediction: Prediction) -> None:
-        # Later than all that was merged, even if another host's clock is ahead.
-        self._latest = max(time.time_ns(), self._latest + 1)
-        self._since_merge.setdefault(prediction.id, prediction.id in self._taken)
-        self._taken[prediction.id] = _Taken(answer, prediction, self._latest)
-        self._own.add(prediction.id)
-        if len(self._since_merge) == self._share and 2 * sum(self._since_merge.values()) > self._share:
-            # A whole share was answered anew, so this is the next validation.
-            self._taken = {key: self._taken[key] for key in self._since_merge}
-            self._own = set(self._taken)
 
     def update_all(self, predictions: Any) -> None:
         """Take many answers.
@@ -304,7 +321,7 @@ class Evaluator:
             )
             for answer, prediction in zip(parsed.answers, parsed.predictions, strict=True):
                 if answer is not None:
-                    self._hold(answer, prediction)
+                    self._answers.add(answer, prediction)
             self._imports.append(parsed.summary)
         for sample, answer in given.answers_to(list(self._by_id)):
             self.update(sample, answer)
@@ -327,13 +344,9 @@ class Evaluator:
             if differing := [name for name in ours if ours[name] != theirs[name]]:
                 raise UserError(f"Evaluators that differ in {' and '.join(differing)} cannot be merged.")
         for other in each:
-            for key, taken in other._taken.items():
-                if key not in self._taken or taken.time > self._taken[key].time:
-                    self._taken[key] = taken
-            self._latest = max(self._latest, other._latest)
+            self._answers.merge(other._answers)
             self._imports += [summary for summary in other._imports if summary not in self._imports]
             self._has_prompted |= other._has_prompted
-        self._share, self._since_merge = len(self._own), {}
         return self
 
     def _shared_settings(self) -> dict[str, object]:
@@ -348,10 +361,7 @@ class Evaluator:
 
     def reset(self) -> None:
         """Forget all answers, for the next validation."""
-        self._taken: dict[str, _Taken] = {}
-        self._own: set[str] = set()  # the ids that were answered here, and not merged
-        self._share = 0  # how many those were at the last merge
-        self._since_merge: dict[str, bool] = {}  # for each id, whether it had an answer before
+        self._answers = _Answers()
         self._imports: list[ParseSummary] = []
 
     def compute(self, only_predicted: bool = False) -> Result:
@@ -369,10 +379,10 @@ class Evaluator:
     def _read_together(self, samples: Sequence[Sample]) -> tuple[list[Answer | None], list[Prediction]]:
         """The answers that close a thought show that others, which came alone, never closed theirs."""
         thinking = dataclasses.replace(self._thinking)
-        thinking.learn_from(taken.answer for taken in self._taken.values())
+        thinking.learn_from(taken.answer for taken in self._answers.by_id.values())
         answers, predictions = [], []
         for sample in samples:
-            taken = self._taken.get(sample.id)
+            taken = self._answers.by_id.get(sample.id)
             answer = thinking.marked(taken.answer) if taken else None
             answers.append(answer)
             if taken and answer is taken.answer:
@@ -382,7 +392,7 @@ class Evaluator:
         return answers, predictions
 
     def _scored(self, model: ScoredModel, only_predicted: bool) -> ScoredRun:
-        samples = [s for s in self._by_id.values() if not only_predicted or s.id in self._taken]
+        samples = [s for s in self._by_id.values() if not only_predicted or s.id in self._answers.by_id]
         if not samples:
             raise UserError("There is no prediction, so --only-predicted leaves nothing to score.")
         answers, predictions = self._read_together(samples)
