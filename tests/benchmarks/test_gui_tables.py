@@ -3,7 +3,9 @@
 import pytest
 
 import refeval
+from refeval.pipeline.in_process import run_plan
 from support import made_sources
+from support.asking import plan_of
 from support.needs import DATA
 from support.oracles import Scored, value_of
 from support.scoring import samples_of
@@ -24,6 +26,21 @@ def test_ui_vision_equals_its_authors_script(shared, split):
     scored = Scored("ui-vision", folder / "source", folder / f"predictions.{split}.jsonl", split)
     assert digits(scored) == expected["per_sample"].replace("x", "0")
     assert scored.metrics["Point_ACC"] == pytest.approx(expected["action_acc"])
+
+
+def test_ui_visions_splits_have_a_plain_average(shared, project, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    folder = shared / "data/more/ui-vision"
+    splits = ("basic", "functional", "spatial")
+    files = [
+        {"benchmark": "ui-vision", "split": split, "path": str(folder / f"predictions.{split}.jsonl")}
+        for split in splits
+    ]
+    model = {"name": "ours", "backend": "predictions", "files": files}
+    plan = plan_of([model], [{"name": "ui-vision", "source": str(folder / "source")}])
+    run_plan(plan)
+    mean = read(folder / "expected.json")["derived"]["mean_of_three"]
+    assert project.scores(split="average") == {"Point_ACC": pytest.approx(mean, abs=1e-4)}
 
 
 def test_ui_visions_own_log_is_read_as_it_is(tmp_path):

@@ -123,6 +123,8 @@ def test_published_rows_get_their_average_and_their_source(paper, command):
     assert rows["Qwen2.5-VL-7B"]["refcoco+ testB (unc) bbox_rec ACC@0.5"] == "76.9"
     assert rows["Qwen2.5-VL-7B"][AVERAGE] == "86.6"
     assert rows["Qwen2.5-VL-3B"][AVERAGE] == ""  # six of its splits are not published
+    only_average = rows_of(command("table", OURS, "--published", "Qwen3-VL-8B-Instruct", "--format", "csv"))
+    assert only_average["Qwen3-VL-8B"][AVERAGE] == "89.1"
     assert "arXiv 2502.13923 (second-hand)" in command(*asked, "--format", "md")
     assert "Did you mean 'Kosmos-2'?" in command("table", "--published", "Cosmos-2", fails=True)
     assert "gseval bbox_rec" in command("table", "--published", "GPT-4o", fails=True)

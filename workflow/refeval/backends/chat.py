@@ -15,7 +15,6 @@ from refeval.core.errors import UserError
 from refeval.core.protocols import PROTOCOLS
 from refeval.core.tasks import CAPTION_TASKS
 from refeval.families import PIXEL_LIMITS, Family, guess_family
-from refeval.parsing.tokens import MASK_TOKENS_REMEDY
 
 if TYPE_CHECKING:
     from refeval.core.records import Request
@@ -144,6 +143,8 @@ class ChatBackend(RequestBackend):
 
     def assignments(self, splits: Sequence[Split]) -> list[tuple[Split, Path | None]]:
         if any(split.task == "mask" for split in splits) and self._would_write_mask_tokens:
+            from refeval.parsing.tokens import MASK_TOKENS_REMEDY  # planning loads no parser
+
             raise UserError(f"{self.name} writes masks as mask tokens, {MASK_TOKENS_REMEDY}")
         if not self.prompt_family.points_by_default or self.tasks:
             return super().assignments(splits)
