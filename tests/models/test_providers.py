@@ -148,7 +148,7 @@ def test_an_error_about_the_token_limit_is_a_cut_off_answer(server, cards):
     assert {(a.text, a.finish_reason, a.error) for a in ask(server.entry(), cards)} == {
         (None, "length", None)
     }
-    assert len(server.asked) == 6
+    assert sorted(asked.body["max_tokens"] for asked in server.asked) == [1024] * 6 + [32768] * 6
 
 
 @pytest.mark.parametrize("encode", [json.dumps, dict])

@@ -100,9 +100,10 @@ def test_the_users_own_extra_body_is_never_dropped(server, toy):
 def test_an_unusual_answer_is_kept_and_not_asked_again(server, toy, reply, expected):
     server.reply = lambda asked: reply
     ask(server.entry(), toy)
+    asked = len(server.asked)
     answer = ask(server.entry(), toy)[0]
     assert {field: getattr(answer, field) for field in expected} == expected
-    assert len(server.asked) == 12
+    assert len(server.asked) == asked == (12 if answer.text else 24)
 
 
 @pytest.mark.parametrize(

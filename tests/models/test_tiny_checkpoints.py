@@ -36,9 +36,14 @@ def tiny(tmp_path_factory):
     return root
 
 
-def answer(tiny, folder, job=None, adapter="", **keys):
+def answer(tiny, folder, job=None, adapter="", room=None, **keys):
     entry = Transformers(name="tiny", model=str(tiny / folder), **{"generation": {"max_tokens": 8}, **keys})
-    image = {"image_path": str(tiny / "red-edge.png"), "image_key": "0", "size": (224, 112)}
+    image = {
+        "image_path": str(tiny / "red-edge.png"),
+        "image_key": "0",
+        "size": (224, 112),
+        "max_tokens": room,
+    }
     settings, answers = entry.answer_settings("standard"), []
     shared = {"shared": job.shared} if job else {}
     job = InferenceJob(settings, entry.model, str(adapter), **shared)
@@ -70,6 +75,33 @@ def test_an_adapter_gives_the_answer_of_its_merged_model(tiny):
     peft.PeftModel.from_pretrained(base, tiny / "lora").merge_and_unload().save_pretrained(merged)
     adapted = answer(tiny, "qwen2.5-vl", adapter=tiny / "lora").text
     assert adapted == answer(tiny, "merged").text != answer(tiny, "qwen2.5-vl").text
+
+
+def edited(tiny, name, file, change):
+    folder = shutil.copytree(tiny / "qwen2.5-vl", tiny / name)
+    values = json.loads((folder / file).read_text())
+    change(values)
+    (folder / file).write_text(json.dumps(values))
+    return name
+
+
+def test_a_temperature_samples_though_the_checkpoint_has_top_k_1(tiny):
+    greedy = {"do_sample": True, "top_k": 1, "top_p": 0.001}
+    folder = edited(tiny, "greedy", "generation_config.json", lambda values: values.update(greedy))
+
+    def texts(**own):
+        drawn = ({"temperature": 1, "max_tokens": 8, "seed": seed, **own} for seed in range(3))
+        return {answer(tiny, folder, generation=generation).text for generation in drawn}
+
+    assert (len(texts()), len(texts(top_k=1))) == (3, 1)
+
+
+def test_more_room_ends_at_the_context(tiny):
+    folder = edited(
+        tiny, "short", "config.json", lambda values: values["text_config"].update(max_position_embeddings=100)
+    )
+    given = answer(tiny, folder, room=32768)
+    assert (given.finish_reason, given.prompt_tokens + given.completion_tokens) == ("length", 100)
 
 
 def test_an_adapter_of_another_model_is_refused(tiny):
