@@ -17,10 +17,8 @@ def _run(folder: Path, models: dict[str, str], benchmarks: Sequence[object], *mo
     """`models` has the served model's id for each entry's name."""
 
     def run(url: str) -> Cost:
-        entries = [
-            {"name": name, "backend": "openai", "model": model, "api_url": url, "concurrency": 32}
-            for name, model in models.items()
-        ]
+        common = {"backend": "openai", "api_url": url, "family": "generic-unit", "concurrency": 32}
+        entries = [{"name": name, "model": model, **common} for name, model in models.items()]
         (folder / "run.yaml").write_text(json.dumps({"models": entries, "benchmarks": benchmarks}))
         return measure([*REFEVAL, "run", "--cores", "8", "--configfile", "run.yaml"], folder)
 
