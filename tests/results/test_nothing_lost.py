@@ -181,6 +181,8 @@ def test_eval_leaves_a_results_folder_of_the_users_alone(evaluate):
         assert (result.report, result.metrics["ACC@0.5"]) == (Path("refeval-results/report.html"), 1)
     with pytest.raises(refeval.UserError, match="left as it is"):
         refeval.report(output="results/report.html")
+    with pytest.raises(refeval.UserError, match="left as it is"):
+        refeval.samples(export="results/results.json")
     assert files_in("results") == before
 
 

@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 
 
 USUAL_PORT = 8765
-_REPORT_MARK = b"<h1>refeval</h1>"
 _SAMPLE_COLUMNS = ("id", "image", "expression", "benchmark", "split", "task", "groups", "true_boxes")
 
 log = logging.getLogger(__name__)
@@ -36,6 +35,12 @@ def _index(runs: Sequence[KeptRun]) -> SampleIndex:
     if lacking := [str(run) for run in runs if not run.has_samples]:
         log.warning("Warning: only the scores of %s were kept, so it has no samples.", ", ".join(lacking))
     return SampleIndex(runs)
+
+
+def _check_is_ours(file: Path, *marks: bytes) -> None:
+    """Each of our files of its kind holds one of these."""
+    if file.is_file() and (held := file.read_bytes()) and not any(mark in held for mark in marks):
+        raise UserError(f"{file} exists, is not refeval's, and is left as it is. Give another name.")
 
 
 def _check_export(file: Path, export_format: str | None, runs: Sequence[KeptRun]) -> str:
@@ -50,6 +55,7 @@ def _check_export(file: Path, export_format: str | None, runs: Sequence[KeptRun]
             run.project / source
         ).resolve() == file.resolve():
             raise UserError(f"{file} is the source of {run.split_name}. Export under another name.")
+    _check_is_ours(file, b'"verbatim":true', b"Samples chosen with refeval")
     return export_format
 
 
@@ -282,10 +288,7 @@ def report(
 
     if Path(output).is_dir():
         raise UserError(f"{output} is a folder. Name a file, such as {Path(output, 'report.html')}.")
-    if Path(output).is_file() and (held := Path(output).read_bytes()) and _REPORT_MARK not in held:
-        raise UserError(
-            f"{output} is not a report of refeval's, and is left as it is. Name another --output."
-        )
+    _check_is_ours(Path(output), b"<h1>refeval</h1>")
     runs = find_runs(listed(*models), benchmark=benchmark, split=split, task=task, project=project)
     series = {run.entry.get("series") for run in runs}
     charts = history.charts(Path(project, HISTORY), runs, all_runs(project))
