@@ -85,6 +85,18 @@ def test_a_released_run_pairs_with_a_new_one_only_on_its_own_images(
         assert refeval.compare("ours", "new").n.item() == 6
 
 
+def test_released_runs_on_different_images_are_told_apart_by_the_next_run(evaluate):
+    evaluate("base", family="generic-unit")
+    evaluate("ours", family="generic-unit", source=blurred_copy())
+    shutil.rmtree("kept-runs/images")
+    for path in Path("kept-runs").glob("runs/*/*/run.json"):
+        record = json.loads(path.read_text())
+        del record["answers_sha256"], record["result"]["data"]["image_set"]
+        path.write_text(json.dumps(record))
+    evaluate("new", family="generic-unit")
+    assert scores() == {"base": [100, None], "new": [100, None], "ours": [None, 100]}
+
+
 def test_a_quick_try_takes_no_full_runs_name(evaluate, server, capsys):
     evaluate("ours", family="generic-unit")
     server.reply = lambda asked: "[0.9, 0.9, 1, 1]"

@@ -6,18 +6,21 @@ name, as have the runs of the releases that knew no others.
 """
 
 import contextlib
+import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from refeval.core.digests import digest_of
 from refeval.core.errors import UserError
 from refeval.core.journal_keys import rendered_image_key
 from refeval.core.locations import KEPT_RUNS
-from refeval.core.summaries import Case, SplitSummary
+from refeval.core.signature import Signature
+from refeval.core.summaries import Case, RunResult, SplitSummary
 from refeval.core.tasks import CAPTION_TASKS
 from refeval.files.atomic import locked
 from refeval.files.json_files import read_record, write_record
@@ -35,6 +38,12 @@ class _Sets(Struct):
 
     format: int = 1
     sets: dict[str, ImageKeys] = {}
+
+    def name_for(self, keys: ImageKeys) -> str:
+        for name, images in self.sets.items():
+            if all(images.get(sample, key) == key for sample, key in keys.items()):
+                return name
+        return digest_of(keys, 8) if self.sets else ""
 
 
 def _stored_key(case: Case, project: Path) -> str | None:
@@ -70,8 +79,13 @@ def _kept_keys(run: KeptRun) -> Iterator[tuple[str, str]]:
         yield case.sample.id, key
 
 
+def with_image_set(result: RunResult, name: str) -> RunResult:
+    signature = dataclasses.replace(Signature.parse(result.signature), images=name or None)
+    return replace(result, data=replace(result.data, image_set=name), signature=str(signature))
+
+
 def _sets_of_runs(data: SplitSummary, project: Path) -> _Sets:
-    """Where two runs of the first releases contradict each other, the earlier stands for the set."""
+    """A run of the first releases that contradicts an earlier one is given its own set here."""
     runs = []
     for path in (project / KEPT_RUNS).glob(f"runs/*/*/{RECORD_FILE}"):
         with contextlib.suppress(OSError, UserError):
@@ -79,9 +93,13 @@ def _sets_of_runs(data: SplitSummary, project: Path) -> _Sets:
                 runs.append(KeptRun.open(path.parent))
     found = _Sets()
     for run in sorted(runs, key=lambda run: run.record.finished):
-        if run.has_samples and run.result.data.digest == data.digest:
-            name = run.result.data.image_set
-            found.sets[name] = dict(_kept_keys(run)) | found.sets.get(name, {})
+        if not run.has_samples or run.result.data.digest != data.digest:
+            continue
+        keys, name = dict(_kept_keys(run)), run.result.data.image_set
+        if not (name or run.record.answers_sha256) and (name := found.name_for(keys)):
+            record = replace(run.record, result=with_image_set(run.result, name))
+            write_record(run.folder / RECORD_FILE, record)
+        found.sets[name] = keys | found.sets.get(name, {})
     return found
 
 
@@ -97,12 +115,7 @@ def image_set_of(keys: ImageKeys, data: SplitSummary, project: Path) -> str:
             known, is_stored = read_record(path, _Sets), True
         except (OSError, ValueError, msgspec.DecodeError):
             known, is_stored = _sets_of_runs(data, project), False
-        fitting = (
-            name
-            for name, images in known.sets.items()
-            if all(images.get(sample, key) == key for sample, key in keys.items())
-        )
-        name = next(fitting, digest_of(keys, 8) if known.sets else "")
+        name = known.name_for(keys)
         if not is_stored or not keys.keys() <= known.sets.get(name, {}).keys():
             known.sets[name] = known.sets.get(name, {}) | keys
             write_record(path, known)
