@@ -7,33 +7,33 @@ import math
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-import yaml
 from numpy.random import Generator
 
 from refeval.core.geometry import Box, Size
-from refeval.core.records import Answer, Prediction, Sample
-from refeval.families import Family, covered_area, get_family, seen_size
+from refeval.core.records import Answer, Sample
+from refeval.families import Family, covered_area, family_names, get_family, seen_size
 from refeval.metrics import SCORERS
 from refeval.metrics.scorer import ScoringOptions, measure
 from refeval.parsing.parser import Parser
-from refeval.scoring.audit import Audit, Spec, decisive_lead
-from refeval.scoring.warnings import baseline_score
+from refeval.scoring.audit import Audit, Spec, leads, usable_format
 
 _PHOTOS = [(640, 480), (640, 427), (480, 640), (500, 375), (427, 640), (640, 360), (612, 612), (500, 333)]
 _SCREENS = [(1920, 1080), (2560, 1440), (3840, 2160), (1170, 2532), (5120, 2880), (1366, 768), (2880, 1800)]
-_USUAL = ("generic-unit", "generic-pixel", "qwen3-vl", "qwen2.5-vl", "gemini", "llava-1.5", "claude")
 
 
 def written(box: Box, family: Family, size: Size, task: str) -> str:
     """The answer in which a model of that family gives this box, or its centre."""
     corner, extent = covered_area(family, size)
     units = seen_size(family, extent) if isinstance(family.scale, str) else (family.scale, family.scale)
-    corners = (np.reshape(box, (2, 2)) - corner) / extent * units
+    corners = (np.reshape(box, (2, 2)) - corner) / extent * units - family.offset
     corners = corners.mean(axis=0, keepdims=True) if task == "point" else corners
     numbers = (corners[:, ::-1] if family.order == "yx" else corners).ravel()
+    if task != "point" and family.box_format == "xywh":
+        numbers[2:] -= numbers[:2]
     digits = max(0, 3 - round(math.log10(max(units))))
     return "[" + ", ".join(f"{number:.{digits}f}" for number in numbers) + "]"
 
@@ -45,32 +45,37 @@ class Run:
     aims: list[Box]  # where the model means, in pixels
     writes: Spec
 
-    def _read(self, read_as: Spec) -> tuple[Parser, list[Prediction], ScoringOptions]:
-        family, parser = get_family(self.writes), Parser(family=get_family(read_as), task=self.task)
-        pairs = zip(self.samples, self.aims, strict=True)
-        read = [
-            parser.read(Answer(text=written(aim, family, s.size or (1, 1), self.task)), s) for s, aim in pairs
-        ]
-        return parser, read, ScoringOptions(SCORERS["points" if self.task == "point" else "boxes"], self.task)
+    @cached_property
+    def _answers(self) -> list[Answer]:
+        family, pairs = get_family(self.writes), zip(self.samples, self.aims, strict=True)
+        return [Answer(text=written(aim, family, sample.size or (1, 1), self.task)) for sample, aim in pairs]
+
+    @property
+    def _options(self) -> ScoringOptions:
+        return ScoringOptions(SCORERS["points" if self.task == "point" else "boxes"], self.task)
 
     def score(self, read_as: Spec) -> float:
-        return measure(self.samples, *self._read(read_as)[1:]).headline_metric.value
+        parser = Parser(family=get_family(read_as), task=self.task)
+        read = list(map(parser.read, self._answers, self.samples))
+        return measure(self.samples, read, self._options).headline_metric.value
 
-    def advice(self, read_as: Spec) -> Spec | None:
-        parser, read, options = self._read(read_as)
-        measured, floor = measure(self.samples, read, options), baseline_score(self.samples, options)
-        lead = decisive_lead(Audit(self.samples, read, parser, options, measured, floor, {}).leads())
-        advised: Spec | None = yaml.safe_load(lead.read_as) if lead else None
-        return advised
+    def inferred(self, first_guess: Spec) -> Spec | None:
+        """The format that is used in place of the first guess, if any."""
+        parser = Parser(family=get_family(first_guess), task=self.task)
+        return usable_format(leads([Audit(self.samples, self._answers, parser, self._options)]))
 
 
-def simulated(generator: Generator, count: int, writes: Spec, *, screens: bool | None = None) -> Run:
+def simulated(
+    generator: Generator, count: int, writes: Spec, *, screens: bool | None = None, skill: float | None = None
+) -> Run:
     """A model of any skill, whose errors on one image are alike: it shifts all its boxes the same way,
     finds the image hard or easy, and gives one box for all the expressions of an object."""
     screens = generator.random() < 0.4 if screens is None else screens
-    task = "point" if generator.random() < (0.8 if screens else 0.2) else "bbox_rec"
+    points = generator.random() < (0.8 if screens else 0.2) or not get_family(writes).gives_boxes
+    task = "point" if points else "bbox_rec"
     sizes, sides = (_SCREENS, (0.02, 0.1)) if screens else (_PHOTOS, (0.12, 0.5))
-    skill, noise = generator.uniform(0.5, 0.95), generator.uniform(0.02, 0.12) * (2 if task == "point" else 1)
+    skill = skill or generator.uniform(0.5, 0.95)
+    noise = generator.uniform(0.02, 0.12) * (2 if task == "point" else 1)
     per_image, per_object = generator.choice([1, 2, 4, 8]), generator.choice([1, 1, 2])
 
     def any_box(size: Size) -> Any:
@@ -99,10 +104,23 @@ def simulated(generator: Generator, count: int, writes: Spec, *, screens: bool |
 
 
 def false_alarm(seed: int, most_samples: int = 1000) -> bool:
-    generator = np.random.default_rng([0, seed])
-    count = round(20 * (most_samples / 20) ** generator.random())
-    run = simulated(generator, count, _USUAL[seed % len(_USUAL)])
-    return run.advice(run.writes) is not None
+    """Whether a rightly read run is read otherwise. Half of the models are weak, and biased."""
+    generator, families = np.random.default_rng([0, seed]), family_names()
+    count = round(5 * (most_samples / 5) ** generator.random())
+    is_weak = generator.random() < 0.5
+    skill = generator.uniform(0.02, 0.5) if is_weak else None
+    run = simulated(generator, count, families[seed % len(families)], skill=skill)
+    if is_weak:
+        pull, stretch = (
+            generator.uniform(0, 0.15),
+            generator.uniform(0.97, 1.03),
+        )  # the first is to the centre
+        middles = (np.tile(np.divide(sample.size or (1, 1), 2), 2) for sample in run.samples)
+        aims = [
+            stretch * (aim + pull * (middle - aim)) for aim, middle in zip(run.aims, middles, strict=True)
+        ]
+        run = replace(run, aims=[tuple(aim.tolist()) for aim in aims])
+    return run.inferred(run.writes) is not None
 
 
 def is_named(seed: int) -> bool:
@@ -121,7 +139,7 @@ def is_named(seed: int) -> bool:
     writes: dict[str, Any] = {"scale": scales[right], "order": "yx" if seed % 3 == 0 else "xy"}
     read_as = {"scale": scales[right if seed % 3 == 0 else wrong if wrong != right else 3]}
     run = simulated(generator, 100, writes)
-    advice = run.advice(read_as)
+    advice = run.inferred(read_as)
     return advice is not None and run.score(advice) >= run.score(writes) - 0.02 - 1e-9
 
 
@@ -143,12 +161,12 @@ def shortfall(seed: int, count: int = 1000) -> float:
     """With random pixel limits, read as plain qwen2.5-vl: the score that is still lost after the advice."""
     generator = np.random.default_rng([2, seed])
     run = replace(simulated(generator, count, "qwen2.5-vl", screens=True), writes=random_frame(generator))
-    return run.score(run.writes) - run.score(run.advice("qwen2.5-vl") or "qwen2.5-vl")
+    return run.score(run.writes) - run.score(run.inferred("qwen2.5-vl") or "qwen2.5-vl")
 
 
 if __name__ == "__main__":
     runs = int(sys.argv[1]) if sys.argv[1:] else 500
-    print(f"false alarms: {sum(map(false_alarm, range(runs)))} of {runs} runs of 20 to 1,000 samples")
+    print(f"false alarms: {sum(map(false_alarm, range(runs)))} of {runs} runs of 5 to 1,000 samples")
     print(
         f"a wrong scale or axis order named: {sum(map(is_named, range(runs)))} of {runs} runs of 100 samples"
     )

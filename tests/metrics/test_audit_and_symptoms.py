@@ -37,7 +37,7 @@ def score(tmp_path_factory):
 
 
 def advice(result):
-    (warning,) = warnings_with(result, "fit another format better")
+    (warning,) = warnings_with(result, "`read_as: ")
     return yaml.safe_load(re.search("`(read_as: .*?)`", warning)[1])
 
 
@@ -52,15 +52,16 @@ def advice(result):
         ("minigpt-v2", "generic-unit"),
     ],
 )
-def test_following_the_audits_advice_mends_the_score(score, written_as, read_as):
+def test_the_inferred_format_mends_the_score_and_can_be_stated(score, written_as, read_as):
     numbers = [
         re.findall(r"[\d.]*\d", write_box(written_as, box, SIZE).replace("2d", "").replace("cup 2", ""))
         for box in TRUTH
     ]
     answers = [f"[{', '.join(box)}]" for box in numbers]
-    misread = score(answers, family=read_as)
-    fixed = score(answers, family=read_as, **advice(misread))
-    assert misread.metrics["ACC@0.9"] < 0.2
+    inferred = score(answers, family=read_as)
+    fixed = score(answers, family=read_as, **advice(inferred))
+    assert score(answers, read_as=read_as).metrics["ACC@0.9"] < 0.2
+    assert inferred.metrics == fixed.metrics
     assert fixed.metrics["ACC@0.5"] == 1
     assert not warnings_with(fixed, "read_as")
 

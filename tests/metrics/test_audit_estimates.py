@@ -10,7 +10,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from perf import audit as simulation
 
-import refeval
 from refeval.core.records import Answer, Sample
 from refeval.families import coordinate_formats, get_family, sent_size
 from refeval.parsing.parser import Parser
@@ -51,7 +50,7 @@ def test_absurd_numbers_and_empty_targets_leave_the_estimates_finite(rows, are_p
     assert all(0 <= estimate.fit <= 1 for estimate in estimate_formats(shapes, 0, {}))
 
 
-def test_rightly_read_runs_get_no_advice():
+def test_rightly_read_runs_stay_as_they_are():
     assert not any(simulation.false_alarm(seed, most_samples=100) for seed in range(20))
 
 
@@ -61,7 +60,7 @@ def test_a_wrong_scale_or_axis_order_is_named():
 
 @pytest.mark.slow
 def test_the_rates_of_false_alarms_and_of_finds():
-    assert sum(map(simulation.false_alarm, range(100))) <= 1
+    assert sum(map(simulation.false_alarm, range(210))) <= 1
     assert sum(map(simulation.is_named, range(60))) >= 57
 
 
@@ -70,7 +69,9 @@ def test_one_repeated_miss_is_no_scale():
         Sample(id=str(n), image=str(n), size=(640, 480), boxes=((80 + n, 70, 150, 130),)) for n in range(20)
     ]
     assert (
-        simulation.Run("point", samples, [(500, 400, 518, 418)] * 20, "generic-pixel").advice("generic-pixel")
+        simulation.Run("point", samples, [(500, 400, 518, 418)] * 20, "generic-pixel").inferred(
+            "generic-pixel"
+        )
         is None
     )
 
@@ -80,13 +81,13 @@ def advice(result):
     return yaml.safe_load(line)
 
 
-def follow_advice(source, rows, **options):
-    """The score that the advice gives, which must be the one that it promised."""
-    misread = score_rows("custom", source, rows, **options)
-    fixed = score_rows("custom", source, rows, **options, **advice(misread))
-    headline = fixed.runs[0].score()
-    assert f"{headline.metric} {headline.value:.1%} against" in " ".join(misread.warnings)
-    assert "read_as" not in " ".join(fixed.warnings)
+def inferred_score(source, rows, **options):
+    """Stating the format that was inferred must give the same scores."""
+    inferred = score_rows("custom", source, rows, **options)
+    stated = score_rows("custom", source, rows, **options, **advice(inferred))
+    headline = inferred.runs[0].score()
+    assert f"{headline.metric} {headline.value:.1%} against" in " ".join(inferred.warnings)
+    assert (stated.metrics, "read_as" in " ".join(stated.warnings)) == (inferred.metrics, False)
     return headline.value
 
 
@@ -109,7 +110,7 @@ def rows_of(samples):
     ],
     ids=str,
 )
-def test_the_advice_gives_the_right_score(tmp_path, writes):
+def test_the_inferred_format_gives_the_right_score(tmp_path, writes):
     run = simulation.simulated(np.random.default_rng(1), 250, writes, screens=True)
     source = write(tmp_path / "test.jsonl", rows_of(run.samples))
     rows = [
@@ -117,7 +118,7 @@ def test_the_advice_gives_the_right_score(tmp_path, writes):
         for s, aim in zip(run.samples, run.aims, strict=True)
     ]
     options = {"task": run.task, "family": "qwen2.5-vl"}
-    assert follow_advice(source, rows, **options) == pytest.approx(run.score(writes), abs=0.005)
+    assert inferred_score(source, rows, **options) == pytest.approx(run.score(writes), abs=0.005)
 
 
 @pytest.mark.parametrize("task", ["bbox_rec", "point"])
@@ -137,7 +138,7 @@ def test_splits_without_a_target_or_with_several_are_audited(tmp_path, task, tar
         ]
         rows.append({"id": number, "answer": f"[{', '.join(shapes)}]"})
     source = write(tmp_path / "test.jsonl", rows_of(samples))
-    assert follow_advice(source, rows, task=task, family="qwen3-vl", targets=targets) == 1
+    assert inferred_score(source, rows, task=task, family="qwen3-vl", targets=targets) == 1
 
 
 @pytest.mark.slow
@@ -153,16 +154,4 @@ def test_real_runs_get_their_frame(shared, tmp_path, file, task, family, score):
     truth = list(map(json.loads, (shared / f"data/runs/{file}.jsonl").read_text().splitlines()))
     rows = [{"id": row["id"], "answer": row.pop("answer")} for row in truth]
     source = write(tmp_path / "test.jsonl", truth)
-    assert follow_advice(source, rows, task=task, family=family) == pytest.approx(score, abs=0.002)
-
-
-def test_the_audit_changes_no_score(tmp_path):
-    run = simulation.simulated(np.random.default_rng(2), 60, "qwen3-vl", screens=False)
-    rows = [
-        {"id": s.id, "answer": simulation.written(aim, get_family("qwen3-vl"), s.size, run.task)}
-        for s, aim in zip(run.samples, run.aims, strict=True)
-    ]
-    source = write(tmp_path / "test.jsonl", rows_of(run.samples))
-    result = refeval.score("custom", write(tmp_path / "rows.jsonl", rows), source=source, task=run.task)
-    assert advice(result) == {"read_as": "qwen3-vl"}
-    assert result.runs[0].score().value == 0
+    assert inferred_score(source, rows, task=task, family=family) == pytest.approx(score, abs=0.002)

@@ -36,21 +36,21 @@ def score(data, predictions, split, **options):
     ],
 )
 def test_qwens_raw_answers(data, family, expected, better_reading):
-    result = score(data, "qwen2.5-vl-7b", "val", family=family, only_predicted=True)
+    result = score(data, "qwen2.5-vl-7b", "val", read_as=family, only_predicted=True)
     assert picked(result, expected) == four_places(expected)
     assert ["read_as: qwen2.5-vl" in warning for warning in result.warnings] == [True] * better_reading
     assert "|n:2000/10834|partial|" in result.signature
 
 
-def test_the_wrong_scale_gets_a_warning_that_names_the_right_one_whatever_the_files_name(data, project):
+def test_the_wrong_scale_gives_way_to_the_right_one_whatever_the_files_name(data, project):
     shutil.copy(data / "answers/qwen2.5-vl-7b.refcoco_val.jsonl", project / "internvl.jsonl")
     done = project.refeval(
         *("score", "--benchmark", "refcoco", "--split", "val", "--task", "bbox_rec", "--family", "qwen3-vl"),
         *("--source", data / "annotations", "--predictions", "internvl.jsonl", "--only-predicted", "--json"),
     )
     printed = json.loads(done.stdout)
-    assert list(printed) == ["metrics", "intervals", "groups", "counts", "warnings", "signature"]
-    assert printed["metrics"]["ACC@0.5"] == four_places(0.0015)
+    assert list(printed) == ["metrics", "intervals", "groups", "counts", "warnings", "signature", "notes"]
+    assert printed["metrics"]["ACC@0.5"] == four_places(0.8990)
     assert printed["counts"]["samples"] == 2000
     assert "`read_as: qwen2.5-vl`" in printed["warnings"][0]
     assert "ACC@0.5 89.9% against 0.1%" in printed["warnings"][0]

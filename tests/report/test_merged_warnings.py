@@ -15,6 +15,7 @@ from refeval.core.summaries import RunResult
 from refeval.families import get_family, sent_size
 from refeval.reports.warnings import merged_warnings
 from refeval.scoring.predictions import parse_rounds, single_rounds
+from refeval.scoring.reading import Answered, choose_readings
 from refeval.scoring.scored_model import ScoredModel
 from refeval.scoring.scores import score_run
 from support.asking import ask
@@ -31,11 +32,15 @@ def served(**keys):
     return OpenAI(**{"name": "ours", "model": "ours", "api_url": "http://localhost/v1", **keys})
 
 
-def result_of(split, answer, **keys):
+def answered(split, answer, **keys):
     model, prepared = ScoredModel.of(served(**keys), split), prepare_split(split)
     strategy = model.strategy_for(split, multi_target=prepared.summary.multi_target)
     parsed = parse_rounds(strategy, prepared.samples, single_rounds(map(answer, prepared.samples)))
-    result = score_run(model, split, prepared.summary, prepared.samples, parsed).result
+    return Answered(model, split, prepared.summary, prepared.samples, parsed)
+
+
+def result_of(split, answer, **keys):
+    result = score_run(*answered(split, answer, **keys)).result
     return msgspec.json.decode(msgspec.json.encode(result), type=RunResult)  # as it is stored
 
 
@@ -73,30 +78,22 @@ def test_counts_are_summed_and_the_gravest_cause_comes_first(splits):
 
     misread, unparsed = merged_warnings([result_of(split, answer) for split in splits(3, 10)])
     assert (misread.code, len(misread.runs), misread.text.count("90.0% against 0.0%")) == (
-        "coordinate-format",
+        "inferred-reading",
         3,
-        6,
+        2,
     )
     assert unparsed.text.startswith("3 of 30 answers are unparsed.")
     assert unparsed.subject == "ours on custom 0 bbox_rec, custom 1 bbox_rec, custom 2 bbox_rec"
 
 
-def test_splits_too_small_to_judge_alone_are_judged_together(splits):
-    results = [result_of(split, writing("qwen3-vl")) for split in splits(4, 2)]
-    assert not any(result.warnings for result in results)
-    (warning,) = merged_warnings(results)
-    assert "`read_as: qwen3-vl`" in warning.text
-    assert not merged_warnings([results[0], msgspec.structs.replace(results[0])]), "the same images again"
-
-
 def test_a_narrow_finding_on_one_split_of_many_is_put_down_to_chance(splits):
     odd, *others = splits(8, 3)
-    results = [
-        result_of(odd, writing("qwen3-vl")),
-        *(result_of(split, writing("generic-unit")) for split in others),
+    runs = [
+        answered(odd, writing("qwen3-vl")),
+        *(answered(split, writing("generic-unit")) for split in others),
     ]
-    assert len(merged_warnings(results[:1])) == 1
-    assert not merged_warnings(results)
+    assert choose_readings(runs[:1])[0].read_as == "qwen3-vl"
+    assert not any(reading.read_as or reading.warnings for reading in choose_readings(runs))
 
 
 @pytest.mark.parametrize("limit", [500_000, 3_000_000])
@@ -106,7 +103,9 @@ def test_the_advice_holds_where_refeval_resized_the_image(splits, limit):
     keys = {"family": "qwen2.5-vl", "extra_body": {"mm_processor_kwargs": {"max_pixels": 2 * limit}}}
     answer = writing({"base": "qwen2.5-vl", "max_pixels": limit}, served(**keys).prompt_family)
     misread = result_of(split, answer, **keys)
-    fixed = result_of(split, answer, **keys, read_as=msgspec.yaml.decode(misread.format_leads[0].read_as))
+    fixed = result_of(
+        split, answer, **keys, read_as=choose_readings([answered(split, answer, **keys)])[0].read_as
+    )
     assert "ACC@0.9 100.0% against 0.0%" in misread.warnings[0]
     assert (fixed.score("ACC@0.9").value, fixed.warnings) == (1, [])
 

@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from refeval.core.errors import UserError
+from refeval.core.notes import ScoreWarning
 from refeval.version import __version__
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Evaluator",
     "Result",
+    "ScoreWarning",
     "UserError",
     "__version__",
     "bundle",

@@ -10,9 +10,9 @@ from typing import Any, Literal, overload
 
 from refeval.api import arguments, evalscope_names
 from refeval.api.arguments import OwnChatModel, OwnFunction, trackers_from
-from refeval.api.evaluator import Evaluator
+from refeval.api.evaluator import Evaluator, result_of
 from refeval.api.inputs import listed, plain
-from refeval.api.results import Result, load_results
+from refeval.api.results import Result, load_results, warned
 from refeval.backends.python.calling import call_with, parameters_of
 from refeval.config.entries import Config, Settings
 from refeval.config.plan import Plan
@@ -71,15 +71,16 @@ def evaluate_function(
     splits = [split for entry in entries for split in arguments.splits_from(entry, settings)]
     # Every source is read before the first call, so that a mistake in the last costs no model time.
     evaluators = [Evaluator._of(model, split) for split in splits]
-    results = []
+    folders = []
     for split, evaluator in zip(splits, evaluators, strict=True):
         allow_failed -= _answer_all(function, evaluator, split.task, allow_failed)
         if keys.get("name") or trackers:
-            results.append(evaluator.keep(model.name, log_to=trackers, project=project))
-        else:
-            results.append(evaluator.compute())
-    cases = [own for result in results for own in result.cases]
-    return Result([run for result in results for run in result.runs], cases=cases)
+            folders.append(evaluator._keep(model, trackers, project, only_predicted=False))
+    if not folders:
+        return warned(result_of([evaluator._answered(only_predicted=False) for evaluator in evaluators]))
+    from refeval.api.keeping import kept_result
+
+    return warned(kept_result(folders))
 
 
 # `refeval.evaluate`, which makes a config of its arguments, and `refeval.init`.
@@ -169,7 +170,7 @@ def run_config(values: dict[str, Any], project: Path, *, dry_run: bool) -> Resul
             run_plan(plan)
         except OSError as error:
             raise UserError(str(error)) from None
-        return load_results(plan.results)
+        return warned(load_results(plan.results))
 
 
 _Datasets = str | Sequence[str | Mapping[str, Any]]

@@ -12,7 +12,7 @@ from PIL import Image
 from refeval.api import arguments
 from refeval.api.arguments import OwnChatModel
 from refeval.api.inputs import given_predictions, is_chat
-from refeval.api.results import Result
+from refeval.api.results import Result, warned
 from refeval.api.rollouts import ENDING_FIELDS, Thinking, ending, rollout
 from refeval.backends.base import Backend, RequestBackend
 from refeval.backends.prompts import Prompter
@@ -28,8 +28,9 @@ from refeval.files.answers import ANSWER_FIELDS, as_lists, returned_answer
 from refeval.files.numbers import to_id
 from refeval.parsing.parser import Parser
 from refeval.scoring.predictions import Parsed, parse_imported, single_rounds
+from refeval.scoring.reading import Answered, choose_readings, read_in
 from refeval.scoring.scored_model import ScoredModel
-from refeval.scoring.scores import ScoredRun, score_run
+from refeval.scoring.scores import score_run
 
 if TYPE_CHECKING:
     from refeval.inference.requests import ImageMaker
@@ -374,7 +375,7 @@ class Evaluator:
         Returns:
             What `score` returns.
         """
-        return _result(self._scored(self._scored_as, only_predicted))
+        return warned(result_of([self._answered(only_predicted)]))
 
     def _read_together(self, samples: Sequence[Sample]) -> tuple[list[Answer | None], list[Prediction]]:
         """The answers that close a thought show that others, which came alone, never closed theirs."""
@@ -391,7 +392,7 @@ class Evaluator:
                 predictions.append(self._parser.read(answer, sample))
         return answers, predictions
 
-    def _scored(self, model: ScoredModel, only_predicted: bool) -> ScoredRun:
+    def _answered(self, only_predicted: bool) -> Answered:
         samples = [s for s in self._by_id.values() if not only_predicted or s.id in self._answers.by_id]
         if not samples:
             raise UserError("There is no prediction, so --only-predicted leaves nothing to score.")
@@ -403,7 +404,7 @@ class Evaluator:
         if self._has_prompted:  # otherwise the model was asked in the caller's own words
             summary.template, summary.prompt_digest = self._prompter.template, self._prompter.digest
         parsed = Parsed(predictions, single_rounds(answers), summary)
-        return score_run(model, self._split, self._data, samples, parsed)
+        return Answered(self._scored_as, self._split, self._data, samples, parsed)
 
     def keep(
         self,
@@ -428,19 +429,28 @@ class Evaluator:
         Returns:
             What `compute` returns.
         """
-        from refeval.api.keeping import keep_given
+        from refeval.api.keeping import kept_result
 
         model = arguments.model_with(self._model, {"name": name, "series": series, "version": version})
-        trackers = arguments.trackers_from(log_to)
+        folder = self._keep(model, arguments.trackers_from(log_to), Path(project), only_predicted)
+        return warned(kept_result([folder]))
+
+    def _keep(self, model: Backend, trackers: Sequence[str], project: Path, only_predicted: bool) -> Path:
+        from refeval.api.keeping import keep_given
+
         if self._lacks_paths and self._split.layout.embeds_images:
             self._read_with_images()  # for the report and the viewer
-        scored = self._scored(dataclasses.replace(self._scored_as, name=model.name), only_predicted)
-        keep_given(model, scored, trackers, Path(project))
-        return _result(scored)
+        run = self._answered(only_predicted)._replace(
+            model=dataclasses.replace(self._scored_as, name=model.name)
+        )
+        return keep_given(model, score_run(*run), trackers, project)
 
 
-def _result(scored: ScoredRun) -> Result:
-    return Result([scored.result], cases=[list(scored.cases())])
+def result_of(runs: Sequence[Answered]) -> Result:
+    """Of one model's runs, which are read alike."""
+    pairs = zip(runs, choose_readings(runs), strict=True)
+    scored = [score_run(*run._replace(parsed=read_in(reading, run))) for run, reading in pairs]
+    return Result([run.result for run in scored], cases=[list(run.cases()) for run in scored])
 
 
 def _text_part(text: str) -> dict[str, Any]:

@@ -5,12 +5,14 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
+from refeval.api.results import Result
 from refeval.backends.base import Backend
 from refeval.backends.predictions import Predictions
 from refeval.core.names import answered
 from refeval.scoring.scores import ScoredRun
 from refeval.store.keeping import keep_run
 from refeval.store.query import all_runs
+from refeval.store.rereading import read_alike
 from refeval.store.runs import KeptRun
 
 log = logging.getLogger(__name__)
@@ -34,13 +36,21 @@ def _warn_if_name_reused(run: KeptRun, earlier: list[KeptRun]) -> None:
     log.warning("A run of %s was kept before. %s", run, outcome)
 
 
-def keep_given(model: Backend, scored: ScoredRun, trackers: Sequence[str], project: Path) -> None:
+def kept_result(folders: Sequence[Path]) -> Result:
+    """From the store, where a model's other runs may have changed how these are read."""
+    runs = list(map(KeptRun.open, folders))
+    return Result([run.result for run in runs], cases=[list(run.cases()) for run in runs])
+
+
+def keep_given(model: Backend, scored: ScoredRun, trackers: Sequence[str], project: Path) -> Path:
     """As the backend `predictions` would: no request of ours is known to have made these answers."""
     common = {field.name: getattr(model, field.name) for field in dataclasses.fields(Backend)}
     earlier = [run for run in all_runs(project) if run.state == "finished"]
     folder = keep_run(Predictions(**common, files=()), scored, project=project)
     _warn_if_name_reused(KeptRun.open(folder), earlier)
+    changed = read_alike([folder])
     if trackers:
         from refeval.reports.tracking import send_scores
 
-        send_scores([folder], trackers)
+        send_scores([*changed, folder], trackers)
+    return folder

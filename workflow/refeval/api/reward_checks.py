@@ -1,6 +1,5 @@
 """Stopping a training run whose rewards come from misread answers, or from truth on another scale."""
 
-import dataclasses
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,17 +10,15 @@ from refeval.benchmarks.conventions import Convention, WrittenBox, unnoticed_sca
 from refeval.core import geometry
 from refeval.core.errors import UserError
 from refeval.core.geometry import Box, Size
-from refeval.core.records import Prediction, Sample
-from refeval.core.summaries import ImageGain
-from refeval.families import coordinate_formats, describe, get_family
+from refeval.core.records import Answer, Prediction, Sample
+from refeval.families import describe
 from refeval.metrics import SCORERS
 from refeval.metrics.masks import mask_overlaps
-from refeval.metrics.scorer import ScoringOptions, measure
+from refeval.metrics.scorer import ScoringOptions
 from refeval.parsing.answers import scan
 from refeval.parsing.parser import Parser
-from refeval.scoring.audit import Audit, as_yaml, read_again
-from refeval.scoring.evidence import DECISIVE, evidence, percent
-from refeval.scoring.warnings import baseline_score
+from refeval.scoring.audit import Audit, as_yaml, leads
+from refeval.scoring.evidence import DECISIVE
 
 _OVERHANG = 1.25  # labels often reach a little past the image's edge
 _FEWEST_DOUBTFUL, _DOUBTFUL_SHARE = 4, 0.25  # fewer are bad labels, which must not end a training run
@@ -69,24 +66,6 @@ def _is_beyond_doubt(found: float, gain: float, fit: float, task: str) -> bool:
     points. A wrong reading is one that another triples, or of whose loss it removes the most."""
     most_of_loss = (0.75 if task == "point" else 0.5) * (1 - fit)
     return found >= _LEAST_EVIDENCE and gain >= _LEAST_GAIN + min(2 * fit, most_of_loss)
-
-
-def _better_for_masks(parser: Parser, rows: Sequence[tuple[Sample, Prediction]]) -> tuple[str, str] | None:
-    """A format and its scores. Each format's masks must be drawn, so only a few are judged."""
-    samples, predictions = zip(*rows[:_MOST_MASKS], strict=True)
-    now = mask_overlaps(samples, predictions)[2]
-    if now.mean() >= 0.5:
-        return None
-    tried = []
-    for spec in coordinate_formats(parser.family, "mask"):
-        other = dataclasses.replace(parser, family=get_family(spec))
-        again = [read_again(other, *row) for row in zip(samples, predictions, strict=True)]
-        tried.append((spec, mask_overlaps(samples, again)[2]))
-    spec, best = max(tried, key=lambda pair: pair[1].mean())
-    found = evidence([ImageGain(gain, 0, 0, 1) for gain in (best - now).tolist()], len(tried))
-    if not _is_beyond_doubt(found, float((best - now).mean()), float(now.mean()), "mask"):
-        return None
-    return as_yaml(spec), f"gIoU {percent(best.mean())} against {percent(now.mean())} as configured"
 
 
 def _truth_fault(finding: str, written_in: str) -> str:
@@ -170,29 +149,25 @@ class RewardCheck:
             return None
         return _truth_fault(f"no true box passes {other.scale}, on larger images", f"0-{other.scale}")
 
-    def _better_for_coordinates(self, task: str) -> tuple[str, str] | None:
+    def _misreading(self) -> str | None:
+        task = self.parser.task or "bbox_rec"
+        if task == "mask" and self.looks > _LOOKS.index(_MOST_MASKS):
+            return None
         rows = [row for answers in list(self.answered.values())[: _LOOKS[-1]] for row in answers]
         samples, predictions = zip(*rows, strict=True)
         several = self.multi_target or any(len(sample.boxes) > 1 for sample in samples)
-        scorer = "points" if task == "point" else "box-sets" if several else "boxes"
+        scorer = {"point": "points", "mask": "masks"}.get(task, "box-sets" if several else "boxes")
         options = ScoringOptions(SCORERS[scorer], task, several)
-        measured = measure(samples, predictions, options)
-        floor = baseline_score(samples, options)
-        leads = Audit(samples, predictions, self.parser, options, measured, floor, {}).leads()
-        if not any(_is_beyond_doubt(lead.evidence, lead.gain, _mean_fit(rows), task) for lead in leads):
+        audit = Audit(samples, [Answer(text=read.text) for read in predictions], self.parser, options)
+        if not (found := leads([audit])):
             return None
-        return leads[0].read_as, leads[0].scores
-
-    def _misreading(self) -> str | None:
-        better = None
-        if self.parser.task in ("bbox_rec", "point"):
-            better = self._better_for_coordinates(self.parser.task)
-        elif self.looks <= _LOOKS.index(_MOST_MASKS):
-            better = _better_for_masks(self.parser, [answers[0] for answers in list(self.answered.values())])
-        if better is None:
+        fit = float(mask_overlaps(samples, predictions)[2].mean()) if task == "mask" else _mean_fit(rows)
+        if not any(_is_beyond_doubt(lead.evidence, lead.gain, fit, task) for lead in found):
             return None
+        best = found[0].spec
         return (
             f"the answers do not fit the truth when read as {describe(self.parser.family)}. Read as "
-            f"{better[0]}: {better[1]}. If that is how the model writes, give that as the reward's family. "
-            "Otherwise the truth is not xyxy in pixels of the original image: convert it."
+            f"{as_yaml(audit.spelled_out(best))}: {audit.both_scores(best)}. If that is how the model "
+            "writes, give that as the reward's family. Otherwise the truth is not xyxy in pixels of the "
+            "original image: convert it."
         )

@@ -115,6 +115,7 @@ def _shown_run(run: Mapping[str, Any]) -> dict[str, str]:
         "state": run["state"],
         "draws": str(run["repeats"]) if (run["repeats"] or 1) > 1 else "",
         "warnings": str(run["warnings"] or ""),
+        "notes": run["notes"] or "",
         "cost": "" if run["cost"] is None else format_cost(run["cost"]),
         "ended (UTC)": (run["finished"] or "")[:16].replace("T", " "),
     }

@@ -87,6 +87,9 @@ def _obstacle(a: RunResult, b: RunResult, metric: str) -> str | None:
     return None
 
 
+_HAS_NOTES = " has the notes "
+
+
 def _caveats(a: RunResult, b: RunResult, shared: int) -> Iterator[str]:
     if a.protocol != b.protocol:
         yield f"the protocols differ ({a.protocol} and {b.protocol}), which is a part of the difference"
@@ -103,7 +106,7 @@ def _caveats(a: RunResult, b: RunResult, shared: int) -> Iterator[str]:
         yield "scores are the mean over the draws, and right or wrong is by the first"
     for result in (a, b):
         if words := [word for word in result.doubts if word not in (PARTIAL, "missing")]:  # those are above
-            yield f"{result.model} has the notes {', '.join(words)}"
+            yield f"{result.model}{_HAS_NOTES}{', '.join(words)}"
 
 
 def _paired(a: ScoredSamples, b: ScoredSamples, metric: str) -> _Paired | None:
@@ -251,13 +254,14 @@ def differences(
     overall = []
     for pairs in (pairs for pairs in alike.values() if len(pairs) > 1):
         rows = [row for row, _ in pairs]
+        doubts = dict.fromkeys(note for row in rows for note in row.notes if _HAS_NOTES in note)
         whole = replace(
             rows[0],
             benchmark="overall",
             partition="+".join(dict.fromkeys(row.partition for row in rows)),
             split="mean",
             partial=any(row.partial for row in rows),
-            notes=[f"the mean of {len(rows)} splits, each with the same weight"],
+            notes=[f"the mean of {len(rows)} splits, each with the same weight", *doubts],
         )
         overall.append(_tested(whole, [paired for _, paired in pairs], first[0].seed))
     return [row for row, _ in found], overall

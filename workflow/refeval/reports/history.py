@@ -5,7 +5,7 @@ import logging
 import math
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
@@ -189,7 +189,9 @@ def forget(runs: Sequence[KeptRun], folder: Path) -> None:
     for version in list(_stored(folder)):
         for result in (run.record.result for run in runs if run.record.result.model == version.model):
             is_average = version.place is not None and version.place[1:] == ("average", result.data.task)
-            if version.signature == result.signature or (
+            # The run may have been read in another format since.
+            then, now = (replace(Signature.parse(each.signature), read_as=None) for each in (version, result))
+            if then == now or (
                 is_average and result.data.digest in Signature.parse(version.signature).data.split(",")
             ):
                 (folder / version.file_name).unlink(missing_ok=True)

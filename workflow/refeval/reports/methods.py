@@ -11,6 +11,7 @@ from refeval.core.signature import Signature
 from refeval.core.tasks import CAPTION_TASKS, TASKS
 from refeval.families.formats import in_words, resizing_in_words
 from refeval.metrics.statistics import INTERVAL_METHOD, TEST_METHOD
+from refeval.scoring.predictions import refused_options
 from refeval.scoring.scored_model import ScoredModel
 from refeval.store.runs import KeptRun
 
@@ -63,6 +64,11 @@ def _how_it_ran(run: KeptRun) -> str:
     model = run.record.model
     name = str(run.entry.get("model", ""))
     sentence = model.method.replace(f"({name}", f"({short_checkpoint(name, run.project)}", 1)
+    for option, count in refused_options(run.result).items():
+        if option in (generation := model.answer_settings.get("generation", {})):
+            stated, own = f"{option} {generation[option]}", f"the server's own {option}"
+            is_all = count >= run.result.counts["ok"] * run.result.repeats
+            sentence = sentence.replace(stated, own if is_all else f"{stated} ({own} for some answers)")
     settings = [
         f"{_SETTING_TITLES.get(key, key)} {json.dumps(value, ensure_ascii=False)}"
         for key, value in model.answer_settings.items()
@@ -92,8 +98,8 @@ def _prompting(run: KeptRun) -> Iterator[str]:
         and (texts := list(filter(None, (case.request.system, case.request.leading_text))))
     ):
         yield f"The prompt followed {_listed(map(_quoted, texts))}"
-    if case and case.answer and case.answer.refused_options:
-        yield f"The server refused {_listed(case.answer.refused_options)}, and used its own default"
+    if refused := refused_options(run.result):
+        yield f"The server refused {_listed(refused)}, and used its own default"
 
 
 def _reading(run: KeptRun) -> Iterator[str]:
@@ -102,7 +108,8 @@ def _reading(run: KeptRun) -> Iterator[str]:
     if model and model.sent_as and (resizing := resizing_in_words(model.sent_as)):
         yield f"Images were first fitted to {resizing}"
     if model and result.family not in ("none", result.protocol):
-        yield f"Coordinates were read as {in_words(model.family)}"
+        chosen = ", a format that was inferred by comparing all of the answers with the truth"
+        yield f"Coordinates were read as {in_words(model.family)}{chosen if model.first_guess else ''}"
     if cut := signature.min_score:
         yield f"Boxes with a confidence under {cut} were dropped"
     if segmenter := signature.segmenter:

@@ -76,7 +76,11 @@ def _what_is_shown(table: MainTable) -> Iterator[str]:
         yield f"The protocols differ. {_listed(protocols)}."
     elif protocols and "standard" not in protocols:
         yield f"Protocol: {next(iter(protocols))}."
-    draws = _by_fact((row.model, f"{result.repeats} draws") for row, result in measured if result.repeats > 1)
+    draws = _by_fact(
+        (row.model, f"{cell.runs[0].result.repeats} draws")
+        for row, _, cell in _single_runs(table)
+        if cell.score.sd is not None
+    )
     if draws:
         yield f"Mean and standard deviation for {_listed(draws)}."
 

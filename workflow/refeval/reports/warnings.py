@@ -3,17 +3,26 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from statistics import fmean
 
-from refeval.core.summaries import OTHER_SERVED_MODELS, FormatLead, RunResult, WarningDetail
+from refeval.core.notes import INFERRED_READING
+from refeval.core.summaries import OTHER_SERVED_MODELS, RunResult, WarningDetail
 from refeval.reports.formatting import split_title
-from refeval.scoring.evidence import BASELINE, COPIED_TRUTH, DECISIVE, FORMAT, format_advice, pooled_evidence
+from refeval.scoring.evidence import BASELINE, COPIED_TRUTH, FORMAT
 
 _SOURCE, _OTHER, _SERVED = "source", "other", "served-models"
 # Those that make a score wrong come first, and a source's last, since a page shows only the first few.
-_RANKS = {COPIED_TRUTH: 0, FORMAT: 1, _SERVED: 2, BASELINE: 4, "protocols": 5, _SOURCE: 6}
+_RANKS = {
+    COPIED_TRUTH: 0,
+    FORMAT: 1,
+    INFERRED_READING: 1,
+    _SERVED: 2,
+    BASELINE: 4,
+    "protocols": 5,
+    _SOURCE: 6,
+}
 _USUAL_RANK = 3
 _MOST_NAMED = 4  # splits, of one warning
+_READ_AS = re.compile("`read_as: .*?`")
 _NUMBER = re.compile(r"\d[\d,.]*")
 
 
@@ -56,6 +65,8 @@ def _varying_words(results: Sequence[RunResult]) -> re.Pattern[str]:
 
 
 def _cause(result: RunResult, detail: WarningDetail, varying: re.Pattern[str]) -> tuple[str, ...]:
+    if detail.code in (FORMAT, INFERRED_READING):  # each `read_as` line is a cause of its own
+        return (detail.code, result.model, *_READ_AS.findall(detail.text))
     if detail.code not in (_SOURCE, _OTHER):
         return (detail.code, result.model)
     return (detail.code, "" if detail.code == _SOURCE else result.model, varying.sub("", detail.text))
@@ -77,46 +88,6 @@ def _merged(found: list[tuple[RunResult, WarningDetail]]) -> list[MergedWarning]
     ]
 
 
-def _format_warnings(runs: Sequence[RunResult]) -> Iterator[MergedWarning]:
-    """Judge one model's coordinate format over all of its splits."""
-    support: dict[str, list[tuple[RunResult, FormatLead]]] = {}
-    for run in runs:
-        for lead in run.format_leads:
-            support.setdefault(lead.read_as, []).append((run, lead))
-    proven = [s for s in support.values() if pooled_evidence([lead for _, lead in s], len(runs)) >= DECISIVE]
-    misread = list({id(run): run for found in proven for run, _ in found}.values())
-
-    def merit(found: list[tuple[RunResult, FormatLead]]) -> tuple[float, int, float]:
-        """How little it falls short of each split's best format; then on how many splits it leads."""
-        shortfall = fmean(max(run.format_leads[0].gain - lead.gain, 0) for run, lead in found)
-        return (
-            -round(shortfall / 2, 2),
-            len(found),
-            -sum(run.format_leads.index(lead) for run, lead in found),
-        )
-
-    while misread:
-        found = max((s for s in support.values() if any(run in misread for run, _ in s)), key=merit)
-        read_as = found[0][1].read_as
-        scores = [lead.scores + (f" on {_place(run)}" if len(runs) > 1 else "") for run, lead in found]
-        # A split that it does not lead on may have estimated the limit a little differently, or not met it.
-        outdone = [lead.read_as for run, _ in found for lead in run.format_leads]
-        covered = [
-            run
-            for run in misread
-            if run.format_leads[0].read_as in outdone
-            or any(_is_alike(lead.read_as, read_as) for lead in run.format_leads)
-        ]
-        yield MergedWarning(FORMAT, format_advice(read_as, "; ".join(scores[:_MOST_NAMED])), covered)
-        misread = [run for run in misread if run not in covered]
-
-
-def _is_alike(first: str, second: str) -> bool:
-    sizes = ([float(n.strip(",.")) for n in _NUMBER.findall(text)] for text in (first, second))
-    is_same_kind = _NUMBER.sub("", first) == _NUMBER.sub("", second)
-    return is_same_kind and all(abs(a - b) <= 0.1 * a for a, b in zip(*sizes, strict=True))
-
-
 def _changed_served_model(runs: Sequence[RunResult]) -> Iterator[MergedWarning]:
     served = {tuple(run.served_models): run for run in reversed(runs) if run.served_models}
     if len(served) > 1:
@@ -135,9 +106,6 @@ def merged_warnings(results: Sequence[RunResult]) -> list[MergedWarning]:
         by_model.setdefault(result.model, []).append(result)
     warnings: list[MergedWarning] = []
     for runs in by_model.values():
-        warnings += _format_warnings([run for run in runs if run.data.task in ("bbox_rec", "point")])
-    misread = {id(run) for warning in warnings for run in warning.runs}
-    for runs in by_model.values():
         warnings += _changed_served_model(runs)
     swapped = {id(run) for warning in warnings if warning.code == _SERVED for run in warning.runs}
     varying = _varying_words(results)
@@ -145,8 +113,7 @@ def merged_warnings(results: Sequence[RunResult]) -> list[MergedWarning]:
         for detail in _details(result):
             if id(result) in swapped and detail.text.startswith(OTHER_SERVED_MODELS):
                 continue
-            if detail.code != FORMAT and not (detail.code == BASELINE and id(result) in misread):
-                by_cause.setdefault(_cause(result, detail, varying), []).append((result, detail))
+            by_cause.setdefault(_cause(result, detail, varying), []).append((result, detail))
     warnings += (warning for found in by_cause.values() for warning in _merged(found))
 
     # Models that get the very same words share them.

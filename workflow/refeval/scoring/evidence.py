@@ -1,10 +1,11 @@
-"""Whether another coordinate format's gain is more than chance, and the advice that follows."""
+"""Whether another coordinate format's gain is more than chance."""
 
 import math
 from collections.abc import Collection
 from statistics import fmean
+from typing import NamedTuple
 
-from refeval.core.summaries import FormatLead, ImageGain, WarningDetail
+from refeval.core.summaries import WarningDetail
 
 DECISIVE = -math.log(0.005)
 
@@ -13,6 +14,15 @@ _LARGE_GAIN = 0.15
 
 # The codes that are ranked or merged in a way of their own.
 COPIED_TRUTH, FORMAT, BASELINE = "copied-truth", "coordinate-format", "baseline"
+
+
+class ImageGain(NamedTuple):
+    """What another coordinate format does for one image's answers, on average."""
+
+    gain: float
+    rescued: float  # the share that hit, and that as configured are nowhere near their target
+    chance: float  # the share that would hit by luck
+    targets: float  # how many different ones the answers are about
 
 
 def _steady_gain(gains: list[float]) -> float:
@@ -42,23 +52,6 @@ def evidence(images: Collection[ImageGain], formats_tried: float) -> float:
     return max(_steady_gain([i.gain for i in images]), _hits_from_afar(images)) - math.log(formats_tried)
 
 
-def pooled_evidence(leads: Collection[FormatLead], runs: int) -> float:
-    """For a format that leads in these of a model's runs. An image that several share counts once."""
-    alone = max(lead.evidence for lead in leads) - math.log(runs)
-    if len(leads) == 1:
-        return alone
-    by_image: dict[str, list[ImageGain]] = {}
-    for lead in leads:
-        for name, image in lead.images.items():
-            by_image.setdefault(name, []).append(image)
-    tried = max(lead.formats_tried for lead in leads)
-    together = evidence(
-        [ImageGain(*map(fmean, zip(*found, strict=True))) for found in by_image.values()], tried
-    )
-    # Any others of the runs might have been the ones to agree.
-    return max(alone, together - math.log(math.comb(runs, len(leads))))
-
-
 def percent(share: float) -> str:
     return f"{100 * share:.1f}%"
 
@@ -67,11 +60,3 @@ def counted(code: str, count: int, total: int, text: str, *, ids: str = "") -> W
     """A warning that starts "3 of 40". In `text`, {ids} marks the place of the ids, which are one run's."""
     own, general = (text.replace(" {ids}", part, 1) if ids else text for part in (f" (ids {ids})", ""))
     return WarningDetail(code, f"{count:,} of {total:,} {own}", count, total, general)
-
-
-def format_advice(read_as: str, scores: str) -> str:
-    return (
-        f"The coordinates fit another format better. Read as {read_as}: {scores}. If that is "
-        f"how the model writes, add `read_as: {read_as}` to its entry (--read-as on the command line); no "
-        "request is repeated."
-    )

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from refeval.core.errors import UserError
-from refeval.core.geometry import Box, Size
+from refeval.core.geometry import Box, Size, to_corners
 from refeval.core.records import Sample
 from refeval.families import Family, covered_area, get_family, seen_size
 from refeval.families.formats import CELL
@@ -31,7 +31,8 @@ class Fit(NamedTuple):
 
 
 class Shapes:
-    """Each shape is paired with each target of its sample. A point is a box of no extent.
+    """Each shape is paired with each target of its sample. A point is a box of no extent, and where
+    points are scored, a box stands for its centre.
 
     Arrays have a row for each pair, and x and y on their last axis. `sent_sizes` are the sizes of the
     images that the model got, to which its numbers refer.
@@ -61,6 +62,7 @@ class Shapes:
             np.array([pair[column] for pair in pairs], float).reshape(-1, 2, 2).clip(-_FAR, _FAR)
             for column in (2, 3)
         )
+        self._is_box = (self._numbers[:, 0] != self._numbers[:, 1]).any(axis=1)
         self._sizes = np.array(sizes, float)[rows]
         self.sent_sizes: Floats = np.array(sent_sizes, float)[rows]
         distinct = {size: number for number, size in enumerate(dict.fromkeys(sent_sizes))}
@@ -82,7 +84,12 @@ class Shapes:
         return corner * to_original, extent * to_original, seen
 
     def _ordered(self, family: Family) -> Floats:
-        numbers: Floats = self._numbers + family.offset
+        numbers: Floats = self._numbers
+        if family.box_format != "xyxy":
+            columns: Any = numbers.reshape(-1, 4).T
+            corners = np.column_stack(to_corners(columns, family.box_format)).reshape(-1, 2, 2)
+            numbers = np.where(self._is_box[:, None, None], corners, numbers)
+        numbers = numbers + family.offset
         return numbers[..., ::-1] if family.order == "yx" else numbers
 
     def units(self, family: Family) -> Floats:
@@ -97,12 +104,28 @@ class Shapes:
         numbers = self._ordered(family).mean(axis=1)
         return np.where((places > 0.05) & (numbers > 0), numbers / np.maximum(places, 0.05), np.nan)
 
+    @property
+    def has_boxes(self) -> bool:
+        return bool(self._is_box.any())
+
+    @property
+    def inverted_share(self) -> float:
+        return float((self._numbers[:, 0] > self._numbers[:, 1]).any(axis=1).mean())
+
+    def zooms(self, family: Family, other: Family) -> Floats:
+        """For each pair, how much more one format stretches its numbers than the other, as a logarithm."""
+        first, second = (self._frame(each)[1] / self.units(each) for each in (family, other))
+        zooms: Floats = np.abs(np.log(first / second)).max(axis=1)
+        return zooms
+
     def fit(self, family: Family) -> Fit:
         corner, extent, _ = self._frame(family)
         placed = self._ordered(family) * (extent / self.units(family))[:, None] + corner[:, None]
         if family.frame == "padded":
             placed = placed.clip(0, self._sizes[:, None])
-        by_pair = self._point_fit(placed[:, 0]) if self.are_points else self._box_fit(placed)
+        is_inverted = (placed[:, 0] > placed[:, 1]).any(axis=1, keepdims=True)
+        centres = np.where(is_inverted, -_FAR, placed.mean(axis=1))  # the scorer has those lie nowhere
+        by_pair = self._point_fit(centres) if self.are_points else self._box_fit(placed)
         return Fit(*map(self._by_sample, by_pair))
 
     def _by_sample(self, by_pair: Floats) -> Floats:

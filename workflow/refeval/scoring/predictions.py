@@ -1,18 +1,34 @@
 """A whole run's predictions, from wherever its answers come."""
 
 import itertools
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
 
 from refeval.benchmarks.split import Split
 from refeval.core.errors import within
 from refeval.core.records import Answer, Prediction, Round, Sample
-from refeval.core.summaries import ParseSummary
+from refeval.core.summaries import FormatLead, ParseSummary, RunResult, WarningDetail
 from refeval.importers.predictions import PredictionRows, read_predictions
 from refeval.inference.rounds import Strategy
 from refeval.parsing.parser import Parser
+
+# Stored runs say this only in words.
+_REFUSED = "The server refused `{}`, so {:,} answers were made with its own default."
+_REFUSED_PATTERN = re.compile(r"The server refused `(.+?)`, so ([\d,]+) answers")
+
+
+class Reading(Struct):
+    """What the audit has settled for one run."""
+
+    read_as: str | dict[str, Any] | None = None  # the format that takes the place of the first guess
+    warnings: list[WarningDetail] = []  # that it does, or that another one fits better
+    leads: list[FormatLead] = []  # by the run's own answers, best first
 
 
 @dataclass(frozen=True)
@@ -23,6 +39,7 @@ class Parsed:
     rounds: Sequence[Sequence[Round]]
     summary: ParseSummary
     local_files: set[Path] = field(default_factory=set)  # the user's files that it was read from
+    reading: Reading | None = None  # once the audit has settled it, and the predictions follow it
 
     @property
     def answers(self) -> list[Answer | None]:
@@ -42,11 +59,17 @@ def _served_models(answers: Iterable[Answer]) -> list[str]:
 def _mixed_origins(answers: Collection[Answer]) -> Iterator[str]:
     refused = Counter(option for answer in answers for option in answer.refused_options)
     for option, count in sorted(refused.items()):
-        yield f"The server refused `{option}`, so {count:,} answers were made with its own default."
+        yield _REFUSED.format(option, count)
     if len(served := _served_models(answers)) > 1:
         yield f"The answers come from several served models: {', '.join(served)}."
     if len(dtypes := sorted({answer.dtype for answer in answers if answer.dtype})) > 1:
         yield f"The answers were made in several precisions: {', '.join(dtypes)}. Set `dtype` to have one."
+
+
+def refused_options(result: RunResult) -> dict[str, int]:
+    """How many of a run's answers were made without each setting that the server refused."""
+    found = filter(None, map(_REFUSED_PATTERN.match, result.warnings))
+    return {match[1]: int(match[2].replace(",", "")) for match in found}
 
 
 def parse_rounds(strategy: Strategy, samples: Sequence[Sample], rounds: Sequence[Sequence[Round]]) -> Parsed:

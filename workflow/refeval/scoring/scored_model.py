@@ -9,7 +9,7 @@ from refeval.backends.base import Backend, RequestBackend
 from refeval.benchmarks.split import Split
 from refeval.core.digests import digest_of
 from refeval.core.protocols import PROTOCOLS
-from refeval.families import Family
+from refeval.families import Family, describe, get_family
 from refeval.inference.rounds import AskAgain, Retries, Strategy
 from refeval.parsing.parser import Parser
 
@@ -47,6 +47,7 @@ class ScoredModel:
     name: str
     family: Family  # whose coordinate format its answers are read in
     has_read_as: bool = False
+    first_guess: Family | None = None  # where the answers showed `family` in place of this one
     sent_as: Family | None = None
     stated_limits: Mapping[str, int] = field(default_factory=dict)  # of its entry, for the image that is sent
     shapes_as_sent: bool = False
@@ -62,6 +63,21 @@ class ScoredModel:
     strategy: str | None = None  # by which it was asked more than once about a sample
     more_room: bool = False  # an answer that the default limit cut off was asked again
     retries_empty: bool = False
+
+    def read_as(self, spec: str | Mapping[str, Any] | None) -> "ScoredModel":
+        """With the format that its answers show, if any. They are read as if `read_as` stated it."""
+        if spec is None:
+            return self
+        return dataclasses.replace(self, family=get_family(spec), has_read_as=True, first_guess=self.family)
+
+    def as_first_guessed(self) -> "ScoredModel":
+        if self.first_guess is None:
+            return self
+        return dataclasses.replace(self, family=self.first_guess, has_read_as=False, first_guess=None)
+
+    @property
+    def inferred_format(self) -> str | None:
+        return describe(self.family) if self.first_guess else None
 
     def parser(self, split: Split, *, multi_target: bool) -> Parser:
         setup = split.setup
@@ -95,7 +111,9 @@ class ScoredModel:
         def family(values: Mapping[str, Any]) -> Family:
             return Family(**{**values, "seen_size": values["seen_size"] and tuple(values["seen_size"])})
 
-        families = {name: family(fields[name]) for name in ("family", "sent_as") if fields[name]}
+        families = {
+            name: family(fields[name]) for name in ("family", "first_guess", "sent_as") if fields.get(name)
+        }
         return cls(**{**fields, **families})
 
     @classmethod

@@ -13,7 +13,15 @@ from refeval.benchmarks.split import Split
 from refeval.core.errors import UserError
 from refeval.core.records import STATUSES, Prediction, Sample, Score
 from refeval.core.signature import Signature
-from refeval.core.summaries import Case, ParseSummary, RunResult, SampleResult, SplitSummary, Usage
+from refeval.core.summaries import (
+    Case,
+    ParseSummary,
+    RunResult,
+    SampleResult,
+    SplitSummary,
+    Usage,
+    WarningDetail,
+)
 from refeval.core.tasks import CAPTION_TASKS
 from refeval.families import describe
 from refeval.metrics.measurement import Measurement, Metric
@@ -21,9 +29,11 @@ from refeval.metrics.scorer import measure
 from refeval.metrics.statistics import group_scores
 from refeval.parsing.parser import Parser
 from refeval.parsing.tokens import MASK_TOKENS_REMEDY, has_mask_tokens
+from refeval.scoring.evidence import BASELINE, FORMAT
 from refeval.scoring.predictions import Parsed
+from refeval.scoring.reading import Answered, choose_readings, read_in
 from refeval.scoring.scored_model import ScoredModel
-from refeval.scoring.warnings import Diagnosis, diagnose, protocol_difference
+from refeval.scoring.warnings import diagnose, protocol_difference
 from refeval.version import __version__
 
 # Making a run's signature.
@@ -49,7 +59,8 @@ def signature(
     predictions: Sequence[Prediction],
     repeats: int,
 ) -> Signature:
-    parser, count = model.parser(split, multi_target=data.multi_target), len(predictions)
+    guessed, count = model.as_first_guessed(), len(predictions)
+    parser = guessed.parser(split, multi_target=data.multi_target)
     limits = {name: str(value) for name, value in model.stated_limits.items()}
     return Signature(
         benchmark=data.benchmark,
@@ -59,7 +70,8 @@ def signature(
         task=data.task,
         protocol=split.protocol,
         scorer=split.entry.scorer,
-        family=coordinate_format(model, parser, predictions),
+        family=coordinate_format(guessed, parser, predictions),
+        read_as=model.inferred_format,
         prompt=parsed.prompt_digest or "none",
         settings=model.settings_digest,
         min_pixels=limits.get("min_pixels"),
@@ -166,14 +178,28 @@ def _scores(samples: Sequence[Sample], draws: Sequence[Measurement], seed: int) 
     return [_with_mean(score, values[score.group, score.metric]) for score in pooled]
 
 
+def _unread(draws: Sequence[Sequence[Prediction]]) -> list[int]:
+    return [sum(prediction.status not in ("ok", "abstained") for prediction in draw) for draw in draws]
+
+
+def _identical_draws(draws: Sequence[Sequence[Prediction]]) -> list[WarningDetail]:
+    said = [[(p.text, p.status, p.boxes, p.points, p.mask) for p in draw] for draw in draws]
+    if len(draws) == 1 or any(other != said[0] for other in said[1:]):
+        return []
+    text = (
+        f"All {len(draws)} draws gave the same answers, so the scores have no spread. The model is not "
+        "sampling: check its `temperature`, `top_k` and `seed`."
+    )
+    return [WarningDetail("identical-draws", text)]
+
+
 def _notes(scores: Sequence[Score], draws: Sequence[Sequence[Prediction]], parsed: Parsed) -> Iterator[str]:
     if any(score.ci_low is None for score in scores):
         yield "A score that rests on too few images has no interval, since none would hold."
     if len(draws) > 1:
-        unread = [sum(p.status not in ("ok", "abstained") for p in draw) for draw in draws]
         yield (
             f"Scores are the mean of {len(draws)} draws; counts and outcomes are those of the first. "
-            f"Unread answers, by draw: {', '.join(map(str, unread))}."
+            f"Unread answers, by draw: {', '.join(map(str, _unread(draws)))}."
         )
     if redone := _redone(parsed):
         yield f"{redone:,} answers were empty or cut off at first, and were requested again."
@@ -216,7 +242,14 @@ def _refuse_mask_tokens(name: str, predictions: Sequence[Prediction]) -> None:
 def score_run(
     model: ScoredModel, split: Split, data: SplitSummary, samples: Sequence[Sample], parsed: Parsed
 ) -> ScoredRun:
-    """Counts, outcomes and warnings are those of the first draw."""
+    """Counts and outcomes are those of the first draw. Unless `parsed` has a reading, this run chooses it."""
+    if parsed.reading is None:
+        run = Answered(model, split, data, samples, parsed)
+        (reading,) = choose_readings([run], "the masks are made already" if model.segmenter else None)
+        parsed = read_in(reading, run)
+    else:
+        reading = parsed.reading
+    model = model.read_as(reading.read_as)
     options = split.scoring(multi_target=data.multi_target)
     parser = model.parser(split, multi_target=data.multi_target)
     if split.task == "mask":
@@ -224,25 +257,28 @@ def score_run(
     count = len(samples)
     draws = [parsed.predictions[start : start + count] for start in range(0, len(parsed.predictions), count)]
     measurements = [measure(samples, draw, options) for draw in draws]
-    scores = _scores(samples, measurements, split.seed)
+    identical = _identical_draws(draws)
+    scores = _scores(samples, measurements[:1] if identical else measurements, split.seed)
 
     predictions, measured = draws[0], measurements[0]
-    found = Diagnosis([], [])
+    found = []
     if not model.is_baseline:
+        headline = next((s for s in scores if (s.group, s.metric) == ("all", measured.headline)), None)
+        min_score = parser.min_score if model.writes_pixels else None
         found = diagnose(
             samples,
-            predictions,
-            parser,
+            parsed.predictions,
             options,
-            measured,
-            writes_pixels=model.writes_pixels,
+            headline,
+            min_score=min_score,
             was_requested=model.sends_requests,
-            pixel_limits=model.pixel_limits,
         )
+    if any(detail.code == FORMAT for detail in reading.warnings):  # that explains a low score
+        found = [detail for detail in found if detail.code != BASELINE]
     difference = protocol_difference(
         samples, predictions, options, measured, parser, split.setup, was_requested=model.sends_requests
     )
-    details = [*found.warnings, *difference]
+    details = [*reading.warnings, *found, *identical, *difference]
     statuses = Counter(prediction.status for prediction in predictions)
     result = RunResult(
         model=model.name,
@@ -271,6 +307,6 @@ def score_run(
         more_room=_with_more_room(parsed),
         repeats=len(draws),
         warning_details=details,
-        format_leads=found.format_leads,
+        format_leads=reading.leads,
     )
     return ScoredRun(model, split, samples, parsed, measurements, result)

@@ -3,28 +3,25 @@
 import dataclasses
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from refeval.backends.faults import FULL_CONTEXT, THINKING_OFF
 from refeval.benchmarks.base import TaskSetup
-from refeval.core import geometry, images, limits, masks
+from refeval.core import geometry, limits, masks
 from refeval.core.errors import excerpt, first_few
 from refeval.core.geometry import Box
 from refeval.core.protocols import PROTOCOLS
-from refeval.core.records import Prediction, Sample
-from refeval.core.summaries import FormatLead, WarningDetail
+from refeval.core.records import Answer, Prediction, Sample, Score
+from refeval.core.summaries import WarningDetail
 from refeval.core.tasks import CAPTION_TASKS
-from refeval.families import DEFAULT_FAMILY, get_family
-from refeval.metrics.boxes import always_absent, whole_image
 from refeval.metrics.measurement import Measurement, Metric
 from refeval.metrics.scorer import ScoringOptions, measure
 from refeval.parsing.official import OfficialParser
 from refeval.parsing.parser import Parser
-from refeval.scoring.audit import Audit, decisive_lead, read_again
-from refeval.scoring.evidence import BASELINE, COPIED_TRUTH, FORMAT, counted, format_advice, percent
+from refeval.scoring.audit import baseline_score
+from refeval.scoring.evidence import BASELINE, COPIED_TRUTH, counted, percent
 
 # Signs that a low score is the set-up's fault, and not the model's. Each answer counts under one cause.
 
@@ -80,7 +77,7 @@ def _cut_off(cut_off: Sequence[Prediction], total: int, *, was_requested: bool) 
             f"Or turn thinking off, with {THINKING_OFF}."
         )
         yield counted("cut-off", len(cut_off), total, text)
-    elif len(cut_off) >= _NOTABLE_SHARE * total:
+    elif cut_off:
         yield counted("cut-off", len(cut_off), total, f"answers were cut off. {remedy}")
 
 
@@ -127,8 +124,10 @@ def answer_warnings(
     if inverted := [p.id for p in predictions if any(map(geometry.is_inverted, p.boxes))]:
         text = "answers hold an inverted box {ids}, which scores 0."
         if len(inverted) >= total / 10:  # fewer are the model's own slips
-            text += " Boxes are x1, y1, x2, y2; are these x, y, width, height?"
-        yield counted("inverted", len(inverted), total, text, ids=first_few(inverted))
+            text += (
+                " Boxes are x1, y1, x2, y2; are these x, y, width, height (`box_format: xywh` in `read_as`)?"
+            )
+        yield counted("inverted", len(inverted), total, text, ids=first_few(list(dict.fromkeys(inverted))))
     yield from _unreadable(predictions, options, was_requested=was_requested)
 
 
@@ -158,30 +157,15 @@ def sameness_warnings(
         yield counted("min-score", abstained, len(samples), text)
 
 
-def baseline_score(samples: Sequence[Sample], options: ScoringOptions) -> float | None:
-    """The better baseline's headline score, where it can be had without the images."""
-    parser = Parser(family=get_family(DEFAULT_FAMILY), task=options.task)
-    baselines = []
-    if any(sample.absent for sample in samples):
-        baselines.append(always_absent)
-    if all(sample.absent or images.known_size(sample) for sample in samples):
-        baselines.append(whole_image)
-    answered = ([parser.read(answer(s, options.task), s) for s in samples] for answer in baselines)
-    return max(
-        (measure(samples, predictions, options).headline_metric.value for predictions in answered),
-        default=None,
-    )
-
-
 def baseline_warning(
-    predictions: Sequence[Prediction], headline: Metric, floor: float
+    predictions: Sequence[Prediction], headline: Score, floor: float
 ) -> Iterator[WarningDetail]:
     """Silent where most answers were not read, since that has a warning of its own."""
     read = sum(prediction.status in ("ok", "abstained") for prediction in predictions)
     if read >= max(_FEWEST_TO_JUDGE, len(predictions) / 2) and headline.value <= floor:
         yield WarningDetail(
             BASELINE,
-            f"{headline.name} {percent(headline.value)} is no better than the baseline's {percent(floor)}, "
+            f"{headline.metric} {percent(headline.value)} is no better than the baseline's {percent(floor)}, "
             "which never looks at the image. Check the family, the prompt and the split.",
         )
 
@@ -289,9 +273,12 @@ def copied_truth(
 # All of a run's warnings, in the order in which they are shown.
 
 
-class Diagnosis(NamedTuple):
-    warnings: list[WarningDetail]
-    format_leads: list[FormatLead]
+def _read_again(parser: Parser, sample: Sample, prediction: Prediction) -> Prediction:
+    if prediction.status in ("failed", "missing"):
+        return prediction
+    was_lost = prediction.cut_off and prediction.status == "unparsed"
+    finish_reason = "length" if was_lost else None if prediction.cut_off else "stop"
+    return parser.read(Answer(text=prediction.text, finish_reason=finish_reason), sample)
 
 
 def _stated(metric: Metric) -> str:
@@ -310,7 +297,7 @@ def _as_the_other_reads(
     read = []
     for sample, prediction in zip(samples, predictions, strict=True):
         if prediction.text is not None:
-            read.append(read_again(other, sample, prediction))
+            read.append(_read_again(other, sample, prediction))
         elif authors.adjust and parser.official and prediction.status in ("ok", "abstained"):
             return None
         elif authors.adjust and prediction.status == "ok":
@@ -358,27 +345,20 @@ def protocol_difference(
 def diagnose(
     samples: Sequence[Sample],
     predictions: Sequence[Prediction],
-    parser: Parser,
     options: ScoringOptions,
-    measured: Measurement,
+    headline: Score | None,
     *,
-    writes_pixels: bool,
+    min_score: float | None,
     was_requested: bool,
-    pixel_limits: Mapping[str, Any],
-) -> Diagnosis:
-    has_coordinates = options.task in ("bbox_rec", "point")
-    floor = baseline_score(samples, options) if has_coordinates else None
-    leads = []
-    if has_coordinates and not writes_pixels:
-        leads = Audit(samples, predictions, parser, options, measured, floor, pixel_limits).leads()
-    warnings = list(copied_truth(samples, predictions, options.task, was_requested=was_requested))
-    if lead := decisive_lead(leads):
-        warnings.append(WarningDetail(FORMAT, format_advice(lead.read_as, lead.scores)))
+) -> list[WarningDetail]:
+    """`predictions` are those of all draws. `min_score` is as for `sameness_warnings`."""
+    repeated = [*samples] * (len(predictions) // len(samples))
+    warnings = list(copied_truth(repeated, predictions, options.task, was_requested=was_requested))
     warnings += answer_warnings(predictions, options, was_requested=was_requested)
-    warnings += sameness_warnings(samples, predictions, parser.min_score if writes_pixels else None)
+    warnings += sameness_warnings(repeated, predictions, min_score)
     if options.task in CAPTION_TASKS and len(samples) == 1:
         text = "CIDEr is 0 on a single sample, whatever the caption: it weighs words by their rarity."
         warnings.append(WarningDetail("single-caption", text))
-    if floor is not None and not lead:
-        warnings += baseline_warning(predictions, measured.headline_metric, floor)
-    return Diagnosis(warnings, leads)
+    if headline and (floor := baseline_score(samples, options)) is not None:
+        warnings += baseline_warning(predictions, headline, floor)
+    return warnings

@@ -31,6 +31,7 @@ from refeval.core.signature import Signature
 from refeval.core.summaries import SplitSummary
 from refeval.files.atomic import replacing
 from refeval.metrics import SCORERS
+from refeval.scoring.predictions import refused_options
 from refeval.store.runs import KeptRun
 from refeval.store.sharing import anonymous
 
@@ -71,6 +72,7 @@ class BundledRun(Struct, kw_only=True):
     scores: list[Score]
     samples_file: str
     answers_file: str
+    refused_options: dict[str, int] = {}  # of `settings`, with how many answers were made without each
 
     def __str__(self) -> str:
         return f"{self.model} on {self.data.label} {self.data.split} {self.data.task}"
@@ -284,6 +286,7 @@ def _described(run: KeptRun, samples_file: str, answers_file: str) -> BundledRun
         scores=result.scores,
         samples_file=samples_file,
         answers_file=answers_file,
+        refused_options=refused_options(result),
     )
 
 

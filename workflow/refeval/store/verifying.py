@@ -1,5 +1,6 @@
 """Parsing and scoring a bundle's answers again. Nothing in a bundle is trusted, run or written to disk."""
 
+import dataclasses
 import itertools
 import math
 import re
@@ -16,6 +17,7 @@ from refeval.benchmarks.split import Split
 from refeval.core import limits, masks
 from refeval.core.errors import UserError, excerpt, first_few, within
 from refeval.core.geometry import Polygon
+from refeval.core.notes import NOTES, PARTIAL, in_order
 from refeval.core.records import Prediction, Rle, Round, Sample, Score
 from refeval.core.signature import Signature
 from refeval.core.summaries import RunResult
@@ -23,6 +25,7 @@ from refeval.files.json_files import Versioned
 from refeval.inference.rounds import Strategy
 from refeval.metrics import SCORERS
 from refeval.scoring.predictions import parse_rounds
+from refeval.scoring.reading import Answered, choose_readings
 from refeval.scoring.scored_model import ScoredModel
 from refeval.scoring.scores import score_run
 from refeval.store.bundles import (
@@ -43,7 +46,7 @@ T = TypeVar("T")
 _TOLERANCE = 1e-7  # sums differ between machines in their last bits
 # Of a signature. The others rest on what a bundle does not hold, such as the prompt's frame and the images.
 _CHECKED_PARTS = (
-    *("benchmark", "partition", "split", "data", "task", "protocol", "scorer", "settings"),
+    *("benchmark", "partition", "split", "data", "task", "protocol", "scorer", "read_as", "settings"),
     *("strategy", "segmenter", "min_score", "repeats", "limit", "seed", "n", "partial"),
 )
 
@@ -175,7 +178,9 @@ def _differences(recorded: Sequence[Score], again: Sequence[Score]) -> tuple[lis
         name, new = old.metric, now.get((old.group, old.metric))
         if old.group != "all":
             name += f" of {old.group}"
-        if not (new and old.n == new.n and _is_close(old.value, new.value) and _is_close(old.sd, new.sd)):
+        if not (
+            new and old.n == new.n and _is_close(old.value, new.value) and _is_close(old.sd or 0, new.sd or 0)
+        ):
             values.append(f"{name}: {_shown(old)} in the bundle, {_shown(new)} when scored again")
         elif not (_is_close(old.ci_low, new.ci_low) and _is_close(old.ci_high, new.ci_high)):
             intervals.append(name)
@@ -227,6 +232,11 @@ def _scored_again(run: BundledRun, archive: Archive) -> tuple[RunResult, list[st
             changed.append(row.id)
         if model.segmenter and read.status == "ok" and read.mask is None:
             read.mask = row.segmented or masks.empty(sample.size or (1, 1))
+    # The answers stay in the format that the bundle has them in, whatever this release would infer.
+    (reading,) = choose_readings(
+        [Answered(model, split, run.data, samples, parsed)], "the bundle has another"
+    )
+    parsed = dataclasses.replace(parsed, reading=reading)
     return score_run(model, split, run.data, samples, parsed).result, changed
 
 
@@ -251,7 +261,8 @@ def _verdict(run: BundledRun, archive: Archive, digests: dict[str, str], changes
         return Verdict(run, "not checked", problems=[f"its contents cannot be scored ({cause})."])
 
     problems, intervals = _differences(run.scores, again.scores)
-    notes = []
+    doubts = in_order([*again.doubts, *(word for score in run.scores for word in score.notes)])
+    notes = [f"{word}: {NOTES[word].meaning}" for word in doubts if word != PARTIAL]
     problems += _signature_differences(run, again)
     if again.score(run.headline) and (run.headline, "all") not in ((s.metric, s.group) for s in run.scores):
         problems.append("the bundle lacks its headline score")
