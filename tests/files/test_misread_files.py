@@ -140,11 +140,6 @@ def test_several_runs_in_one_file_are_refused_and_a_second_try_is_not():
         assert scored(BENCHMARK, rows).metrics["ACC@0.5"] == 1
 
 
-def test_a_file_without_rows_gets_no_score():
-    with pytest.raises(UserError, match="holds no row"):
-        scored(BENCHMARK, "")
-
-
 def test_rows_on_a_second_sheet_are_not_passed_over():
     book = openpyxl.Workbook()
     for sheet in (book.active, book.create_sheet("more")):

@@ -305,7 +305,6 @@ def read_predictions(
     repeats = {str(position): sample.id for position, sample in enumerate(samples) if "#" in sample.id}
     rows: list[Row] = []
     lines: list[tuple[Row, LoggedAnswer]] = []
-    row = None
     for row in _rows(given, encoding):
         if other := _other_split(row, split):
             importer.problems["other split"].append(other)
@@ -319,8 +318,6 @@ def read_predictions(
                     lines.append((replace(row, fields=logged.clues()), logged))
         else:
             rows.append(row)
-    if row is None:
-        raise UserError(f"{importer.path}: it holds no row. Did the script that wrote it fail?")
     importer.add_logged(lines)
     if rows and all(_is_detection(row, split) for row in rows):
         importer.add_detections(rows)
