@@ -175,6 +175,6 @@ def test_a_predicted_mask_of_the_wrong_size(tmp_path):
 def test_the_command_gives_one_message_and_no_traceback(project):
     sources.write(sources.refer(project / "data") / "refs(unc).p", pickle.dumps(collections.Counter()))
     sources.write(project / "rows.jsonl", [])
-    flags = ("--benchmark", "refcoco", "--source", "data", "--predictions", "rows.jsonl")
+    flags = ("--benchmark", "refcoco", "--split", "val", "--source", "data", "--predictions", "rows.jsonl")
     (message,) = project.refeval("score", *flags, fails=True).output.strip().splitlines()
     assert "data/refs(unc).p: the pickle names the class or function collections.Counter" in message

@@ -47,6 +47,8 @@ PREDICTIONS = [
     '{"id": 0, "extracted_predictions": [[1, 1, 5, 4]]}\n{"id": 1, "points": [1, 2], "absent": false}\n',
     '{"doc_id": 0, "filtered_resps": ["cup"], "input": "this sentence describes: "}\n',
     '{"index": 0, "model_output": {"choices": [{"message": {"content": "a"}}]}, "messages": []}\n',
+    '{"logs": [{"doc_id": 0, "filtered_resps": "[1, 2]", "input": "Instruction: a", "m": {"id": 0}}]}',
+    '{"id": 0, "answer": "", "error": "x", "finish_reason": "length", "usage": {"input_tokens": "1,024"}}\n',
     *(f'{{"id": 0, "mask": {mask}}}\n' for mask in MASKS),
 ]
 CONFIG = """\

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import refeval
+from refeval.benchmarks import BENCHMARKS
 from refeval.benchmarks.split import Split, benchmark_entry
 from refeval.core import geometry, masks
 from refeval.core.records import STATUSES, Prediction, Sample
@@ -119,6 +120,7 @@ def test_only_saying_nothing_is_a_rejection(tmp_path, benchmark, build, task, me
     source = build(tmp_path / "source")
 
     def scored(answer, count=9, **options):
+        options["split"] = BENCHMARKS[benchmark].split_names[0]
         rows = [{"id": number, "answer": answer} for number in range(count)]
         return score_rows(benchmark, source, rows, task=task, **options)
 
@@ -151,7 +153,8 @@ def test_gsevals_script_drops_missing_rows_from_the_whole_and_not_from_the_class
 def test_a_score_on_the_cut_falls_short_only_in_grefcocos_float32(tmp_path, benchmark, kept):
     source = getattr(sources, benchmark)(tmp_path / "source")
     rows = [{"id": 1, "boxes": [sources.THINGS[10].box], "scores": [0.7]}]
-    assert score_rows(benchmark, source, rows, min_score=0.7).counts["ok"] == kept
+    split = BENCHMARKS[benchmark].split_names[0]
+    assert score_rows(benchmark, source, rows, split=split, min_score=0.7).counts["ok"] == kept
 
 
 def test_screenspots_cell_mean_weighs_each_cell_the_same(tmp_path):
