@@ -18,7 +18,6 @@ from refeval.families import DEFAULT_FAMILY, Family, coordinate_formats, get_fam
 from refeval.families.formats import own_syntax
 from refeval.metrics import SCORERS
 from refeval.metrics.boxes import always_absent, chosen_point, scored_points, whole_image
-from refeval.metrics.measurement import Floats
 from refeval.metrics.scorer import ScoringOptions, measure
 from refeval.parsing.answers import scan
 from refeval.parsing.parser import Parser
@@ -40,6 +39,7 @@ _LEAST_LOCAL_GAIN, _RUINOUS = 0.005, 0.1
 _WORTH_POOLING = -math.log(0.1)  # evidence, before the allowance for the formats tried
 _ALL_BUT_EQUAL = 0.003
 _BIAS = math.log(1.1)  # a model's own numbers may all be too large or too small by this much
+_ALIKE = 0.02  # the spread of zooms that differ only by rounding to cells
 _AS_WRITTEN: dict[str, Any] = {
     "scale": "pixel",
     "frame": "original",
@@ -93,6 +93,10 @@ class _Case(NamedTuple):
     sample: Sample
     answer: Answer
     written: list[Box]  # the shapes, in the model's own numbers
+
+    @property
+    def is_text(self) -> bool:
+        return not (self.answer.boxes or self.answer.points)
 
 
 class Audit:
@@ -214,12 +218,15 @@ class Audit:
     def fit(self, spec: Spec | None) -> Fit:
         return self._own_fit if spec is None else self.shapes.fit(self._family(spec))
 
-    def zooms(self, spec: Spec, other: Spec | None) -> Floats:
-        """For each answer, how much one format stretches it more than the other, as a logarithm."""
-        family = self._family(other)
-        if other is None and not (self._parser.has_read_as or self.cases[0].answer.text):
-            family = get_family("generic-pixel")
-        return self.shapes.zooms(self._family(spec), family)
+    def differs_slightly(self, spec: Spec, other: Spec | None) -> bool:
+        """Whether one format only stretches the other's shapes a little, and all of them alike."""
+        first, second = self._family(spec), self._family(other)
+        if other is None and not (self._parser.has_read_as or self.cases[0].is_text):
+            second = get_family("generic-pixel")
+        if (first.order, first.box_format) != (second.order, second.box_format):
+            return False
+        zooms = self.shapes.zooms(first, second)
+        return bool(np.median(zooms) > 0 and zooms.max() < _BIAS and zooms.std() < _ALIKE)
 
     @cached_property
     def estimates(self) -> list[Estimate]:
@@ -279,9 +286,7 @@ class Lead(NamedTuple):
     gain: float
     evidence: float
     formats_tried: int
-    may_be_bias: (
-        bool  # it is estimated, and so near a simpler one that it may only mend the model's own error
-    )
+    may_be_bias: bool  # it is so near a simpler format that it may only mend the model's own error
 
 
 class _Candidate(NamedTuple):
@@ -335,12 +340,16 @@ def _is_worth_telling(other: Fit, now: Fit) -> bool:
     return bool(gains.mean() >= _LEAST_GAIN or gains[moved].mean() >= _RUINOUS)
 
 
-def _may_be_bias(audits: Sequence[Audit], estimate: _Candidate, simpler: Spec | None) -> bool:
-    fit = _pooled_fit(audits, simpler)
-    zooms = np.concatenate([audit.zooms(estimate.spec, simpler) for audit in audits])
-    is_slight = zooms.max() < _BIAS and np.median(zooms) > 0
-    moved = np.abs(estimate.fit.closeness - fit.closeness) > 1e-9
-    return bool(is_slight or estimate.fit.score[moved].sum() < 2 * fit.score[moved].sum())
+def _may_be_bias(audits: Sequence[Audit], candidate: _Candidate, now: Fit, best_listed: Spec) -> bool:
+    """An estimate can fit a model's own error. So can any format, for boxes that are given as pixels."""
+    has_text = any(case.is_text for audit in audits for case in audit.cases)
+    if has_text and not candidate.estimated:
+        return False
+    for simpler in (None, best_listed) if candidate.estimated else (None,):
+        if all(audit.differs_slightly(candidate.spec, simpler) for audit in audits):
+            return True
+    moved = np.abs(candidate.fit.closeness - now.closeness) > 1e-9
+    return bool(candidate.fit.score[moved].sum() < 2 * now.score[moved].sum())
 
 
 def _evidence(audits: Sequence[Audit], other: Fit, now: Fit, formats_tried: float) -> float:
@@ -372,7 +381,7 @@ def leads(audits: Sequence[Audit]) -> list[Lead]:
         for audit in audits
         for found in audit.estimates
     ]
-    simpler = (None, _ranked(listed, [])[0].spec)
+    best_listed = _ranked(listed, [])[0].spec
     found = []
     for candidate in _ranked(listed, [each for each in estimated if _explains_many(each.fit, cases)]):
         if not _is_worth_telling(candidate.fit, now):
@@ -383,7 +392,7 @@ def leads(audits: Sequence[Audit]) -> list[Lead]:
         is_promising = strength + math.log(tried) >= _WORTH_POOLING
         if is_promising and any(audit.scores_better(candidate.spec) for audit in audits):
             gain = float((candidate.fit.score - now.score).mean())
-            is_bias = bool(candidate.estimated) and any(_may_be_bias(audits, candidate, s) for s in simpler)
+            is_bias = _may_be_bias(audits, candidate, now, best_listed)
             found.append(Lead(candidate.spec, gain, strength, tried, is_bias))
     return found
 
