@@ -13,6 +13,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from PIL import Image
 
+from refeval.families import guess_family
 from support.servers import in_background
 
 RESET = object()  # as a reply: break the connection
@@ -72,6 +73,11 @@ class _Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
+    def do_GET(self):
+        self.server.looked_up.append(self.path)
+        page = self.server.pages.get(self.path)
+        self._send(Raw(200, page) if page else error(404))
+
     def do_POST(self):
         server, content = self.server, self.rfile.read(int(self.headers["Content-Length"]))
         with server.lock:
@@ -112,6 +118,7 @@ class ChatServer(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.reply = lambda asked: "[0.25, 0.25, 0.75, 0.75]"
         self.asked, self.lock = [], threading.Lock()
+        self.pages, self.looked_up = {}, []  # the JSON for a GET, by its path
         self.in_flight = self.most_in_flight = 0
 
     def handle_error(self, request, client_address):
@@ -120,8 +127,16 @@ class ChatServer(ThreadingHTTPServer):
             raise
 
     def entry(self, **keys):
-        """A config's model entry for this server."""
-        return {"name": "served", "backend": "openai", "model": "served", "api_url": self.url, **keys}
+        """A config's model entry for this server, which is sent a benchmark's requests and nothing else."""
+        entry = {
+            "name": "served",
+            "backend": "openai",
+            "model": "served",
+            "api_url": self.url,
+            "spot_check": 0,
+        }
+        family = {} if guess_family(keys.get("model", "")) else {"family": "generic-unit"}
+        return entry | family | keys
 
 
 def serving():

@@ -5,6 +5,7 @@
 #   task      which also picks the family of metrics
 #   group, part and shard: see infer.smk
 
+import os
 import re
 import sys
 
@@ -13,7 +14,7 @@ from refeval.core.errors import UserError
 from refeval.files.watch import changes, losses, watch_list_of
 from refeval.pipeline import cluster, command, triggers
 from refeval.pipeline.messages import Messages
-from refeval.pipeline.startup import Invocation, before_jobs, start
+from refeval.pipeline.startup import Invocation, before_jobs, check_server, start
 from refeval.config.runs import plugins_of, split_plugins
 
 invocation = Invocation(workflow)
@@ -29,6 +30,7 @@ RESULTS, RESOURCES = plan.config.results, plan.config.prepared
 RUNS = "{model}/{suite}/{task}"
 PREPARED = f"{RESOURCES}/splits/{{suite}}"
 REQUESTS = f"{RESULTS}/jobs/requests/{{suite}}/{{requests}}"
+FAMILY = f"{RESULTS}/jobs/families/{{model}}.json"
 SHARD_DONE = f"{RESULTS}/jobs/answers/{{group}}/{{part}}/shard-{{shard}}.json"
 MASKS = f"{RESULTS}/jobs/masks/{RUNS}"
 RECEIPT = f"{RESULTS}/jobs/kept/{RUNS}.json"
@@ -119,11 +121,36 @@ def groups_of(*, local):
     return "|".join(map(re.escape, sorted(names))) or "(?!)"
 
 
+WANTING_FAMILY = plan.first_runs_wanting_family()
+
+
+def wanting_family(*, local):
+    """A wildcard constraint that admits the local models among them, or the others."""
+    names = [name for name, run in WANTING_FAMILY.items() if run.model.is_local == local]
+    return "|".join(map(re.escape, names)) or "(?!)"
+
+
+def family_files(runs):
+    return for_runs(FAMILY, [run for run in runs if run.wildcards["model"] in WANTING_FAMILY])
+
+
+def forget_other_weights():
+    for runs in (plan.runs_of({"model": name}) for name in for_runs("{model}")):
+        if not (model := runs[0].requested_model):
+            continue
+        shards = own_shards(runs)
+        is_idle = not model.is_local and model.spot_check and any(map(os.path.exists, shards))
+        if is_idle and os.getenv(triggers.ALWAYS_CHECK):
+            check_server(plan, runs)
+        triggers.forget_other_weights(model, shards, path_for(FAMILY, runs[0]))
+
+
 def inference_inputs(wildcards):
     runs = plan.group(wildcards).runs
     return {
         "prepared": [path_for(PREPARED, run) for run in runs],
         "requests": [path_for(REQUESTS, run) for run in runs],
+        "families": family_files(runs),
         **weights_file(runs[0].weights),
     }
 

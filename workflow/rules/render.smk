@@ -2,6 +2,7 @@ rule render_requests:
     input:
         lambda wildcards: fetched_images(plan.runs_of(wildcards)),
         prepared=PREPARED,
+        families=lambda wildcards: family_files(plan.runs_of(wildcards)),
     output:
         requests=directory(REQUESTS),
     log:

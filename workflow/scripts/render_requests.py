@@ -11,6 +11,6 @@ with logged(snakemake.log[0]):
         snakemake.config,
         snakemake.wildcards.requests,
         snakemake.params.splits,
-        snakemake.input.prepared,
         snakemake.output.requests,
+        **snakemake.input,
     )

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from refeval.api.results import Result
     from refeval.pipeline.estimate import Estimate
 
+_ASKING_NO_MODEL = {"download", "--unlock", "--lint", "--list-rules", "--dag", "--rulegraph", "--summary"}
+
 
 def _config_flags(arguments: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
     """The flags that say which config runs, and all others. Of two `--config`, Snakemake drops the first."""
@@ -94,10 +96,13 @@ def run(*arguments: str) -> "Result | None":
     """
     from refeval.api.results import load_results
     from refeval.pipeline.messages import OUTCOME_VARIABLE
+    from refeval.pipeline.triggers import ALWAYS_CHECK
 
     with tempfile.TemporaryDirectory() as scratch, lifeline() as tied:
         outcome_file = Path(scratch) / "outcome.json"
         environment = {**os.environ, **tied, OUTCOME_VARIABLE: str(outcome_file)}
+        if _ASKING_NO_MODEL.isdisjoint(arguments):
+            environment[ALWAYS_CHECK] = "1"
         process = subprocess.Popen(snakemake_command(arguments), env=environment)
         try:
             process.wait()

@@ -404,6 +404,10 @@ class RequestBackend(Backend):
         """Whether the limit on an answer's length is the user's own, and so is kept."""
         return False
 
+    @property
+    def gets_more_room(self) -> bool:
+        return self.takes_more_room and not self.states_token_limit
+
     def sampling_options(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         """What is sent beside a journal's settings, so that their temperature really samples."""
         return {}

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from refeval.core.records import Answer, Request
+from refeval.core.summaries import Weights
 
 T = TypeVar("T")
 OnAnswer = Callable[[Answer], None]
@@ -50,3 +51,9 @@ class InferenceJob:
     log_folder: Path = Path("results/logs")
     shared: SharedParts = field(default_factory=SharedParts)  # whoever makes the job enters it
     backlog: Backlog | None = None  # a backend that takes nothing from it is called again
+
+    @classmethod
+    def loading(cls, weights: Weights | None, log_folder: Path) -> "InferenceJob":
+        """For a model with these weights, if it has any."""
+        folders = (weights.folder, weights.adapter_folder) if weights else ("", "")
+        return cls({}, *folders, log_folder=log_folder)

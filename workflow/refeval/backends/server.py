@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from refeval.backends.base import Checkpoint, Resources
 from refeval.backends.chat import ChatBackend
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from refeval.backends.transport import WireFormat
     from refeval.core.records import Request
 
+T = TypeVar("T")
+
 _OUTAGE_SECONDS_PER_RETRY = 120
 
 
@@ -36,15 +38,14 @@ def _has_running_loop() -> bool:
     return True
 
 
-def _run(work: Coroutine[Any, Any, None]) -> None:
+def run_to_end(work: Coroutine[Any, Any, T]) -> T:
     """A notebook's thread is running an event loop already, so there the work gets a thread of its own."""
     if not _has_running_loop():
-        asyncio.run(work)
-        return
+        return asyncio.run(work)
     with contextlib.closing(asyncio.new_event_loop()) as loop, ThreadPoolExecutor(1) as thread:
         task = loop.create_task(work)
         try:
-            thread.submit(loop.run_until_complete, task).result()
+            return thread.submit(loop.run_until_complete, task).result()
         finally:
             loop.call_soon_threadsafe(task.cancel)  # an interrupted cell must not go on paying
 
@@ -162,7 +163,7 @@ class ServerBackend(ChatBackend):
         endpoint = self._endpoint(job, api_key)
         wire = self.wire_format(job, endpoint)
         pace = job.shared("pace", lambda: contextlib.nullcontext(Pace(self.concurrency)))
-        _run(
+        run_to_end(
             send_all(self.sending_options(), endpoint, wire, api_key, pace, requests, on_answer, job.backlog)
         )
 

@@ -162,7 +162,36 @@ class _Connection:
         # Another request in flight may have adapted the options already.
         if status in (400, 422) and (options is not self._wire.options or self._wire.adapt(complaint)):
             raise RequestError(Fault.OUTDATED, str(status), complaint)
+        if request.asks_logprobs and (status in (400, 422) or "logprob" in complaint):  # we can do without
+            return await self.attempt(replace(request, asks_logprobs=False))
         raise self._error_for(status, headers, complaint)
+
+
+def _session(url: str, headers: Mapping[str, str], seconds: float | None = None) -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0, ssl=tls_context() if url.startswith("https") else True),
+        headers=headers,
+        timeout=aiohttp.ClientTimeout(total=seconds, sock_connect=_CONNECT_SECONDS),
+        proxy=_proxy_for(url),
+    )
+
+
+async def get(url: str, headers: Mapping[str, str], key: Key) -> str | None:
+    """A page that a server need not have. Raises UserError only if the server is off."""
+    try:
+        async with (
+            _session(url, headers, 2 * _CONNECT_SECONDS) as session,
+            session.get(url, allow_redirects=False) as response,
+        ):
+            if response.status in (502, 503, 504):  # from a gateway before it, or while it loads
+                raise UserError(f"{url}: HTTP {response.status}.")
+            if response.status != 200:
+                return None
+            return key.hidden_in(await response.text("utf-8", "replace"))
+    except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+        raise UserError(f"{url}: {printable(key.hidden_in(str(error)))[:200]}.") from None
+    except (aiohttp.ClientError, TimeoutError):
+        return None
 
 
 async def send_all(
@@ -175,11 +204,6 @@ async def send_all(
     on_answer: OnAnswer,
     backlog: Backlog | None = None,
 ) -> None:
-    async with aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0, ssl=tls_context() if wire.url.startswith("https") else True),
-        headers=wire.headers(key.value),
-        timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
-        proxy=_proxy_for(wire.url),
-    ) as session:
+    async with _session(wire.url, wire.headers(key.value)) as session:
         connection = _Connection(sending, endpoint, wire, session, key, pace)
         await Sender(sending, pace, connection.attempt, _body_size, on_answer, backlog).send_all(requests)

@@ -133,4 +133,4 @@ def probe(as_json: bool = False, api_key: str | None = None, **options: Any) -> 
             f"None of the families fits: at best {tally}. One answer was {found.example!r}.\n"
             "The model may be unable to ground, or may need its own prompt: try --family."
         )
-    return 0
+    return 0 if found.reading else 1

@@ -115,14 +115,9 @@ def family_note(model: RequestBackend, protocol: str) -> str | None:
         prompt = "the entry's" if model.prompt else f"{protocol}'s"
         parser = "`read_as`" if model.read_as else f"{protocol}'s parser; `read_as` changes that"
         return f"{model.name}: no family is used. The prompt is {prompt}, and answers are read by {parser}."
-    if model.family:
+    if model.family or model.lacks_family:  # `identify` speaks of the latter
         return None
-    if model.guessed_family:
-        return f"{model.name}: family {model.guessed_family}, guessed from {model.model!r}."
-    return (
-        f"{model.name}: no family is known for {model.model!r}, so it is generic-unit. "
-        "`refeval probe` can find a better one."
-    )
+    return f"{model.name}: family {model.guessed_family}, guessed from {model.model!r}."
 
 
 def boxes_left_out(models: Sequence[Backend], splits: Sequence[Split]) -> list[str]:

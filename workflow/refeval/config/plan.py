@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from refeval.backends.base import RequestBackend
+from refeval.backends.base import Identity, RequestBackend
 from refeval.benchmarks import BENCHMARKS
 from refeval.benchmarks.entry import BenchmarkEntry
 from refeval.benchmarks.layouts import SplitNotFoundError
@@ -318,6 +318,15 @@ class Plan:
 
     def group_of(self, run: Run) -> InferenceGroup:
         return self._group_of[str(run)]
+
+    def first_runs_wanting_family(self) -> dict[str, Run]:
+        """One for each such model, by its wildcard."""
+        return {run.wildcards["model"]: run for run in reversed(self.runs) if run.wants_family}
+
+    def with_found(self, found: Mapping[str, Identity]) -> "Plan":
+        """By the models' names. A family that only points may change which runs there are."""
+        models = [replace(model, found=found.get(model.name, model.found)) for model in self.config.models]
+        return Plan(replace(self.config, models=models), project=self.project)
 
     def family_notes(self) -> list[str]:
         grounding = {

@@ -1,19 +1,21 @@
 """A run, and the group of runs whose requests go through the same jobs."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
 from refeval.backends import BACKENDS, model_entry
-from refeval.backends.base import FILL_BOXES, Backend, Checkpoint, RequestBackend
+from refeval.backends.base import FILL_BOXES, Backend, Checkpoint, Identity, RequestBackend
 from refeval.benchmarks import BENCHMARKS
 from refeval.benchmarks.split import Split
 from refeval.core.config_keys import values_of
 from refeval.core.digests import digest_of
 from refeval.core.names import slug
+from refeval.core.protocols import PROTOCOLS
 from refeval.core.registry import Plugin
+from refeval.core.tasks import CAPTION_TASKS
 from refeval.families import FAMILIES
 from refeval.metrics import SCORERS
 
@@ -22,6 +24,8 @@ def requests_id(model: RequestBackend) -> str:
     """Equal for entries that are sent the same prompts and images, such as the checkpoints of one model."""
     own = values_of(model, "results")
     shared = {name: value for name, value in own.items() if name not in ("name", "model", "revision")}
+    if model.lacks_family:  # its prompt is still to be found
+        return digest_of([model.backend, own], 12)
     return digest_of([model.backend, asdict(model.prompt_family), shared], 12)
 
 
@@ -49,6 +53,16 @@ class Run:
     @property
     def sends_requests(self) -> bool:
         return self.requested_model is not None
+
+    @property
+    def wants_family(self) -> bool:
+        """Whether `identify` must find the model's family before the requests can be rendered."""
+        model, split = self.requested_model, self.split
+        uses_family = split.task not in CAPTION_TASKS and not PROTOCOLS[split.protocol].follows_tool
+        return model is not None and model.lacks_family and uses_family
+
+    def with_found(self, found: Identity) -> "Run":
+        return replace(self, model=replace(self.model, found=found))
 
     @property
     def repeats(self) -> int:

@@ -15,6 +15,9 @@ from refeval.core.protocols import PROTOCOLS, Pen
 Retry = Literal["room", "empty"]  # why a request is made again
 
 TOKEN_LIMITS = {"max_tokens", "max_completion_tokens", "max_new_tokens"}
+_SAMPLING = ("temperature", "top_k", "top_p", "min_p", "seed")
+OF_WEIGHTS = ("backend", "model", "revision", "code", "serve")  # the settings that say which model answers
+SPOT_CHECKS, _PROBE = "spot checks", "probe "
 
 
 def _whole_floats_as_integers(value: Any) -> Any:
@@ -72,6 +75,26 @@ def with_weights(settings: Mapping[str, Any], identity: str | None) -> dict[str,
 def with_found_revision(settings: Mapping[str, Any], revision: str | None) -> dict[str, Any]:
     """For weights that were found to be others than the first under their name."""
     return {**settings, **({"found_revision": revision} if revision else {})}
+
+
+def probe_revision(revision: str | None) -> str:
+    """A probe's answers are kept apart from those of benchmarks, and so are a spot check's."""
+    return f"{_PROBE}{revision or ''}"
+
+
+def is_of_benchmarks(revision: str | None) -> bool:
+    return revision != SPOT_CHECKS and not (revision or "").startswith(_PROBE)
+
+
+def greedy(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings under which a model that samples gives the same answer each time."""
+    generation, extra_body = settings.get("generation"), settings.get("extra_body", {})
+    if generation is None or extra_body.get("temperature", generation.get("temperature")) == 0:
+        return dict(settings)
+    others = _without_generation(settings, _SAMPLING)
+    others["generation"]["temperature"] = 0
+    others["extra_body"] = {name: value for name, value in extra_body.items() if name not in _SAMPLING}
+    return {name: value for name, value in others.items() if value}
 
 
 def code_settings(file_digests: Iterable[str]) -> dict[str, Any]:

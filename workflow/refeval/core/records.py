@@ -81,6 +81,7 @@ class Request(Struct, kw_only=True, omit_defaults=True, gc=False):
     file_digest: str = ""  # of its bytes, as they were when the key was made
     conversion: Conversion | None = None  # of a large image, which the inference job makes
     image_first: bool = True
+    asks_logprobs: bool = False  # they change no answer, and so no key
     style: Literal["standard", "evalscope"] = "standard"  # how the image is wrapped for a server
     follow_ups: tuple[FollowUp, ...] = ()  # the turns after the one with the prompt and the image
     max_tokens: int | None = None  # in place of the settings' limit; 0 leaves it to the server
@@ -113,6 +114,7 @@ class Answer(Struct, kw_only=True, omit_defaults=True, gc=False):
     finish_reason: str | None = None
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
+    logprobs: tuple[float, ...] = ()  # of its first tokens, for a spot check
     seconds: float | None = None
     served_model: str | None = None
     dtype: str | None = None  # the precision that a local model ran in

@@ -1,7 +1,7 @@
 """The small files that describe a stage's work as a whole."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import Struct, field
 
@@ -210,6 +210,7 @@ class ShardSummary(Struct):
     failures: list[Failure]
     reuse_notes: list[str]  # shown by a later run that has nothing to do
     finished: float  # Snakemake passes over a small input whose content is unchanged
+    found: dict[str, dict[str, Any]] = {}  # by model, the fields of its `Identity`
 
 
 class Receipt(Struct):

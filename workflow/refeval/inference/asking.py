@@ -178,7 +178,9 @@ class Asking:
         budget: Budget | None = None,
         allow_failed: int = 0,
         were_greedy: bool = False,
+        is_quiet: bool = False,
     ) -> None:
+        self._level = logging.DEBUG if is_quiet else logging.INFO
         self._name, self._model, self._journal = name, model, journal
         self._job = with_fields(job, settings=journal.settings)
         self._budget, self._allow_failed = budget, allow_failed
@@ -199,7 +201,7 @@ class Asking:
             lacking = self._replay(exchanges)
             reused = {a.key: a for exchange in exchanges for each in exchange.answered if (a := each.answer)}
             pending = len({exchange.request.key for exchange in lacking if exchange.request})
-            log.info("%s", describe_reuse(self._name, reused.values(), pending))
+            log.log(self._level, "%s", describe_reuse(self._name, reused.values(), pending))
             self._tally.check(self._model, pending)
             while lacking:
                 # A job claims a question with all its rounds.

@@ -35,7 +35,7 @@ def describe_reuse(name: str, reused: Collection[Answer], pending: int = 0) -> s
         urls = sorted({answer.url for answer in reused if answer.url}) or ["this model"]
         dates = sorted({(answer.date or "")[:10] for answer in reused})
         span = dates[0] if len(dates) == 1 else f"{dates[0]} to {dates[-1]}"
-        message += f" (from {', '.join(urls[:3])}, {span}). If the weights changed, give a new `revision`"
+        message += f" (from {', '.join(urls[:3])}, {span})"
     return message + "."
 
 

@@ -1,7 +1,7 @@
 """One job's share of a model's requests."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, field
 
 from refeval.backends.base import RequestBackend
 from refeval.backends.job import InferenceJob
@@ -11,7 +11,8 @@ from refeval.core.summaries import Weights
 from refeval.inference.asking import Asking, greedy_draws
 from refeval.inference.budget import Budget
 from refeval.inference.journal import Journal, journals_of
-from refeval.inference.rounds import Question
+from refeval.inference.revisions import with_logprobs
+from refeval.inference.rounds import Question, stored_rounds
 
 
 @dataclass(frozen=True)
@@ -28,21 +29,29 @@ class Shard:
         first = self.group.runs[0]
         return journals_of(model, first.split.protocol, self.weights, first.project)
 
-    def answer(self, entry: RequestBackend, questions: Sequence[Question]) -> list[dict[str, Answer]]:
-        """For each draw, an answer or a failure by each request's key. Call it within `job.shared`."""
+    def lacks_answers(self, model: RequestBackend, questions: Sequence[Question]) -> bool:
+        draws = (stored_rounds(model, questions, journal) for journal in self.journals(model))
+        return any(rounds[-1].answer is None for draw in draws for rounds in draw)
+
+    def answer(
+        self, entry: RequestBackend, questions: Sequence[Question], check_keys: Container[str] = ()
+    ) -> list[dict[str, Answer]]:
+        """For each draw, an answer or a failure by each request's key. Call it within `job.shared`.
+
+        `check_keys` are those of the requests that a later spot check will ask again.
+        """
         shards, journals = self.group.shards, self.journals(entry)
         model = entry.for_shard(self.group.sharing, self.number, shards)
         own = [q for q in questions if int(q.request.image_key[:8], 16) % shards == self.number]
         # An image's requests go together: it is encoded once, and a server's prefix cache hits.
         own.sort(key=lambda question: question.request.image_key)
+        own = [
+            q._replace(request=with_logprobs(model, q.request)) if q.request.key in check_keys else q
+            for q in own
+        ]
         first = self.group.runs[0]
         budget = Budget.of(model, self.group.entries, first.split.protocol, first.project, shards)
         were_greedy = greedy_draws(model, journals)
-        job = replace(
-            self.job,
-            weights_folder=self.weights.folder if self.weights else "",
-            adapter_folder=self.weights.adapter_folder if self.weights else "",
-        )
 
         draws = []
         for draw, journal in enumerate(journals, 1):
@@ -52,7 +61,7 @@ class Shard:
             asking = Asking(
                 name,
                 model,
-                job,
+                self.job,
                 journal,
                 budget=budget,
                 allow_failed=self.allow_failed,

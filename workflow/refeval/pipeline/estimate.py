@@ -13,8 +13,8 @@ from refeval.core.records import Answer, Request
 from refeval.inference.asking import StoredAnswers, greedy_draws
 from refeval.inference.journal import Journal, journals_of
 from refeval.inference.rounds import Exchange, replay
-from refeval.pipeline.in_process import inputs_of
-from refeval.pipeline.stages import RunInputs
+from refeval.pipeline.in_process import Fetched
+from refeval.pipeline.stages import RunInputs, identifying
 
 # For a model that has not answered yet: Qwen's cells of 28 pixels, English text, and an answer that is a box.
 _PIXELS_A_TOKEN = 28 * 28
@@ -31,6 +31,7 @@ class ModelEstimate:
     cost: float | None
     is_measured: bool  # the tokens are the mean of its stored answers, and not a guess from sizes
     further_requests: int = 0  # the most that may follow, depending on answers that are still to come
+    assumptions: Sequence[str] = ()  # what only a real run can find out
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,7 @@ class Estimate:
             )
             if model.further_requests:
                 lines.append(f"Up to {model.further_requests:,} more may follow, depending on the answers.")
+            lines += [f"This assumes {assumption}." for assumption in model.assumptions]
         return "\n".join([*lines, "Nothing was sent."])
 
 
@@ -118,13 +120,27 @@ def _estimate(
                 planned.add((journal.folder, key))
                 pending.append(exchange.request)
                 further += exchange.steps_to_follow
-    return ModelEstimate(model.name, len(pending), reused, *_cost(model, journals[0], pending), further)
+    cost, is_measured = _cost(model, journals[0], pending)
+    assumptions = []
+    if any(each.run.wants_family for each in inputs):
+        source = model.found.family_source
+        known = f"from {source}" if source else "until the server or a probe tells"
+        assumptions.append(f"family {model.prompt_family.name}, {known}")
+    if reused and model.spot_check and not first.weights:
+        most = 1 if model.is_hosted else model.spot_check
+        assumptions.append(f"the same weights as before, which a run checks with up to {most} requests")
+    return ModelEstimate(model.name, len(pending), reused, cost, is_measured, further, assumptions)
 
 
 def estimate_plan(plan: Plan) -> Estimate:
     """Data and weights are fetched, since the journal's keys rest on them."""
+    fetched = Fetched(plan)
+    # Of a model's runs, one that wants a family comes last.
+    runs = sorted((run for run in plan.runs if run.sends_requests), key=lambda run: run.wants_family)
+    stage = {run.model.name: identifying(run, fetched.weights(run.weights), "") for run in runs}
+    plan = plan.with_found({name: each.assumed().found for name, each in stage.items()})
     models = {model.name: model for run in plan.runs if (model := run.requested_model)}
-    inputs = list(inputs_of(plan, [run for run in plan.runs if run.sends_requests]))
+    inputs = [fetched.inputs(run) for run in plan.runs if run.sends_requests]
     planned: set[tuple[Path, str]] = set()
     return Estimate(
         [

@@ -2,13 +2,15 @@
 
 import contextlib
 import logging
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 
 from refeval.backends.base import Checkpoint
 from refeval.benchmarks.prepare import Prepared, download_split
+from refeval.benchmarks.split import Split
 from refeval.config.plan import Plan
 from refeval.config.runs import Run
 from refeval.core.errors import UserError
@@ -39,34 +41,60 @@ def _weights(plan: Plan, checkpoint: Checkpoint) -> Weights:
     return weights
 
 
-def inputs_of(plan: Plan, runs: Sequence[Run]) -> Iterator[RunInputs]:
-    """Download, prepare and render."""
-    splits: dict[str, Prepared] = {}
-    weights: dict[Checkpoint | None, Weights] = {}
-    for run in runs:
-        if (prepared := splits.get(str(run.split))) is None:
-            prepared = splits[str(run.split)] = stages.prepare(run.split, download_split(run.split))
+class Fetched:
+    """The data and the weights of a plan's runs, each downloaded and prepared once."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._splits: dict[str, Prepared] = {}
+        self._weights: dict[Checkpoint, Weights] = {}
+
+    def weights(self, checkpoint: Checkpoint | None) -> Weights | None:
+        if checkpoint and checkpoint not in self._weights:
+            self._weights[checkpoint] = _weights(self._plan, checkpoint)
+        return self._weights[checkpoint] if checkpoint else None
+
+    def prepared(self, split: Split) -> Prepared:
+        if str(split) not in self._splits:
+            self._splits[str(split)] = stages.prepare(split, download_split(split))
+        return self._splits[str(split)]
+
+    def inputs(self, run: Run) -> RunInputs:
+        prepared, model = self.prepared(run.split), run.requested_model
         if run.fetches_images:
             download_images(prepared.samples)
-        for checkpoint in (run.weights, run.segmenter_weights):
-            if checkpoint and checkpoint not in weights:
-                weights[checkpoint] = _weights(plan, checkpoint)
-        requests = stages.render(run.requested_model, run.split, prepared) if run.requested_model else []
-        yield RunInputs(run, prepared, requests, weights.get(run.weights), weights.get(run.segmenter_weights))
+        requests = stages.render(model, run.split, prepared) if model else []
+        return RunInputs(
+            run, prepared, requests, self.weights(run.weights), self.weights(run.segmenter_weights)
+        )
+
+
+def _with_families(plan: Plan, fetched: Fetched, command_id: str) -> Plan:
+    found = {
+        run.model.name: stages.identify(
+            run, fetched.weights(run.weights), command_id, plan.config.models, plan.results / "logs/infer"
+        )
+        for run in plan.first_runs_wanting_family().values()
+    }
+    if found:
+        plan = plan.with_found(found)
+        if command.lacks_java(plan):
+            command.leave_out_captions(plan)
+    return plan
 
 
 def _score(plan: Plan, inputs: RunInputs, summaries: Sequence[ShardSummary]) -> Path:
     stages.check_model_failures(inputs.run.model.name, summaries, plan.config.allow_failed)
+    inputs = inputs.answered_by(summaries)
     parsed = stages.parse(inputs, summaries)
     if inputs.run.is_segmented:
         stages.segment(inputs, parsed)
     return stages.score(inputs, parsed)
 
 
-def _answer_and_score(plan: Plan) -> dict[str, Path]:
+def _answer_and_score(plan: Plan, fetched: Fetched, command_id: str) -> dict[str, Path]:
     """The kept runs' folders. A failure stops only its own group, and is raised at the end."""
-    # Every source is read before the first request, so that a mistake in the last one costs nothing.
-    inputs = {str(each.run): each for each in inputs_of(plan, plan.runs)}
+    inputs = {str(run): fetched.inputs(run) for run in plan.runs}
     folders: dict[str, Path] = {}
     summaries: list[ShardSummary] = []
     causes = []
@@ -76,7 +104,9 @@ def _answer_and_score(plan: Plan) -> dict[str, Path]:
             own = [inputs[str(run)] for run in runs]
             if group:
                 summaries.append(
-                    stages.infer(group, own, plan.results / "logs/infer", plan.config.allow_failed)
+                    stages.infer(
+                        group, own, command_id, plan.results / "logs/infer", plan.config.allow_failed
+                    )
                 )
             for each in own:
                 folders[str(each.run)] = _score(plan, each, summaries)
@@ -97,7 +127,11 @@ def run_plan(plan: Plan) -> None:
     with logging_to(plan.results / "logs" / "eval.log"):
         for line in command.opening_lines(plan):
             log.info("%s", line)
-        folders = _answer_and_score(plan)
+        fetched, command_id = Fetched(plan), os.urandom(8).hex()
+        for run in plan.runs:  # before the first request, so that a mistake in the last source costs nothing
+            fetched.prepared(run.split)
+        plan = _with_families(plan, fetched, command_id)
+        folders = _answer_and_score(plan, fetched, command_id)
         (plan.results / command.REPORT_STAMP).unlink(missing_ok=True)
         stages.report(plan, folders)
         if plan.config.log_to:

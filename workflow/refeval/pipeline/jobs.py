@@ -6,15 +6,17 @@ A job's folder has a file or a folder for each split, named by `Split.file_name`
 import contextlib
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from refeval.backends import model_entry
-from refeval.backends.base import RequestBackend
+from refeval.backends.base import Identity, RequestBackend
 from refeval.benchmarks.prepare import Prepared, download_split
 from refeval.benchmarks.split import Split
 from refeval.config.plan import Plan
 from refeval.config.runs import InferenceGroup, Run, requests_id
+from refeval.core.errors import UserError
 from refeval.core.records import Request, Rle, Sample
 from refeval.core.summaries import Download, Receipt, ShardSummary, SplitSummary, Weights
 from refeval.download.images import download_images
@@ -23,6 +25,7 @@ from refeval.files.watch import watch, watch_list_of
 from refeval.inference.journal import journals_of
 from refeval.pipeline import stages
 from refeval.pipeline.stages import RunInputs
+from refeval.pipeline.triggers import command_id
 
 Values = Mapping[str, Any]  # a config, or the settings of a run or a split
 
@@ -92,10 +95,41 @@ def prepare(splits: Sequence[Values], downloads: str | None, output: str) -> Non
     watch(watch_list_of(output), local_files, started)
 
 
-def render(config: Values, wanted_id: str, splits: Sequence[Values], prepared: str, output: str) -> None:
+def identify(
+    config: Values, settings: Values, log_folder: Path, output: str, weights: str | None = None
+) -> None:
+    """For a run that wants its model's family."""
+    run, entries = Run.from_settings(settings, config), [model_entry(**entry) for entry in config["models"]]
+    fetched = read_record(Path(weights), Weights) if weights else None
+    found = stages.identify(run, fetched, command_id(), entries, log_folder)
+    if [split for split, _ in run.with_found(found).model.assignments([run.split])] != [run.split]:
+        raise UserError(
+            f"{run.model.name} is of family {found.family}, which does other tasks than {run.split.task} by "
+            f"default. Add `family: {found.family}` to its entry."
+        )
+    write_record(
+        Path(output), {run.model.name: Identity(family=found.family, family_source=found.family_source)}
+    )
+
+
+def _read_families(paths: Sequence[str]) -> dict[str, Identity]:
+    return {
+        name: found for path in paths for name, found in read_record(Path(path), dict[str, Identity]).items()
+    }
+
+
+def render(
+    config: Values,
+    wanted_id: str,
+    splits: Sequence[Values],
+    output: str,
+    prepared: str,
+    families: Sequence[str] = (),
+) -> None:
     """For all models that have this `requests_id`."""
     models = (model_entry(**entry) for entry in config["models"])
     model = next(m for m in models if isinstance(m, RequestBackend) and requests_id(m) == wanted_id)
+    model = replace(model, found=_read_families(families).get(model.name, model.found))
     made = []
     for split in map(Split.from_settings, splits):
         requests = stages.render(model, split, _read_prepared(prepared, split))
@@ -114,15 +148,19 @@ def infer(
     *,
     prepared: Sequence[str],
     requests: Sequence[str],
+    families: Sequence[str] = (),
     weights: str | None = None,
 ) -> None:
     """`prepared` and `requests` have a folder for each of the group's runs."""
     group = InferenceGroup.from_settings(settings, config)
-    inputs = [_read_inputs(*parts, weights) for parts in zip(group.runs, prepared, requests, strict=True)]
-    summary = stages.infer(group, inputs, log_folder, config.get("allow_failed", 0), shard)
+    found = _read_families(families)
+    runs = [run.with_found(found.get(run.model.name, Identity())) for run in group.runs]
+    inputs = [_read_inputs(*parts, weights) for parts in zip(runs, prepared, requests, strict=True)]
+    summary = stages.infer(group, inputs, command_id(), log_folder, config.get("allow_failed", 0), shard)
     # An answer that is taken out of the journal is then requested again.
     protocol = group.runs[0].split.protocol
-    journals = [j for model in group.models for j in journals_of(model, protocol, inputs[0].weights)]
+    models = (replace(model, found=Identity(**summary.found[model.name])) for model in group.models)
+    journals = [journal for model in models for journal in journals_of(model, protocol, inputs[0].weights)]
     watch(watch_list_of(output), (file for journal in journals for file in journal.files))
     write_record(Path(output), summary)
 
@@ -132,7 +170,7 @@ def segment(
 ) -> None:
     started, local_files, summaries = time.time(), set(), _read_summaries(shards)
     for settings in runs:
-        inputs = _read_inputs(Run.from_settings(settings, config), **files)
+        inputs = _read_inputs(Run.from_settings(settings, config), **files).answered_by(summaries)
         parsed = stages.parse(inputs, summaries)
         stages.segment(inputs, parsed)
         write_lines(_split_file(output, inputs.run.split), (read.mask for read in parsed.predictions))
@@ -159,7 +197,7 @@ def score(
     for settings in runs:
         run = Run.from_settings(settings, config)
         stages.check_model_failures(run.model.name, summaries + others, config.get("allow_failed", 0))
-        inputs = _read_inputs(run, **files)
+        inputs = _read_inputs(run, **files).answered_by(summaries)
         parsed = stages.parse(inputs, summaries)
         if masks:
             mask_type: Any = Rle | None

@@ -1,6 +1,6 @@
 """The stages, each a plain function of a run.
 
-    download -> prepare -> render -> infer -> (segment) -> score -> report
+    download -> prepare -> identify -> render -> infer -> (segment) -> score -> report
 
 `in_process` calls them one after another, and `jobs` calls each between cached files. The first two need only
 the run's split: they are `download_split` and `prepare_split`.
@@ -9,11 +9,11 @@ the run's split: they are `download_split` and `prepare_split`.
 import logging
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import cast
 
-from refeval.backends.base import RequestBackend
+from refeval.backends.base import Backend, Identity, RequestBackend
 from refeval.backends.job import InferenceJob
 from refeval.backends.predictions import Predictions
 from refeval.backends.prompts import Prompter
@@ -26,6 +26,8 @@ from refeval.core.locations import ANSWERS
 from refeval.core.progress import tracked
 from refeval.core.records import Answer, Request, Round
 from refeval.core.summaries import OTHER_SERVED_MODELS, Download, Failure, ShardSummary, Weights
+from refeval.inference.budget import Budget
+from refeval.inference.identify import Identified, Identifying
 from refeval.inference.journal import Journal, journals_of
 from refeval.inference.requests import render_requests
 from refeval.inference.rounds import Question, Strategy, stored_rounds
@@ -62,6 +64,12 @@ class RunInputs:
         strategy = self.strategy
         return [Question(*pair, strategy) for pair in zip(self.prepared.samples, self.requests, strict=True)]
 
+    def answered_by(self, summaries: Sequence[ShardSummary]) -> "RunInputs":
+        """With the model as `infer` found it."""
+        name = self.run.model.name
+        found = next((summary.found[name] for summary in reversed(summaries) if name in summary.found), None)
+        return replace(self, run=self.run.with_found(Identity(**found))) if found else self
+
 
 def prepare(split: Split, download: Download | None) -> Prepared:
     prepared = prepare_split(split, download)
@@ -69,6 +77,33 @@ def prepare(split: Split, download: Download | None) -> Prepared:
     partition = "" if data.partition == "default" else f" ({data.partition})"
     log.info("%s", f"{split}{partition}: {data.samples:,} samples on {data.images:,} images.")
     return prepared
+
+
+def identifying(
+    run: Run, weights: Weights | None, command: str, entries: Sequence[Backend] = ()
+) -> Identifying:
+    """`entries` are the config's models, some of which may share the run's budget."""
+    model, split = cast(RequestBackend, run.model), run.split
+    others = [entry for entry in entries if isinstance(entry, RequestBackend)]
+    return Identifying(
+        model=model,
+        protocol=split.protocol,
+        cache=split.cache,
+        command=command,
+        project=run.project,
+        weights=weights,
+        budget=Budget.of(model, others, split.protocol, run.project),
+        wants_family=run.wants_family or bool(model.found.family),
+    )
+
+
+def identify(
+    run: Run, weights: Weights | None, command: str, entries: Sequence[Backend], log_folder: Path
+) -> Identity:
+    """What can be found before the requests are rendered. `infer` completes it, with them."""
+    job = InferenceJob.loading(weights, log_folder)
+    with job.shared:
+        return replace(identifying(run, weights, command, entries), job=job).run().model.found
 
 
 def render(model: RequestBackend, split: Split, prepared: Prepared) -> list[Request]:
@@ -86,18 +121,43 @@ def render(model: RequestBackend, split: Split, prepared: Prepared) -> list[Requ
     return list(requests)
 
 
+def _identified(shard: Shard, inputs: Sequence[RunInputs], command: str) -> Identified:
+    """`inputs` are those of one model. It is never sent a request unchecked."""
+    first = max(inputs, key=lambda each: each.run.wants_family)
+    requests = [request for each in inputs for request in each.requests]
+    stage = identifying(first.run, first.weights, command, shard.group.entries)
+    model = stage.model.for_shard(shard.group.sharing, shard.number, shard.group.shards)
+    stage = replace(stage, model=model, requests=requests, job=shard.job)
+    identified = stage.run()
+    if identified.is_off and shard.lacks_answers(identified.model, [q for i in inputs for q in i.questions]):
+        identified = replace(stage, must_answer=True).run()
+    if identified.model.prompt_family.name != model.prompt_family.name:
+        raise UserError(f"{model.name} is now of family {identified.model.prompt_family.name}. Run again.")
+    return identified
+
+
 def infer(
-    group: InferenceGroup, inputs: Sequence[RunInputs], log_folder: Path, allow_failed: int, number: int = 0
+    group: InferenceGroup,
+    inputs: Sequence[RunInputs],
+    command: str,
+    log_folder: Path,
+    allow_failed: int,
+    number: int = 0,
 ) -> ShardSummary:
     """Put one shard's answers into the journal. `inputs` are those of the group's runs."""
-    shard = Shard(group, number, inputs[0].weights, allow_failed, InferenceJob({}, log_folder=log_folder))
-    counts, failures, reuse_notes = {}, [], []
+    weights = inputs[0].weights
+    shard = Shard(group, number, weights, allow_failed, InferenceJob.loading(weights, log_folder))
+    counts, failures, reuse_notes, found = {}, [], [], {}
     with shard.job.shared as held:
-        for each in inputs:
-            held.enter_context(noting_progress(each.run, each.weights, each.prepared.samples, each.requests))
-        for model in group.models:
-            questions = [q for each in inputs if each.run.model.name == model.name for q in each.questions]
-            draws = shard.answer(model, questions)
+        for entry in group.models:
+            own = [each for each in inputs if each.run.model.name == entry.name]
+            identified = _identified(shard, own, command)
+            model = replace(entry, found=identified.model.found)
+            found[model.name] = asdict(model.found)
+            own = [replace(each, run=each.run.with_found(model.found)) for each in own]
+            for each in own:
+                held.enter_context(noting_progress(each.run, weights, each.prepared.samples, each.requests))
+            draws = shard.answer(model, [q for each in own for q in each.questions], identified.check_keys)
             counts[model.name], stored = sum(map(len, draws)), []
             for draw, answers in enumerate(draws):
                 for key, answer in answers.items():
@@ -106,7 +166,7 @@ def infer(
                     else:
                         stored.append(answer)
             reuse_notes.append(describe_reuse(group.title(model, number), stored))
-    summary = ShardSummary(counts, failures, reuse_notes, time.time())
+    summary = ShardSummary(counts, failures, reuse_notes, time.time(), found)
     for model in group.models:
         check_model_failures(model.name, [summary], allow_failed)
     return summary
@@ -210,5 +270,13 @@ def report(plan: Plan, folders: Mapping[str, Path]) -> None:
     from refeval.store.runs import KeptRun
 
     runs = [KeptRun.open(folders[str(run)]) for run in plan.runs]
+    revisions: dict[str, object] = {}
+    for run in runs:
+        revision = run.record.model.answer_settings.get("found_revision")
+        if revisions.setdefault(run.result.model, revision) != revision:
+            raise UserError(
+                f"{run.result.model} has other weights than when some of its benchmarks were answered. "
+                "Run again, to have those answered too."
+            )
     write_exports(runs, plan.results)
     write_report(runs, plan.results, plan, plan.project)

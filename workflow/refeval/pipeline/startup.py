@@ -5,7 +5,7 @@ import contextlib
 import os
 import signal
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
@@ -13,11 +13,13 @@ import psutil
 
 from refeval.config.entries import Config
 from refeval.config.plan import Plan, store_batches, stored_batches
+from refeval.config.runs import Run
 from refeval.core.errors import UserError
 from refeval.core.locations import LIBRARY, REPOSITORY
-from refeval.pipeline import command
+from refeval.pipeline import command, triggers
 from refeval.pipeline.cluster import check_servers_are_reachable
 from refeval.pipeline.lifeline import end_with_starter, lifeline
+from refeval.pipeline.logs import logging_to
 
 T = TypeVar("T")
 
@@ -100,8 +102,10 @@ def _clear_stale_locks(plan: Plan) -> None:
 def _take_charge(invocation: Invocation, plan: Plan) -> None:
     """What the main process does before Snakemake looks at any file."""
     command.check_is_ours(plan.results)
+    triggers.begin_command()
     end_with_starter(signal.SIGTERM)
     if invocation.is_dry_run:
+        os.environ.pop(triggers.ALWAYS_CHECK, None)
         return
     if invocation.is_module:  # `before_jobs` is not called, and the locks are the parent workflow's
         command.mark_as_ours(plan.results)
@@ -142,6 +146,17 @@ def start(invocation: Invocation, config: Mapping[str, Any]) -> tuple[dict[str, 
     _share_checkout_with_jobs()
     os.environ.update(_held_until_exit(lifeline()))
     return values, plan, notes
+
+
+def check_server(plan: Plan, runs: Sequence[Run]) -> None:
+    """For `refeval run`, so that jobs are due if a server has other weights now. `runs` are one model's."""
+    from refeval.pipeline import stages  # its launcher has all of the library's dependencies
+
+    logs = plan.results / "logs"
+    run = max(runs, key=lambda run: run.wants_family)
+    # The job that is then due says what is wrong, and the other models go on.
+    with logging_to(logs / "identify" / f"{run.wildcards['model']}.log"), contextlib.suppress(UserError):
+        stages.identify(run, None, triggers.command_id(), plan.config.models, logs / "infer")
 
 
 def _stop_jobs(*_: object) -> NoReturn:

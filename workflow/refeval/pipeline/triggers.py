@@ -24,10 +24,21 @@ from refeval.files.atomic import write_file
 from refeval.files.kept_files import is_whole
 from refeval.files.watch import checkpoint_files, file_state
 
-_THIS_COMMAND = os.urandom(4).hex()
+_COMMAND_VARIABLE = "REFEVAL_COMMAND"
+# Set by `refeval run`, which checks a model even if no job is due for it.
+ALWAYS_CHECK = "REFEVAL_ALWAYS_CHECK"
 _SOURCE_ENDINGS = (".py", ".toml", ".json", ".html", ".css", ".js")
 # A new version of these can change a sample, a mask or a score.
 _LIBRARIES = ("pillow", "opencv-python-headless", "pycocotools", "pycocoevalcap")
+
+
+def begin_command() -> None:
+    """In Snakemake's main process, whose environment its jobs and a cluster's nodes get."""
+    os.environ[_COMMAND_VARIABLE] = os.urandom(8).hex()
+
+
+def command_id() -> str:
+    return os.environ.setdefault(_COMMAND_VARIABLE, os.urandom(8).hex())
 
 
 def source_digest(path: Path) -> str:
@@ -76,7 +87,7 @@ def checkpoint_state(checkpoint: Checkpoint) -> str:
 
 def redo_token(models: Iterable[RequestBackend]) -> str:
     """New for each command, since each is to try again."""
-    return _THIS_COMMAND if any(model.redo for model in models) else ""
+    return command_id() if any(model.redo for model in models) else ""
 
 
 def tracker_destinations() -> str:
@@ -133,6 +144,31 @@ def forget_failed_requests(shards: Iterable[str], allow_failed: int) -> None:
     for path, models in failed.items():
         if not job_output(path) or any(counts[model] > allow_failed for model in models):
             Path(path).unlink(missing_ok=True)
+
+
+def _last_found(model: RequestBackend) -> dict[str, Any] | None:
+    """What is known of the model under its present name and URL. None if a job has yet to check it."""
+    record = job_output(model.record_path)
+    use = next((use for use in record.get("uses", ()) if tuple(use["label"]) == model.label), None)
+    if use is None or not model.spot_check:
+        return use and use["found"]
+    if files := model.weights_files_state():
+        is_checked = record["files"].get(use["found"]["revision"] or "") == files
+    else:
+        is_checked = use["command"] == command_id() or not os.getenv(ALWAYS_CHECK)
+    return use["found"] if is_checked else None
+
+
+def forget_other_weights(model: RequestBackend, shards: Iterable[str], family_file: str) -> None:
+    """Have the model's jobs run again, unless they were answered by the model as it was last found."""
+    if model.checkpoint:  # its weights are an input of its jobs
+        return
+    found = _last_found(model)
+    for path in shards:
+        if found is None or job_output(path).get("found", {}).get(model.name) != found:
+            Path(path).unlink(missing_ok=True)
+    if found is None or job_output(family_file).get(model.name, {}).get("family") != found["family"]:
+        Path(family_file).unlink(missing_ok=True)
 
 
 def forget_failed_logging(outcome: str) -> None:

@@ -7,6 +7,7 @@ import functools
 import hashlib
 import platform
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from msgspec.structs import replace
 
 from refeval.backends.base import Backend, RequestBackend
 from refeval.backends.predictions import Predictions
-from refeval.core import images
+from refeval.core import images, journal_keys
 from refeval.core.config_keys import values_of
 from refeval.core.digests import bytes_digest, digest_of, file_digest
 from refeval.core.errors import UserError
@@ -46,7 +47,7 @@ def kept_model(model: Backend, protocol: str, weights: Mapping[str, str] | None 
     weights = dict(weights or {})
     settings, has_own_prompt = model.answer_settings(protocol), False
     if isinstance(model, RequestBackend):
-        settings |= model.code_settings()
+        settings = journal_keys.with_found_revision(settings | model.code_settings(), model.found.revision)
         usual = get_family(model.guessed_family or {}).prompts
         has_own_prompt = bool(
             model.prompt or settings.get("system_prompt") or model.prompt_family.prompts != usual
@@ -67,6 +68,7 @@ def kept_model(model: Backend, protocol: str, weights: Mapping[str, str] | None 
         weights=weights,
         sends_requests=isinstance(model, RequestBackend),
         has_own_prompt=has_own_prompt,
+        found={name: value for name, value in asdict(model.found).items() if value},
     )
 
 

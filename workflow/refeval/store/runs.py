@@ -40,6 +40,7 @@ class KeptModel(Struct, kw_only=True):
     weights: dict[str, str] = {}  # the identity of each checkpoint, by its name
     sends_requests: bool = False
     has_own_prompt: bool = False  # the config replaced or added to its family's prompt
+    found: dict[str, Any] = {}  # what `identify` found out
 
 
 class KeptRecord(Struct, kw_only=True):

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from refeval.backends import model_entry
-from refeval.backends.base import RequestBackend
+from refeval.backends.base import Identity, RequestBackend
 from refeval.benchmarks.split import Split
 from refeval.config.runs import Run
 from refeval.core.digests import digest_of
@@ -38,6 +38,7 @@ class ProgressNote(Struct):
     weights: Weights | None
     requests: str  # this file and the next start at the project's folder
     samples: str
+    found: Identity = Identity()
 
 
 def _path(run: Run) -> Path:
@@ -55,9 +56,10 @@ def noting_progress(
         with contextlib.suppress(OSError):  # the answers matter more
             write_lines(run.project / files[0], requests)
             write_lines(run.project / files[1], samples)
-            write_record(
-                run.project / path, ProgressNote(run.model.values(), run.split.settings(), weights, *files)
+            note = ProgressNote(
+                run.model.values(), run.split.settings(), weights, *files, found=run.model.found
             )
+            write_record(run.project / path, note)
             held.enter_context(locked(run.project / path.with_suffix(".lock"), shared=True))
         yield
 
@@ -95,7 +97,10 @@ class RunUnderWay:
 
 def _under_way(path: Path, project: Path) -> RunUnderWay:
     note = read_record(path, ProgressNote)
-    model, split = cast(RequestBackend, model_entry(**note.entry)), Split.from_settings(note.split)
+    model, split = (
+        cast(RequestBackend, model_entry(**note.entry, found=note.found)),
+        Split.from_settings(note.split),
+    )
     samples = list(read_lines(project / note.samples, Sample))
     requests = list(read_lines(project / note.requests, Request))
     for sample in samples:

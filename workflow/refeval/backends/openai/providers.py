@@ -42,6 +42,23 @@ _FULL_SAMPLING = {
 }
 
 
+_HOSTED_URLS = _any_of(
+    r"//[\w.-]*\b(openai\.com|azure\.(com|us|cn)|anthropic\.com|googleapis\.com|x\.ai|mistral\.ai|z\.ai)[:/]",
+    r"//[\w.-]*\b(moonshot\.(ai|cn)|bigmodel\.cn|volces\.com|openrouter\.ai|together\.(xyz|ai))[:/]",
+    r"//[\w.-]*\b(fireworks\.ai|deepinfra\.com|groq\.com|siliconflow\.(cn|com))[:/]",
+    r"//(dashscope[\w.-]*\.aliyuncs|bedrock[\w.-]*\.amazonaws)\.com[:/]",
+)
+# Models whose weights nobody can serve, and which a gateway therefore passes on to a service.
+_HOSTED_MODELS = _any_of(
+    r"^((openai|anthropic|google|gemini|azure|x-ai|dashscope|models)/)?"
+    r"(gpt-\d|o\d(-|$)|claude-|gemini-|grok-|doubao-|qwen[\w.]*(-vl)?-(max|plus|flash)\b)"
+)
+
+
+def is_hosted(url: str, model: str) -> bool:
+    return bool(_HOSTED_URLS.search(f"{url}/") or _HOSTED_MODELS.search(model))
+
+
 def full_sampling(url: str) -> dict[str, int]:
     return next(options for urls, options in _FULL_SAMPLING.items() if re.search(urls, f"{url}/"))
 

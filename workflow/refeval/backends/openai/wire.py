@@ -3,6 +3,7 @@
 import base64
 import json
 import logging
+import posixpath
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -32,15 +33,21 @@ def _data_url(request: Request, style: str) -> msgspec.Raw:
     return msgspec.Raw(b'"data:image/%s;base64,%s"' % (kind, base64.b64encode(content)))
 
 
-def _chat_url(api_url: str) -> str:
+def route_url(api_url: str, route: str) -> str:
     parts = urlsplit(api_url)
-    path = parts.path.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
-    return parts._replace(path=path).geturl()
+    base = parts.path.rstrip("/").removesuffix("/chat/completions")
+    return parts._replace(path=posixpath.normpath(f"{base}/{route}")).geturl()
+
+
+def key_headers(url: str, own_header: str | None, key: str) -> dict[str, str]:
+    if not key:
+        return {}
+    return {own_header: key} if own_header else providers.key_headers(url, key)
 
 
 class ChatCompletions:
     def __init__(self, model: ServerBackend, job: InferenceJob, endpoint: Endpoint) -> None:
-        self.url = _chat_url(endpoint.url)
+        self.url = route_url(endpoint.url, "chat/completions")
         self._key_header = model.api_key_header
         self._detail = job.settings.get("detail")
         self._may_send_upper_case, self._upper_case_type_was_sent = True, False
@@ -61,8 +68,7 @@ class ChatCompletions:
         self.dropped: tuple[str, ...] = ()
 
     def headers(self, key: str) -> dict[str, str]:
-        headers = {self._key_header: key} if self._key_header else providers.key_headers(self.url, key)
-        return {"Content-Type": "application/json", **(headers if key else {})}
+        return {"Content-Type": "application/json", **key_headers(self.url, self._key_header, key)}
 
     def answer_in(self, status: int, body: bytes) -> Answer | None:
         if status == 400:
@@ -94,6 +100,8 @@ class ChatCompletions:
         messages.append({"role": "user", "content": parts})
         messages += [{"role": role, "content": text} for role, text in request.later_turns()]
         body = {**self.options, "messages": messages}
+        if request.asks_logprobs:
+            body.setdefault("logprobs", True)
         if request.max_tokens is not None:
             for name in body.keys() & _OTHER_TOKEN_LIMIT.keys():
                 body[name] = request.max_tokens
@@ -139,6 +147,7 @@ class ChatCompletions:
 # Reading what a server sends back: an answer, or an error.
 
 _DEEPEST_WRAPPING = 4
+_LOGPROBS_KEPT = 24  # a box's, and few enough that two long thoughts still share them
 
 
 def decoded(body: bytes) -> Any:
@@ -202,6 +211,17 @@ def _output_tokens(usage: Mapping[str, Any]) -> int | None:
     return completion
 
 
+def _logprobs(choice: Mapping[str, Any]) -> tuple[float, ...]:
+    values: list[Any] = [
+        token.get("logprob") for token in _items(_mapping(choice.get("logprobs")).get("content"))
+    ]
+    return tuple(
+        round(value, 4)
+        for value in values[:_LOGPROBS_KEPT]
+        if type(value) in (int, float) and -1e4 < value <= 1
+    )
+
+
 def answer_in(reply: Any) -> Answer | None:
     """The answer in a chat completion, or None if it is an error under a success status.
 
@@ -225,6 +245,7 @@ def answer_in(reply: Any) -> Answer | None:
         finish_reason=finish_reason,
         prompt_tokens=_count(usage.get("prompt_tokens")),
         completion_tokens=_output_tokens(usage),
+        logprobs=_logprobs(choice),
         served_model=_text(reply.get("model")),
     )
 

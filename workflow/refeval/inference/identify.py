@@ -1,0 +1,230 @@
+"""Knowing a model before its first request: how it is asked, what it sees, and which weights it has."""
+
+import contextlib
+import json
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from refeval.backends.base import Description, Identity, RequestBackend
+from refeval.backends.job import InferenceJob
+from refeval.core import journal_keys
+from refeval.core.errors import UserError
+from refeval.core.records import Answer, Request, Sample
+from refeval.core.summaries import Weights
+from refeval.families import DEFAULT_FAMILY, family_of_model_type, guess_family
+from refeval.inference.asking import Asking
+from refeval.inference.budget import Budget
+from refeval.inference.journal import Journal, journals_of
+from refeval.inference.probe import drawn_samples, probe
+from refeval.inference.revisions import ModelRecord, Revisions, Verdict, opened_record, read_model_record
+from refeval.inference.rounds import Question, Retries, Strategy
+from refeval.parsing.parser import Parser
+
+log = logging.getLogger(__name__)
+
+_PROBE_IMAGES = 10
+
+
+def _json_in(folder: str, name: str) -> dict[str, Any]:
+    with contextlib.suppress(OSError, ValueError, TypeError):
+        return dict(json.loads(Path(folder, name).read_bytes()))
+    return {}
+
+
+def _family_in_files(folder: str) -> str | None:
+    """An adapter's folder only names the model under it."""
+    base = str(_json_in(folder, "adapter_config.json").get("base_model_name_or_path") or "")
+    config = _json_in(folder, "config.json") or (_json_in(base, "config.json") if base else {})
+    return guess_family(base) or family_of_model_type(config)
+
+
+@dataclass(frozen=True)
+class Identified:
+    model: RequestBackend  # with what was found
+    is_off: bool = False  # so it could not be checked, and must be sent nothing
+    check_keys: frozenset[str] = frozenset()  # of the requests that a later command will ask again
+
+
+@dataclass(frozen=True, kw_only=True)
+class Identifying:
+    """The stage `identify` for one entry. A command may call it often, and the model is checked once."""
+
+    model: RequestBackend
+    protocol: str
+    cache: Path
+    command: str  # new for each command, and the same in all of its jobs
+    project: Path = Path()
+    weights: Weights | None = None
+    budget: Budget | None = None
+    requests: Sequence[Request] = ()  # the benchmark's, once they are rendered
+    wants_family: bool = False  # it is to ground, and neither its entry nor its name says how
+    must_answer: bool = False  # the journal lacks some of its answers
+    job: InferenceJob = field(default_factory=lambda: InferenceJob({}))
+
+    def _say(self, line: str) -> None:
+        log.info("%s: %s", self.model.name, line)
+
+    def ask(self, model: RequestBackend, journal: Journal, questions: Sequence[Question]) -> list[Answer]:
+        """Each question's last answer, from the journal where it has one."""
+        asking = Asking(model.name, model, self.job, journal, budget=self.budget, is_quiet=True)
+        return [rounds[-1].answer or Answer() for rounds in asking.answer(questions)]
+
+    def _ask_requests(self, journal: Journal, requests: Sequence[Request]) -> list[Answer]:
+        is_reference = journal.settings.get("found_revision") != journal_keys.SPOT_CHECKS
+        retries = Retries(more_room=is_reference and self.model.gets_more_room)
+        strategy = Strategy(Parser(family=self.model.coordinate_family), retries)
+        questions = [Question(Sample(id=r.id, image="", size=r.size), r, strategy) for r in requests]
+        return self.ask(replace(self.model, redo=()), journal, questions)
+
+    def folders(self, said: Description) -> Iterator[str]:
+        """Where the checkpoint's files may be. A server's folder is often on this machine too."""
+        if self.weights:
+            yield from filter(None, (self.weights.adapter_folder, self.weights.folder))
+        else:
+            yield from (self.model.model, *said.names)
+
+    # Are these the weights that gave the stored answers?
+
+    def _checked(self, revisions: Revisions) -> Verdict | None:
+        must_answer = self.must_answer or not revisions.stored
+        try:
+            said = self.model.describe()
+        except UserError as error:
+            if not must_answer:
+                return Verdict(command=self.command, outage=str(error))
+            said = Description()  # the requests wait for a server that is starting, or say what is wrong
+        try:
+            return revisions.check(self.command, said)
+        except UserError as error:
+            if must_answer:
+                raise
+            return Verdict(command=self.command, outage=str(error))
+
+    def _verdict(self, revisions: Revisions) -> Verdict | None:
+        """None until there are requests to tell by."""
+        model, record = self.model, revisions.record
+        revision, files = revisions.likeliest()[0], model.weights_files_state()
+        has_same_files = record.use_of(model) and files and record.files.get(revision or "") == files
+        if self.weights or has_same_files or not model.spot_check:  # weights are in the journal's key
+            return Verdict(command=self.command, revision=revision)
+
+        verdict = record.verdicts.get(model.address or "")
+        if verdict is None or verdict.command != self.command or (verdict.outage and self.must_answer):
+            if (verdict := self._checked(revisions)) is None:
+                return None
+            record.verdicts[model.address or ""] = verdict
+            if verdict.remark:
+                self._say(verdict.remark)
+        if verdict.refusal:
+            raise UserError(verdict.refusal)
+        if verdict.said.weights:
+            record.weights[verdict.revision or ""] = verdict.said.weights
+        if files and not verdict.outage:
+            record.files[verdict.revision or ""] = files
+        return verdict
+
+    def _while_off(self, revisions: Revisions, outage: str) -> Identified:
+        """Its stored answers count, but not under a name, version or address that they never had."""
+        model, use = self.model, revisions.record.use_of(self.model)
+        if use is None and not (None in revisions.stored and revisions.had_label(None)):
+            raise UserError(
+                f"{outage} Its stored answers were given under another name, version or URL, so they may be "
+                "those of other weights. To use them all the same, give `spot_check: 0`."
+            )
+        if use is None or use.command != self.command:
+            cause = outage.removeprefix(f"{model.name}: ")
+            self._say(f"not checked, so its stored answers count as they are. ({cause})")
+        found = use.found if use else Identity()
+        revisions.record.note_use(model, self.command, found, is_assumed=use.is_assumed if use else True)
+        return Identified(replace(model, found=found), is_off=True)
+
+    # How is it asked?
+
+    def _probed_family(self, model: RequestBackend) -> tuple[str, str]:
+        def ask(asked: RequestBackend, questions: Sequence[Question]) -> list[Answer]:
+            found = replace(model.found, revision=journal_keys.probe_revision(model.found.revision))
+            journals = journals_of(replace(asked, found=found), self.protocol, self.weights, self.project)
+            return self.ask(asked, journals[0], questions)
+
+        trial = probe(model, drawn_samples(self.cache / "images" / "probe", _PROBE_IMAGES), self.cache, ask)
+        if trial.reading:
+            return str(trial.asked_as), "a probe"
+        return DEFAULT_FAMILY, "a probe that failed" if trial.failure else "a probe that no family fits"
+
+    def _stated_family(self, said: Description) -> tuple[str, str] | None:
+        """As the server or the files state it, and how it was found."""
+        for name in said.names:
+            if family := guess_family(name):
+                return family, "the name that the server gives"
+        for folder in self.folders(said):
+            if family := _family_in_files(folder):
+                return family, "the checkpoint's config.json"
+        return None
+
+    def _family(self, found: Identity, said: Description, record: ModelRecord) -> tuple[str, str]:
+        model = replace(self.model, found=found)
+        revision = self.weights.identity if self.weights else found.revision or ""
+        if stated := self._stated_family(said):
+            return stated
+        if self.requests:  # once the benchmark is asked in one way, another would pay for it again
+            rendered = self.model.found
+            record.families.setdefault(
+                revision, (rendered.family or DEFAULT_FAMILY, rendered.family_source or "")
+            )
+        if revision in record.families:
+            return record.families[revision]
+        journal = journals_of(model, self.protocol, self.weights, self.project)[0]
+        if not record.uses and next(iter(journal), None):  # from a release that did not probe
+            return DEFAULT_FAMILY, "its stored answers"
+        return self._probed_family(model)
+
+    def _found(self, verdict: Verdict, record: ModelRecord) -> Identity:
+        use, said = record.use_of(self.model), verdict.said
+        # Without a check, what an earlier command found still holds.
+        earlier = use.found if use and not (self.model.spot_check or self.weights) else Identity()
+        found = replace(earlier, revision=verdict.revision, context=said.context or earlier.context)
+        if not self.wants_family:
+            return replace(found, family=None, family_source=None)
+        if self.requests and not self.model.spot_check:
+            return replace(
+                found, family=self.model.found.family, family_source=self.model.found.family_source
+            )
+        if not found.family:
+            if not (self.requests or (self.model.spot_check and verdict.command)):
+                with contextlib.suppress(UserError):
+                    said = self.model.describe()
+            family, source = self._family(found, said, record)
+            found = replace(found, family=family, family_source=source)
+        if not self.requests:
+            self._say(f"family {found.family}, from {found.family_source}.")
+        return found
+
+    def assumed(self) -> RequestBackend:
+        """As `run` would find it if nothing has changed, with nothing sent or written."""
+        record = read_model_record(self.project / self.model.record_path)
+        use = record.use_of(self.model) or next(reversed(record.uses), None)
+        found = replace(use.found, family=None, family_source=None) if use else Identity()
+        if self.wants_family and (stated := self._stated_family(Description())):
+            found = replace(found, family=stated[0], family_source=stated[1])
+        elif self.wants_family and use:
+            found = use.found
+        return replace(self.model, found=found)
+
+    def run(self) -> Identified:
+        with opened_record(self.project / self.model.record_path) as record:
+            revisions = Revisions(
+                self.model, self.protocol, self.project, record, self.requests, self._ask_requests
+            )
+            verdict = self._verdict(revisions)
+            if verdict and verdict.outage:
+                return self._while_off(revisions, verdict.outage)
+            found = self._found(verdict or Verdict(command="", revision=revisions.likeliest()[0]), record)
+            model, check_keys = replace(self.model, found=found), set()
+            if verdict:
+                record.note_use(model, self.command, found)
+            if verdict and self.requests and model.spot_check and not self.weights:
+                check_keys = revisions.prepare_next_check(found.revision, model.spot_check - verdict.sent)
+            return Identified(model, check_keys=frozenset(check_keys))

@@ -1,0 +1,348 @@
+"""Which weights answer under a model's name. Each that has done so is a revision, with answers of its own."""
+
+import contextlib
+import json
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from refeval.backends.base import Description, Identity, RequestBackend
+from refeval.core import images, journal_keys
+from refeval.core.digests import digest_of
+from refeval.core.errors import UserError
+from refeval.core.locations import ANSWERS, KEPT_RUNS
+from refeval.core.records import Answer, Request
+from refeval.files.atomic import locked
+from refeval.files.json_files import read_record, write_record
+from refeval.inference.journal import Journal
+from refeval.inference.rounds import retried
+from refeval.inference.spot_check import Revision, SpotCheck
+
+FORMAT = 1
+_CHECKS_KEPT = 64
+_BOTH_WAYS = "Give a new `revision` to ask everything anew, or `spot_check: 0` to trust the stored answers."
+
+# Sends requests with a journal's settings, and keeps their answers there. It gives them in their order.
+Ask = Callable[[Journal, Sequence[Request]], Sequence[Answer]]
+
+
+# What a project remembers of a model, beside its answers.
+
+
+class Check(Struct):
+    """A request that can be asked again."""
+
+    settings: dict[str, Any]  # of its journal, less the revision
+    request: Request
+
+
+class Use(Struct):
+    """A name, version and address that the model has had, and what was last found under them."""
+
+    label: tuple[str, str | None, str | None]
+    command: str
+    found: Identity
+    is_assumed: bool = False  # the model has never answered under it since uses are noted
+
+
+class Verdict(Struct, kw_only=True):
+    """What one command has found at an address, so that it checks once for all of its jobs and variants."""
+
+    command: str
+    said: Description = Description()
+    revision: Revision = None
+    remark: str = ""
+    sent: int = 0
+    outage: str | None = None  # why nothing could be checked
+    refusal: str | None = None
+
+
+class ModelRecord(Struct, kw_only=True):
+    """The keys of `weights` and `families` are revisions, with "" for the first."""
+
+    format: int = FORMAT
+    weights: dict[str, str] = {}  # what the server called them
+    files: dict[str, str] = {}  # the state of those that a `serve` command names
+    families: dict[str, tuple[str, str]] = {}  # with how it was found
+    uses: list[Use] = []  # the latest last
+    checks: list[Check] = []
+    verdicts: dict[str, Verdict] = {}  # by address
+
+    def use_of(self, model: RequestBackend) -> Use | None:
+        return next((use for use in self.uses if use.label == model.label), None)
+
+    def note_use(
+        self, model: RequestBackend, command: str, found: Identity, *, is_assumed: bool = False
+    ) -> None:
+        others = [use for use in self.uses if use.label != model.label]
+        self.uses = [*others, Use(model.label, command, found, is_assumed)]
+
+
+def read_model_record(path: Path) -> ModelRecord:
+    """Without one, the revisions are still found in the journal."""
+    try:
+        record = read_record(path, ModelRecord)
+    except (OSError, msgspec.DecodeError):
+        return ModelRecord()
+    if record.format > FORMAT:
+        raise UserError(f"{path}: written in format {record.format} by a newer refeval. Upgrade.")
+    return record
+
+
+@contextlib.contextmanager
+def opened_record(path: Path) -> Iterator[ModelRecord]:
+    """One job at a time has it."""
+    with contextlib.ExitStack() as held:
+        with contextlib.suppress(OSError):  # a file system without locks
+            held.enter_context(locked(path.with_suffix(".lock")))
+        record = read_model_record(path)
+        try:
+            yield record
+        finally:
+            with contextlib.suppress(OSError):  # the journal will say that nothing can be written
+                write_record(path, record)
+
+
+def with_logprobs(model: RequestBackend, request: Request) -> Request:
+    """Another tool's requests are sent exactly as it sends them."""
+    return replace(request, asks_logprobs=not model.is_hosted and request.style == "standard")
+
+
+def _can_be_sent(request: Request) -> bool:
+    try:
+        images.sent_bytes(request)
+    except (UserError, OSError):
+        return False
+    return True
+
+
+def _spread(requests: Sequence[Request]) -> list[Request]:
+    """One for each image first, in the order in which they are sent: a killed run has those answers too."""
+    ordered = sorted({r.key: r for r in requests}.values(), key=lambda request: request.image_key)
+    firsts = {request.image_key: request for request in reversed(ordered)}
+    return sorted(ordered, key=lambda request: firsts[request.image_key] is not request)
+
+
+@dataclass
+class Revisions:
+    """The stored revisions of one entry's model, beside what answers now."""
+
+    model: RequestBackend
+    protocol: str
+    project: Path
+    record: ModelRecord
+    requests: Sequence[Request]  # those that the command is about to ask, where they are known yet
+    ask: Ask
+
+    def journal(self, settings: Mapping[str, Any], revision: Revision) -> Journal:
+        return Journal(self.project / ANSWERS, journal_keys.with_found_revision(settings, revision))
+
+    @cached_property
+    def _own_settings(self) -> dict[str, Any]:
+        return self.model.answer_settings(self.protocol) | self.model.code_settings()
+
+    @cached_property
+    def _check_settings(self) -> dict[str, Any]:
+        """Sampled answers cannot be compared. Of a hosted service's reply, only the name is."""
+        return self._own_settings if self.model.is_hosted else journal_keys.greedy(self._own_settings)
+
+    @cached_property
+    def stored(self) -> dict[Revision, list[Journal]]:
+        """Those that have answers, under any settings."""
+        found: dict[Revision, list[Journal]] = {}
+        own = self.model.weights_settings()
+        for journal in Journal(self.project / ANSWERS, own).of_same_backend():
+            revision = journal.settings.get("found_revision")
+            is_own = all(journal.settings.get(name) == own.get(name) for name in journal_keys.OF_WEIGHTS)
+            if is_own and journal_keys.is_of_benchmarks(revision) and next(iter(journal), None):
+                found.setdefault(revision, []).append(journal)
+        return found
+
+    def _stored_answers(self, revision: Revision) -> Iterator[Answer]:
+        return (answer for journal in self.stored[revision] for answer in journal)
+
+    def likeliest(self) -> list[Revision]:
+        """That of the entry's own name, version and address first, and then the latest."""
+        uses = [self.record.use_of(self.model), *reversed(self.record.uses)]
+        return list(dict.fromkeys([*(use.found.revision for use in uses if use), *self.stored, None]))
+
+    def _names_of_kept_runs(self) -> set[tuple[str, str | None]]:
+        """With their versions, for the first revision."""
+        names = set()
+        for path in (self.project / KEPT_RUNS).glob("runs/*/*/run.json"):
+            with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+                kept = json.loads(path.read_bytes())["model"]
+                entry, settings = kept["entry"], kept["answer_settings"]
+                if entry.get("model") == self.model.model and "found_revision" not in settings:
+                    names.add((entry["name"], entry.get("version") or entry.get("date")))
+        return names
+
+    def had_label(self, revision: Revision) -> bool:
+        """Whether it has answered under the entry's name, version and address."""
+        if use := self.record.use_of(self.model):
+            return use.found.revision == revision
+        if revision is not None:
+            return False
+        # Before uses were noted, only the answers told of an address, and the kept runs of a name.
+        name, version, address = self.model.label
+        if address and all(answer.url != address for answer in self._stored_answers(None)):
+            return False
+        names = self._names_of_kept_runs()
+        return (name, version) in names if names else all(use.is_assumed for use in self.record.uses)
+
+    def _unused(self) -> Revision:
+        """One without answers is free, unless a command has just taken it for another address."""
+        taken = {use.found.revision for use in self.record.uses if use.label[2] != self.model.address}
+        free = (revision for revision in self.likeliest() if revision not in {*self.stored, *taken})
+        return next(free, os.urandom(4).hex())
+
+    def _comparable(self, checks: Sequence[Check], revision: Revision) -> dict[int, Answer]:
+        """By position. Where an answer was asked again with more room, that one counts."""
+        found = {}
+        for name, settings in {digest_of(check.settings): check.settings for check in checks}.items():
+            own = {n: c.request.key for n, c in enumerate(checks) if digest_of(c.settings) == name}
+            roomy = {position: journal_keys.retry_key(key, "room") for position, key in own.items()}
+            answers = self.journal(settings, revision).recall({*own.values(), *roomy.values()})
+            for position, key in own.items():
+                answer = answers.get(roomy[position]) or answers.get(key)
+                if answer and (self.model.is_hosted or _is_comparable(answer)):
+                    found[position] = answer
+        return found
+
+    def _checks(self, revisions: Sequence[Revision]) -> tuple[list[Check], dict[Revision, dict[int, Answer]]]:
+        """Those that most revisions have answered, and among them first the command's own requests."""
+        journals = (self.journal(self._check_settings, revision) for revision in revisions)
+        answered = {answer.key for journal in journals for answer in journal}
+        own = [
+            Check(self._check_settings, request)
+            for request in _spread(self.requests)
+            if request.key in answered or journal_keys.retry_key(request.key, "room") in answered
+        ]
+        earlier = [check for check in self.record.checks if _can_be_sent(check.request)]
+        earlier.sort(key=lambda check: check.settings != self._check_settings)
+        checks = _distinct([*own[:_CHECKS_KEPT], *earlier])
+        stored = {revision: self._comparable(checks, revision) for revision in revisions}
+        counts = [sum(position in found for found in stored.values()) for position in range(len(checks))]
+        order = sorted((n for n, count in enumerate(counts) if count), key=lambda n: -counts[n])
+        order = order[: 1 if self.model.is_hosted else self.model.spot_check]
+        stored = {
+            revision: {place: found[n] for place, n in enumerate(order) if n in found}
+            for revision, found in stored.items()
+        }
+        chosen = []
+        for place, position in enumerate(order):
+            check = checks[position]
+            if any(found[place].more_room for found in stored.values() if place in found):
+                check = Check(check.settings, retried(check.request, "room"))
+            chosen.append(check)
+        return chosen, stored
+
+    def _ask_again(self, checks: Sequence[Check], positions: Sequence[int]) -> dict[int, Answer]:
+        """Under new keys, in a journal that only counts what they cost."""
+        answers: dict[int, Answer] = {}
+        for name, settings in {digest_of(checks[n].settings): checks[n].settings for n in positions}.items():
+            own = [position for position in positions if digest_of(checks[position].settings) == name]
+            requests = [
+                with_logprobs(self.model, replace(checks[n].request, key=os.urandom(16).hex())) for n in own
+            ]
+            answers |= zip(
+                own, self.ask(self.journal(settings, journal_keys.SPOT_CHECKS), requests), strict=True
+            )
+        if all(answer.error for answer in answers.values()):
+            raise UserError(f"{self.model.name}: {answers[positions[0]].error}")
+        return {position: answer for position, answer in answers.items() if not answer.error}
+
+    def _gave(self, revision: Revision, answer: Answer) -> bool:
+        """As far as the name in the reply shows."""
+        names = {stored.served_model for stored in self._stored_answers(revision) if stored.served_model}
+        return not (names and answer.served_model) or answer.served_model in names
+
+    def check(self, command: str, said: Description) -> Verdict | None:
+        """None if it takes the command's requests to tell. Raises UserError if the model does not answer."""
+        verdict, name = Verdict(command=command, said=said), self.model.name
+        if not self.stored:
+            return replace(verdict, revision=self._unused())
+        possible = [
+            revision
+            for revision in self.likeliest()
+            if revision in self.stored
+            and (not said.weights or self.record.weights.get(revision or "", said.weights) == said.weights)
+        ]
+        if not possible:
+            return self._other_weights(verdict, f"the server now has {said.weights}")
+        checks, stored = self._checks(possible)
+        if not (checks or self.requests):
+            return None
+
+        requests = [check.request for check in checks]
+        budget = 1 if self.model.is_hosted else self.model.spot_check
+        spot = SpotCheck(requests, stored, lambda positions: self._ask_again(checks, positions), budget)
+        fitting = spot.fitting()
+        reply = next(iter(spot.fresh.values()), Answer())
+        for revision in possible if self.model.is_hosted else fitting:
+            compared = len(spot.moves(revision))
+            is_known = compared or self.model.is_hosted or self.had_label(revision)
+            if is_known and self._gave(revision, reply):
+                remark = f"the same weights as before, by {compared} stored requests that were asked again."
+                if self.model.is_hosted or not compared:
+                    remark = "taken for the same model as before, by its name."
+                return replace(verdict, revision=revision, remark=remark, sent=spot.sent)
+
+        if self.model.is_hosted:
+            cause = f"the service now answers as {reply.served_model}, which did not give the stored answers"
+            return replace(verdict, refusal=f"{name}: {cause}. {_BOTH_WAYS}")
+        if spot.answers_at_random():
+            cause = "its answers differ each time, so nothing shows whether it gave the stored ones"
+            return replace(verdict, refusal=f"{name}: {cause}. {_BOTH_WAYS}")
+        cause = (
+            "its answers differ from the stored ones" if spot.fresh else "no stored answer can be compared"
+        )
+        verdict = self._other_weights(replace(verdict, sent=spot.sent), cause)
+        if verdict.refusal:
+            return verdict
+        for position, answer in spot.fresh.items():  # they are paid for
+            with self.journal(checks[position].settings, verdict.revision).appending() as store:
+                store(replace(answer, key=checks[position].request.key))
+        return verdict
+
+    def _other_weights(self, verdict: Verdict, cause: str) -> Verdict:
+        if self.model.price:
+            return replace(
+                verdict, refusal=f"{self.model.name}: these are other weights: {cause}. {_BOTH_WAYS}"
+            )
+        remark = f"other weights than before: {cause}. They are asked anew, and the earlier answers are kept."
+        return replace(verdict, revision=self._unused(), remark=remark)
+
+    def prepare_next_check(self, revision: Revision, most_requests: int) -> set[str]:
+        """Note the requests that a later command is to ask again. Gives the keys of those in this run."""
+        chosen = _spread(self.requests)[: self.model.spot_check]
+        own = [Check(self._check_settings, request) for request in chosen]
+        # The earliest stay, since all revisions have answered those.
+        kept = _distinct([*self.record.checks, *own])
+        self.record.checks = _distinct([*kept[: _CHECKS_KEPT // 2], *own])
+        if self._check_settings == self._own_settings:
+            return {request.key for request in chosen}
+        lacking = self.model.spot_check - len(self._comparable(self.record.checks, revision))
+        chosen = chosen[: max(0, min(lacking, most_requests))]
+        if references := [with_logprobs(self.model, request) for request in chosen]:
+            self.ask(self.journal(self._check_settings, revision), references)
+        return set()
+
+
+def _is_comparable(answer: Answer) -> bool:
+    """A fault of the server may have emptied an answer, and one without our temperature was sampled."""
+    return "temperature" not in answer.refused_options and (not answer.is_empty or bool(answer.reasoning))
+
+
+def _distinct(checks: Sequence[Check]) -> list[Check]:
+    found: dict[tuple[str, str], Check] = {}
+    for check in checks:
+        found.setdefault((digest_of(check.settings), check.request.key), check)
+    return list(found.values())
