@@ -102,7 +102,7 @@ def test_scoring_fetches_the_images_that_alone_tell_the_sizes(host, project):
     sources.write(project / "answers.jsonl", [{"id": "element_grounding:0", "answer": "[470, 420]"}])
     flags = ("--benchmark", "venusbench-gd", "--family", "qwen3-vl", "--predictions", "answers.jsonl")
     printed = online(project, host).refeval("score", *flags, "--only-predicted", "--json").stdout
-    assert '"Point_ACC": 1.0' in printed or '"value": 1.0' in printed
+    assert json.loads(printed)["metrics"]["Point_ACC"] == 1
 
 
 @pytest.mark.parametrize("name", BUILDERS)
@@ -138,7 +138,7 @@ def test_an_export_is_one_document_where_the_authors_have_one(finished, name, ro
 @pytest.mark.parametrize("name", ["screenspot-pro", "osworld-g", "ref-l4"])
 def test_scoring_fetches_no_image(finished, host, project, name):
     host.fetched.clear()
-    sources.write(project / "empty.jsonl", [])
-    flags = ("--benchmark", name, "--split", first_split(name)[0], "--predictions", "empty.jsonl")
+    (answers,) = (finished / "results/exports/predictions/truthful").glob(f"{name}.*")
+    flags = ("--benchmark", name, "--split", first_split(name)[0], "--predictions", str(answers))
     online(project, host).refeval("score", *flags)
     assert {file.rpartition(".")[2] for file in host.fetched_names()} in ({"json"}, {"parquet"})

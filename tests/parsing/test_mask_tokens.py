@@ -35,3 +35,15 @@ def test_a_file_of_them_gets_no_score(project, outlined, answer):
     path = write(project / "answers.jsonl", [{"id": number, "answer": answer} for number in range(12)])
     with pytest.raises(refeval.UserError, match="12 of 12 answers are in mask tokens"):
         refeval.score("custom", path, source=outlined["source"], task="mask", family="gemini")
+
+
+@pytest.mark.filterwarnings("ignore:unparsed")
+def test_a_bundle_from_before_the_refusal_still_verifies(outlined, monkeypatch):
+    evaluator = refeval.Evaluator("custom", source=outlined["source"], task="mask", family="gemini")
+    for sample in evaluator.samples:
+        evaluator.update(sample, "[SEG]")
+    with monkeypatch.context() as earlier:
+        earlier.setattr("refeval.scoring.scores._refuse_mask_tokens", lambda *_: None)
+        evaluator.keep("old")
+    refeval.bundle("old.zip")
+    assert refeval.verify("old.zip")["reproduced"].tolist() == [True]

@@ -240,7 +240,13 @@ def _refuse_mask_tokens(name: str, predictions: Sequence[Prediction]) -> None:
 
 
 def score_run(
-    model: ScoredModel, split: Split, data: SplitSummary, samples: Sequence[Sample], parsed: Parsed
+    model: ScoredModel,
+    split: Split,
+    data: SplitSummary,
+    samples: Sequence[Sample],
+    parsed: Parsed,
+    *,
+    is_check: bool = False,  # of a score that was given earlier, which is never refused
 ) -> ScoredRun:
     """Counts and outcomes are those of the first draw. Unless `parsed` has a reading, this run chooses it."""
     if parsed.reading is None:
@@ -252,7 +258,7 @@ def score_run(
     model = model.read_as(reading.read_as)
     options = split.scoring(multi_target=data.multi_target)
     parser = model.parser(split, multi_target=data.multi_target)
-    if split.task == "mask":
+    if split.task == "mask" and not is_check:
         _refuse_mask_tokens(model.name, parsed.predictions)
     count = len(samples)
     draws = [parsed.predictions[start : start + count] for start in range(0, len(parsed.predictions), count)]

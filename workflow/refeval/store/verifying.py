@@ -237,7 +237,7 @@ def _scored_again(run: BundledRun, archive: Archive) -> tuple[RunResult, list[st
         [Answered(model, split, run.data, samples, parsed)], "the bundle has another"
     )
     parsed = dataclasses.replace(parsed, reading=reading)
-    return score_run(model, split, run.data, samples, parsed).result, changed
+    return score_run(model, split, run.data, samples, parsed, is_check=True).result, changed
 
 
 def _signature_differences(run: BundledRun, again: RunResult) -> Iterator[str]:
