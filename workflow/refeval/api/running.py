@@ -67,6 +67,12 @@ def snakemake_command(arguments: Sequence[str]) -> list[str]:
     return [*command, "--snakefile", str(REPOSITORY / "Snakefile"), *others]
 
 
+def snakemake_environment(arguments: Sequence[str]) -> dict[str, str]:
+    from refeval.pipeline.triggers import ALWAYS_CHECK
+
+    return {**os.environ, ALWAYS_CHECK: "1" if _ASKING_NO_MODEL.isdisjoint(arguments) else ""}
+
+
 def estimate(arguments: Sequence[str]) -> "Estimate":
     """For the config that Snakemake's arguments name. Their other flags change no request."""
     from refeval.config.loading import load_plan
@@ -96,13 +102,10 @@ def run(*arguments: str) -> "Result | None":
     """
     from refeval.api.results import load_results
     from refeval.pipeline.messages import OUTCOME_VARIABLE
-    from refeval.pipeline.triggers import ALWAYS_CHECK
 
     with tempfile.TemporaryDirectory() as scratch, lifeline() as tied:
         outcome_file = Path(scratch) / "outcome.json"
-        environment = {**os.environ, **tied, OUTCOME_VARIABLE: str(outcome_file)}
-        if _ASKING_NO_MODEL.isdisjoint(arguments):
-            environment[ALWAYS_CHECK] = "1"
+        environment = {**snakemake_environment(arguments), **tied, OUTCOME_VARIABLE: str(outcome_file)}
         process = subprocess.Popen(snakemake_command(arguments), env=environment)
         try:
             process.wait()

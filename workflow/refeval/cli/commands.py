@@ -22,7 +22,8 @@ def run(arguments: Sequence[str]) -> int:  # noqa: RET503 - the process is repla
         print(json.dumps(estimate.to_dict()) if "--json" in arguments else estimate)
         return 0
     command = running.snakemake_command(arguments)
-    os.execv(command[0], command)  # no process of ours stays between Snakemake and a signal
+    # No process of ours stays between Snakemake and a signal.
+    os.execve(command[0], command, running.snakemake_environment(arguments))
 
 
 def init() -> int:
