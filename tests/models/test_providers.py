@@ -12,9 +12,12 @@ from PIL import Image
 import refeval
 from refeval import UserError
 from refeval.backends import model_entry
+from refeval.backends.endpoint import Endpoint
 from refeval.backends.faults import Contact, Fault, fault_of
+from refeval.backends.job import InferenceJob
 from refeval.backends.openai import providers, wire
-from refeval.families import seen_size
+from refeval.core.records import Sample
+from refeval.inference.requests import render_requests
 from support.asking import ask
 from support.chat_server import Raw, completion, error
 from support.needs import DATA
@@ -213,18 +216,55 @@ def test_a_server_that_knows_only_lower_case_image_types_gets_them(server, cards
         ask(server.entry(revision="2"), cards, protocol="evalscope")
 
 
+DASHSCOPE = "https://dashscope-intl.aliyuncs.com/compatible-mode/v1"
+
+
+def on_the_wire(tmp_path, model, url, size, protocol="standard", **keys):
+    """The request's key, and the body that would be sent. Nothing is."""
+    Image.new("RGB", size).save(tmp_path / "image.jpg")
+    entry = model_entry("openai", name="m", model=model, api_url=url, **keys)
+    sample = Sample(id="0", image="0", path=str(tmp_path / "image.jpg"), expression="it")
+    (request,) = render_requests(entry, [sample], "bbox_rec", cache=tmp_path, protocol=protocol)
+    wire = entry.wire_format(InferenceJob(entry.answer_settings(protocol)), Endpoint(url, model, url))
+    return request, wire
+
+
+def resolution_in(request, wire):
+    body = json.loads(wire.encode(request))
+    (image,) = (part["image_url"] for part in body["messages"][0]["content"] if part["type"] == "image_url")
+    return body.get("vl_high_resolution_images", image.get("detail"))
+
+
 @pytest.mark.parametrize(
-    ("model", "keys", "frame"),
+    ("model", "url", "keys", "asked"),
     [
-        ("qwen2.5vl:7b", {}, (1036, 784)),
-        ("qwen2.5vl:7b", {"read_as": "qwen2.5-vl"}, (644, 476)),
-        ("qwen/qwen2.5-vl-72b-instruct:free", {}, (644, 476)),
+        ("qwen3-vl-plus", DASHSCOPE, {}, True),
+        ("qwen2.5-vl-7b-instruct", "https://dashscope.aliyuncs.com/compatible-mode/v1", {}, True),
+        ("qwen3-vl-plus", DASHSCOPE, {"extra_body": {"vl_high_resolution_images": False}}, False),
+        ("qwen3-vl-plus", DASHSCOPE, {"protocol": "lmms-eval"}, None),
+        ("qwen3-vl-plus", "http://127.0.0.1/v1", {}, None),
+        ("gpt-5.4-2026-03-05", "https://api.openai.com/v1", {}, "original"),
+        ("gpt-5.4", "https://api.openai.com/v1", {"detail": "low"}, "low"),
+        ("gpt-5.4-mini", "https://api.openai.com/v1", {}, None),
+        ("gpt-4o", "https://api.openai.com/v1", {}, None),
     ],
 )
-def test_ollama_enlarges_an_image_itself(model, keys, frame):
-    entry = model_entry("openai", name="m", model=model, api_url="http://127.0.0.1/v1", **keys)
-    assert seen_size(entry.coordinate_family, (640, 480)) == frame
-    assert seen_size(entry.prompt_family, (640, 480)) == (644, 476)  # so stored answers keep their keys
+def test_a_provider_that_shrinks_is_asked_for_full_resolution(tmp_path, model, url, keys, asked):
+    assert resolution_in(*on_the_wire(tmp_path, model, url, (64, 48), **keys)) == asked
+
+
+@pytest.mark.parametrize(("size", "is_same"), [((1920, 1080), True), ((2560, 1440), False)])
+def test_only_an_image_that_was_shrunk_is_asked_again(tmp_path, size, is_same):
+    hosted, served = (
+        on_the_wire(tmp_path, "qwen3-vl", url, size)[0] for url in (DASHSCOPE, "http://127.0.0.1")
+    )
+    assert (hosted.key == served.key) is is_same
+
+
+def test_full_resolution_is_dropped_where_it_is_refused(tmp_path):
+    request, wire = on_the_wire(tmp_path, "gpt-5.4", "http://127.0.0.1/v1", (64, 48))
+    assert wire.adapt("Invalid value for image_url.detail: 'original'")
+    assert (resolution_in(request, wire), wire.dropped) == (None, ("detail",))
 
 
 @pytest.mark.parametrize(

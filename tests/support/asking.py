@@ -1,10 +1,12 @@
 """Rendering and answering in this process, for tests that need no scores."""
 
+import os
+
 from refeval.config.entries import Config
 from refeval.config.plan import Plan
 from refeval.config.validation import validated
 from refeval.pipeline import stages
-from refeval.pipeline.in_process import inputs_of
+from refeval.pipeline.in_process import Fetched
 
 
 def plan_of(models, benchmarks, **settings):
@@ -14,6 +16,8 @@ def plan_of(models, benchmarks, **settings):
 def ask(model, benchmark, **settings):
     """The model's answers, in the samples' order. Paths, and the journal, start at the working folder."""
     plan = plan_of([model], [benchmark], **settings)
-    (inputs,) = inputs_of(plan, plan.runs)
-    summary = stages.infer(plan.groups[0], [inputs], plan.results / "logs", plan.config.allow_failed)
-    return stages.parse(inputs, [summary]).answers
+    (inputs,) = map(Fetched(plan).inputs, plan.runs)
+    summary = stages.infer(
+        plan.groups[0], [inputs], os.urandom(4).hex(), plan.results / "logs", plan.config.allow_failed
+    )
+    return stages.parse(inputs.answered_by([summary]), [summary]).answers

@@ -198,7 +198,8 @@ properties:
         max_outage: {description: Seconds to wait for a server that has stopped answering. By default 120 for each
             of `retries`., type: number, minimum: 0}
         detail:
-          description: The resolution at which the server is to look at an image. Leave out to send none.
+          description: The resolution at which the server is to look at an image. By default none is sent, but `original`
+            to gpt-5.4.
           type: string
           enum: [auto, low, high, original]
         files:

@@ -27,7 +27,7 @@ from refeval.families import Prompt, sent_size
 from refeval.files.answers import ANSWER_FIELDS, as_lists, returned_answer
 from refeval.files.numbers import to_id
 from refeval.parsing.parser import Parser
-from refeval.scoring.predictions import Parsed, parse_imported, single_rounds
+from refeval.scoring.predictions import Parsed, in_seen_frame, parse_imported, single_rounds
 from refeval.scoring.reading import Answered, choose_readings, read_in
 from refeval.scoring.scored_model import ScoredModel
 from refeval.scoring.scores import score_run
@@ -404,7 +404,10 @@ class Evaluator:
         if self._has_prompted:  # otherwise the model was asked in the caller's own words
             summary.template, summary.prompt_digest = self._prompter.template, self._prompter.digest
         parsed = Parsed(predictions, single_rounds(answers), summary)
-        return Answered(self._scored_as, self._split, self._data, samples, parsed)
+        parsed = in_seen_frame(
+            self._model, self._scored_as, self._split, samples, parsed, multi_target=self._data.multi_target
+        )
+        return Answered(parsed.model or self._scored_as, self._split, self._data, samples, parsed)
 
     def keep(
         self,
@@ -440,9 +443,8 @@ class Evaluator:
 
         if self._lacks_paths and self._split.layout.embeds_images:
             self._read_with_images()  # for the report and the viewer
-        run = self._answered(only_predicted)._replace(
-            model=dataclasses.replace(self._scored_as, name=model.name)
-        )
+        run = self._answered(only_predicted)
+        run = run._replace(model=dataclasses.replace(run.model, name=model.name))
         return keep_given(model, score_run(*run), trackers, project)
 
 

@@ -423,6 +423,10 @@ class RequestBackend(Backend):
             return task
         return "bbox_rec" if self.prompt_family.gives_boxes else "point"
 
+    def asks_full_resolution(self, protocol: str) -> bool:
+        """Whether its provider must be asked not to shrink images."""
+        return False
+
     def request_context(self, request: "Request") -> object:
         """All of a request, beyond its prompt and image, that the model is given. It enters the key."""
         return request.task
@@ -479,8 +483,8 @@ class RequestBackend(Backend):
         return ()
 
     @property
-    def without_retries(self) -> Self:
-        """For a request that the run can do without."""
+    def impatient(self) -> Self:
+        """The entry for a request that the run can do without, and is not to wait for."""
         return self
 
     @property

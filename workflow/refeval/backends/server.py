@@ -221,8 +221,8 @@ class ServerBackend(ChatBackend):
         return self.managed.template if self.managed else ()
 
     @property
-    def without_retries(self) -> Self:
-        return replace(self, retries=0, max_outage=0)
+    def impatient(self) -> Self:
+        return replace(self, retries=min(self.retries, 1), max_outage=0)
 
     @property
     def address(self) -> str | None:

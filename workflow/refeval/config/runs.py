@@ -26,6 +26,8 @@ def requests_id(model: RequestBackend) -> str:
     shared = {name: value for name, value in own.items() if name not in ("name", "model", "revision")}
     if model.lacks_family:  # its prompt is still to be found
         return digest_of([model.backend, own], 12)
+    if model.asks_full_resolution("standard"):  # which images that matters for depends on the model
+        shared |= {"model": model.model, "address": model.address}
     return digest_of([model.backend, asdict(model.prompt_family), shared], 12)
 
 

@@ -124,6 +124,11 @@ def chat_context(
     return (image_first, evalscope_style, texts) if texts else (image_first, evalscope_style)
 
 
+def at_full_resolution(context: object) -> object:
+    """For an image that its provider would otherwise shrink. To a smaller one it makes no difference."""
+    return (context, "full resolution")
+
+
 def request_key(prompt: str, image_key: str, context: object) -> str:
     """`context` is all else that the backend passes to the model.
 

@@ -83,6 +83,7 @@ class Request(Struct, kw_only=True, omit_defaults=True, gc=False):
     image_first: bool = True
     asks_logprobs: bool = False  # they change no answer, and so no key
     style: Literal["standard", "evalscope"] = "standard"  # how the image is wrapped for a server
+    full_resolution: bool = False  # a provider that shrinks images by default is asked not to
     follow_ups: tuple[FollowUp, ...] = ()  # the turns after the one with the prompt and the image
     max_tokens: int | None = None  # in place of the settings' limit; 0 leaves it to the server
 

@@ -17,6 +17,7 @@ from refeval.core.summaries import Weights
 from refeval.families import DEFAULT_FAMILY, family_of_model_type, guess_family
 from refeval.inference.asking import Asking
 from refeval.inference.budget import Budget
+from refeval.inference.frames import in_words, with_written_limits
 from refeval.inference.journal import Journal, journals_of
 from refeval.inference.probe import drawn_samples, probe
 from refeval.inference.revisions import ModelRecord, Revisions, Verdict, opened_record, read_model_record
@@ -181,11 +182,22 @@ class Identifying:
             return DEFAULT_FAMILY, "its stored answers"
         return self._probed_family(model)
 
+    def _with_limits(self, found: Identity, said: Description) -> Identity:
+        """A local model is loaded with its own processor, never with an adapter's."""
+        folders = [self.weights.folder] if self.weights else self.folders(said)
+        model = with_written_limits(replace(self.model, found=found), folders)
+        if not model.found.limits_source:
+            return found
+        if sentence := in_words(model, (request.size for request in self.requests)):
+            self._say(f"{sentence}.")
+        return model.found
+
     def _found(self, verdict: Verdict, record: ModelRecord) -> Identity:
         use, said = record.use_of(self.model), verdict.said
         # Without a check, what an earlier command found still holds.
         earlier = use.found if use and not (self.model.spot_check or self.weights) else Identity()
         found = replace(earlier, revision=verdict.revision, context=said.context or earlier.context)
+        found = self._with_limits(found, said)
         if not self.wants_family:
             return replace(found, family=None, family_source=None)
         if self.requests and not self.model.spot_check:

@@ -44,6 +44,7 @@ def render_requests(
     prompter = Prompter(model, task, protocol, multi_target=multi_target, setup=setup)
     maker = ImageMaker(task, protocol, cache, model.resizing_family(task, protocol))
     as_evalscope = PROTOCOLS[protocol].evalscope_style
+    full_resolution = model.asks_full_resolution(protocol)
     requested_task = model.requested_task(task)
     for sample in samples:
         image = maker.make(sample, leaves_large=leaves_large)
@@ -62,6 +63,7 @@ def render_requests(
             file_digest=image.file_digest,
             conversion=image.conversion,
             image_first=message.image_first,
+            full_resolution=full_resolution,
             style="evalscope" if as_evalscope else "standard",
         )
         yield with_key(model, request)

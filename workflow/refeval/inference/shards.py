@@ -1,18 +1,22 @@
 """One job's share of a model's requests."""
 
+import contextlib
 from collections.abc import Container, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from refeval.backends.base import RequestBackend
 from refeval.backends.job import InferenceJob
 from refeval.config.runs import InferenceGroup
-from refeval.core.records import Answer
+from refeval.core.errors import UserError
+from refeval.core.records import Answer, Request, Round, Sample
 from refeval.core.summaries import Weights
 from refeval.inference.asking import Asking, greedy_draws
 from refeval.inference.budget import Budget
+from refeval.inference.frames import measure
 from refeval.inference.journal import Journal, journals_of
 from refeval.inference.revisions import with_logprobs
-from refeval.inference.rounds import Question, stored_rounds
+from refeval.inference.rounds import Question, Strategy, stored_rounds
+from refeval.parsing.parser import Parser
 
 
 @dataclass(frozen=True)
@@ -70,3 +74,20 @@ class Shard:
             answers = (each.answer for rounds in asking.answer(own) for each in rounds)
             draws.append({answer.key: answer for answer in answers if answer})
         return draws
+
+    def measure_frame(self, entry: RequestBackend, rounds: Sequence[Round]) -> None:
+        """Store the token counts that a run's first `rounds` leave wanting. It can be scored without them."""
+        first, journal = self.group.runs[0], self.journals(entry)[0]
+        model = replace(
+            entry.for_shard(self.group.sharing, self.number, self.group.shards), redo=()
+        ).impatient
+        budget = Budget.of(model, self.group.entries, first.split.protocol, first.project, self.group.shards)
+        asking = Asking(model.name, model, self.job, journal, budget=budget, is_quiet=True)
+        strategy = Strategy(Parser(family=model.coordinate_family))
+
+        def ask(request: Request) -> Answer | None:
+            sample = Sample(id=request.id, image="", size=request.size)
+            return asking.answer([Question(sample, request, strategy)])[0][-1].answer
+
+        with contextlib.suppress(UserError):
+            measure(model, rounds, journal, first.split.cache, ask)

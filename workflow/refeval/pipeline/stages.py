@@ -6,6 +6,7 @@
 the run's split: they are `download_split` and `prepare_split`.
 """
 
+import datetime
 import logging
 import time
 from collections.abc import Mapping, Sequence
@@ -26,6 +27,7 @@ from refeval.core.locations import ANSWERS
 from refeval.core.progress import tracked
 from refeval.core.records import Answer, Request, Round
 from refeval.core.summaries import OTHER_SERVED_MODELS, Download, Failure, ShardSummary, Weights
+from refeval.inference import frames
 from refeval.inference.budget import Budget
 from refeval.inference.identify import Identified, Identifying
 from refeval.inference.journal import Journal, journals_of
@@ -34,7 +36,7 @@ from refeval.inference.rounds import Question, Strategy, stored_rounds
 from refeval.inference.runner import check_failures, describe_reuse
 from refeval.inference.segmenting import add_masks
 from refeval.inference.shards import Shard
-from refeval.scoring.predictions import Parsed, parse_imported, parse_rounds, single_rounds
+from refeval.scoring.predictions import Parsed, in_seen_frame, parse_imported, parse_rounds, single_rounds
 from refeval.scoring.scored_model import ScoredModel
 from refeval.scoring.scores import score_run
 from refeval.store.under_way import forget_progress, noting_progress
@@ -136,6 +138,22 @@ def _identified(shard: Shard, inputs: Sequence[RunInputs], command: str) -> Iden
     return identified
 
 
+def _measure_frames(
+    shard: Shard, inputs: Sequence[RunInputs], answers: Mapping[str, Answer], since: str
+) -> None:
+    """Only for a run with new answers: nothing is sent, and no server is started, for stored ones."""
+    for each in inputs:
+        model, split = cast(RequestBackend, each.run.model), each.run.split
+        if (
+            model.spot_check
+            and model.takes_more_room
+            and frames.needs_frame(model, split.task, split.protocol)
+        ):
+            rounds = [Round(request, answers.get(request.key)) for request in each.requests]
+            if any(own.answer and (own.answer.date or "") >= since for own in rounds):
+                shard.measure_frame(model, rounds)
+
+
 def infer(
     group: InferenceGroup,
     inputs: Sequence[RunInputs],
@@ -148,6 +166,7 @@ def infer(
     weights = inputs[0].weights
     shard = Shard(group, number, weights, allow_failed, InferenceJob.loading(weights, log_folder))
     counts, failures, reuse_notes, found = {}, [], [], {}
+    started = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
     with shard.job.shared as held:
         for entry in group.models:
             own = [each for each in inputs if each.run.model.name == entry.name]
@@ -158,6 +177,7 @@ def infer(
             for each in own:
                 held.enter_context(noting_progress(each.run, weights, each.prepared.samples, each.requests))
             draws = shard.answer(model, [q for each in own for q in each.questions], identified.check_keys)
+            _measure_frames(shard, own, draws[0], started)
             counts[model.name], stored = sum(map(len, draws)), []
             for draw, answers in enumerate(draws):
                 for key, answer in answers.items():
@@ -191,6 +211,14 @@ def _other_served_models(journal: Journal, served: Sequence[str]) -> list[str]:
     ]
 
 
+def _in_seen_frame(inputs: RunInputs, parsed: Parsed, journal: Journal | None = None) -> Parsed:
+    entry, split, prepared = inputs.run.model, inputs.run.split, inputs.prepared
+    model, multi_target = ScoredModel.of(entry, split), prepared.summary.multi_target
+    return in_seen_frame(
+        entry, model, split, prepared.samples, parsed, multi_target=multi_target, journal=journal
+    )
+
+
 def _parse_journalled(model: RequestBackend, inputs: RunInputs, failures: Sequence[Failure]) -> Parsed:
     split, questions = inputs.run.split, inputs.questions
     journals = journals_of(model, split.protocol, inputs.weights, inputs.run.project)
@@ -207,7 +235,7 @@ def _parse_journalled(model: RequestBackend, inputs: RunInputs, failures: Sequen
     multi_target = inputs.prepared.summary.multi_target
     prompter = Prompter(model, split.task, split.protocol, multi_target=multi_target, setup=split.setup)
     parsed.summary.template, parsed.summary.prompt_digest = prompter.template, prompter.digest
-    return parsed
+    return _in_seen_frame(inputs, parsed, journals[0])
 
 
 def parse(inputs: RunInputs, summaries: Sequence[ShardSummary] = ()) -> Parsed:
@@ -218,7 +246,8 @@ def parse(inputs: RunInputs, summaries: Sequence[ShardSummary] = ()) -> Parsed:
     if file := run.predictions_file:
         encoding = cast(Predictions, run.model).encoding_of(file)
         parser = inputs.strategy.parser
-        return parse_imported(parser, samples, file, run.split, inputs.prepared.left_out, encoding)
+        parsed = parse_imported(parser, samples, file, run.split, inputs.prepared.left_out, encoding)
+        return _in_seen_frame(inputs, parsed)
     answers = (run.model.direct_answer(sample, run.split.task) for sample in samples)
     return parse_rounds(inputs.strategy, samples, single_rounds(answers))
 
@@ -252,7 +281,7 @@ def score(inputs: RunInputs, parsed: Parsed) -> Path:
     from refeval.store.keeping import keep_run  # the stages before this one start faster without pyarrow
 
     run, prepared = inputs.run, inputs.prepared
-    model = ScoredModel.of(run.model, run.split)
+    model = parsed.model or ScoredModel.of(run.model, run.split)
     scored = score_run(model, run.split, prepared.summary, prepared.samples, parsed)
     if run.requested_model:
         scored.result.usage.cost = _cost(run.requested_model, parsed, len(prepared.samples))

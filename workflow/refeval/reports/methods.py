@@ -107,6 +107,8 @@ def _reading(run: KeptRun) -> Iterator[str]:
     model = ScoredModel.from_fields(run.record.scored_as) if run.record.scored_as else None
     if model and model.sent_as and (resizing := resizing_in_words(model.sent_as)):
         yield f"Images were first fitted to {resizing}"
+    if model and model.seen_as:
+        yield model.seen_as[0].upper() + model.seen_as[1:]
     if model and result.family not in ("none", result.protocol):
         chosen = ", a format that was inferred by comparing all of the answers with the truth"
         yield f"Coordinates were read as {in_words(model.family)}{chosen if model.first_guess else ''}"

@@ -1,22 +1,29 @@
 """A whole run's predictions, from wherever its answers come."""
 
 import itertools
+import logging
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
+from refeval.backends.base import Backend
 from refeval.benchmarks.split import Split
 from refeval.core.errors import within
 from refeval.core.records import Answer, Prediction, Round, Sample
 from refeval.core.summaries import FormatLead, ParseSummary, RunResult, WarningDetail
 from refeval.importers.predictions import PredictionRows, read_predictions
+from refeval.inference import frames
+from refeval.inference.journal import Journal
 from refeval.inference.rounds import Strategy
 from refeval.parsing.parser import Parser
+from refeval.scoring.scored_model import ScoredModel
+
+log = logging.getLogger(__name__)
 
 # Stored runs say this only in words.
 _REFUSED = "The server refused `{}`, so {:,} answers were made with its own default."
@@ -40,6 +47,7 @@ class Parsed:
     summary: ParseSummary
     local_files: set[Path] = field(default_factory=set)  # the user's files that it was read from
     reading: Reading | None = None  # once the audit has settled it, and the predictions follow it
+    model: ScoredModel | None = None  # once `in_seen_frame` has settled what it saw
 
     @property
     def answers(self) -> list[Answer | None]:
@@ -101,3 +109,35 @@ def parse_imported(
     rounds = single_rounds(imported.answers.get(sample.id) for sample in samples)
     files = imported.mask_files | ({rows} if isinstance(rows, Path) else set())
     return Parsed(predictions, rounds, summary, files)
+
+
+def in_seen_frame(
+    entry: Backend,
+    model: ScoredModel,
+    split: Split,
+    samples: Sequence[Sample],
+    parsed: Parsed,
+    *,
+    multi_target: bool,
+    journal: Journal | None = None,
+) -> Parsed:
+    """Read again, where token counts show another frame than the assumed one. `journal` may have more."""
+    counts, seen = frames.counts_of(samples, parsed.rounds), entry
+    if frames.needs_frame(entry, split.task, split.protocol):
+        seen = frames.with_counted_limits(entry, counts, journal)
+    sizes = [count.size for count in counts] + [
+        own[0].request.size for own in parsed.rounds if own[0].request
+    ]
+    model = replace(model, seen_as=frames.in_words(seen, sizes))
+    if seen is not entry:
+        log.info(
+            "%s, %s: %s.", entry.name, split, model.seen_as or "its token counts overrule the assumed limits"
+        )
+        model = replace(model, family=seen.coordinate_family)
+        strategy = model.strategy_for(split, multi_target=multi_target)
+        parsed = replace(
+            parsed, predictions=list(map(strategy.predict, itertools.cycle(samples), parsed.rounds))
+        )
+    if model.sends_requests and not model.seen_as:
+        parsed.summary.warnings += frames.shrinking_warnings(counts)
+    return replace(parsed, model=model)

@@ -51,6 +51,7 @@ class ScoredModel:
     sent_as: Family | None = None
     stated_limits: Mapping[str, int] = field(default_factory=dict)  # of its entry, for the image that is sent
     shapes_as_sent: bool = False
+    seen_as: str | None = None  # how the model's own side resized the images, in words
     min_score: float | None = None
     default_min_score: float | None = None  # where neither `min_score` nor the benchmark gives one
     segmenter: str | None = None  # that made this run's masks
@@ -89,6 +90,7 @@ class ScoredModel:
             has_read_as=self.has_read_as,
             tool=split.protocol if PROTOCOLS[split.protocol].follows_tool else None,
             sent_as=self.sent_as,
+            has_stated_limits=bool(self.stated_limits),
             shapes_as_sent=self.shapes_as_sent,
             min_score=next((cut for cut in cuts if cut is not None), None) if may_be_absent else None,
             round_score=setup.round_score,

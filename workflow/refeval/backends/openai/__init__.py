@@ -2,18 +2,19 @@
 
 import contextlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from refeval.backends.base import Description
 from refeval.backends.endpoint import Endpoint, Key
 from refeval.backends.openai.describing import describe, is_another_model
-from refeval.backends.openai.providers import full_sampling, is_hosted, min_pixels_of
+from refeval.backends.openai.providers import Shrinking, full_sampling, is_hosted, shrinking
 from refeval.backends.server import ServerBackend, run_to_end
+from refeval.core import journal_keys
 from refeval.core.config_keys import key
 from refeval.core.errors import UserError
-from refeval.families import Family
+from refeval.core.protocols import PROTOCOLS
 
 if TYPE_CHECKING:
     from refeval.backends.job import InferenceJob, OnAnswer
@@ -29,7 +30,9 @@ class OpenAI(ServerBackend):
     takes_more_room: ClassVar[bool] = True
 
     detail: Literal["auto", "low", "high", "original"] | None = key(
-        "The resolution at which the server is to look at an image. Leave out to send none.", None
+        "The resolution at which the server is to look at an image. By default none is sent, but "
+        "`original` to gpt-5.4.",
+        None,
     )
 
     def wire_format(self, job: "InferenceJob", endpoint: Endpoint) -> "WireFormat":
@@ -85,8 +88,19 @@ class OpenAI(ServerBackend):
         return super().own_settings(protocol) | {"detail": self.detail}
 
     @cached_property
-    def coordinate_family(self) -> Family:
-        """In the server's own frame, unless the entry says how to read. What is sent stays as it is."""
-        family, min_pixels = super().coordinate_family, min_pixels_of(self.model)
-        is_stated = self.read_as or (isinstance(self.family, Mapping) and "min_pixels" in self.family)
-        return replace(family, min_pixels=min_pixels) if min_pixels and not is_stated else family
+    def shrinking(self) -> Shrinking | None:
+        """How the provider would shrink images, unless the entry chooses its resolution itself."""
+        is_chosen = self.detail or self.extra_body.keys() & {"vl_high_resolution_images", "max_pixels"}
+        return None if is_chosen else shrinking(self.api_url or "", self.model)
+
+    def asks_full_resolution(self, protocol: str) -> bool:
+        return self.shrinking is not None and not PROTOCOLS[protocol].follows_tool
+
+    def request_context(self, request: "Request") -> object:
+        context = super().request_context(request)
+        matters = request.full_resolution and self.shrinking and self.shrinking.shrinks(request.size)
+        return journal_keys.at_full_resolution(context) if matters else context
+
+    def method(self, protocol: str) -> str:
+        method = super().method(protocol)
+        return f"{method}, asking for full resolution" if self.asks_full_resolution(protocol) else method

@@ -1,5 +1,6 @@
 """Where servers that speak this format differ from one another. backends/faults.py has their errors."""
 
+import math
 import re
 from typing import NamedTuple
 
@@ -78,9 +79,30 @@ def key_headers(url: str, key: str) -> dict[str, str]:
     return {"Authorization": f"Bearer {key}", **own}
 
 
-# By the model's name: servers that enlarge an image to more pixels than the model's own processor would.
-_MIN_PIXELS = {r"(^|/)qwen2\.5vl[\w.-]*:[\w.-]+$": 1024 * 28 * 28}  # Ollama asks for 1,024 image tokens
+class Shrinking(NamedTuple):
+    """A provider that shrinks large images unless it is asked not to."""
+
+    urls: str
+    models: str
+    cell: int
+    most_cells: int  # of an image that it leaves as it is
+    most_side: int | None = None
+    option: str = "vl_high_resolution_images"  # a flag of the body, or the image's `detail`
+
+    def shrinks(self, size: tuple[int, int]) -> bool:
+        cells = math.prod(math.ceil(side / self.cell) for side in size)
+        return cells > self.most_cells or max(size) > (self.most_side or math.inf)
 
 
-def min_pixels_of(model: str) -> int | None:
-    return next((pixels for names, pixels in _MIN_PIXELS.items() if re.search(names, model)), None)
+_DASHSCOPE = r"^https?://(dashscope[\w-]*|[\w.-]+\.(dashscope|maas))\.aliyuncs\.com([:/]|$)"
+_SHRINKING = (
+    Shrinking(_DASHSCOPE, r"^qwen[3-9]", 32, 2560),
+    Shrinking(_DASHSCOPE, r"^(qwen|qvq)", 28, 1280),
+    # Earlier models and the small ones do not take `original`, and for later ones it is the default.
+    Shrinking("", r"(^|/)gpt-5\.4(?![0-9]|-mini|-nano)", 32, 2500, 2048, "detail"),
+)
+
+
+def shrinking(url: str, model: str) -> Shrinking | None:
+    fitting = (s for s in _SHRINKING if re.search(s.urls, url.lower()) and re.search(s.models, model.lower()))
+    return next(fitting, None)

@@ -50,6 +50,8 @@ class ChatCompletions:
         self.url = route_url(endpoint.url, "chat/completions")
         self._key_header = model.api_key_header
         self._detail = job.settings.get("detail")
+        shrinking = providers.shrinking(endpoint.url, model.model)
+        self._resolution_option = shrinking.option if shrinking else None
         self._may_send_upper_case, self._upper_case_type_was_sent = True, False
         self._name = model.name
         self._system = job.settings.get("system_prompt")
@@ -90,7 +92,10 @@ class ChatCompletions:
 
     def encode(self, request: Request) -> bytes:
         image_url: dict[str, Any] = {"url": self._image_url(request)}
-        if self._detail or request.style == "evalscope":
+        resolution_option = self._resolution_option if request.full_resolution else None
+        if resolution_option == "detail":
+            image_url["detail"] = "original"
+        elif self._detail or request.style == "evalscope":
             image_url["detail"] = self._detail or "auto"
         parts = request.parts(
             {"type": "image_url", "image_url": image_url}, lambda text: {"type": "text", "text": text}
@@ -102,6 +107,8 @@ class ChatCompletions:
         body = {**self.options, "messages": messages}
         if request.asks_logprobs:
             body.setdefault("logprobs", True)
+        if resolution_option and resolution_option != "detail":
+            body[resolution_option] = True
         if request.max_tokens is not None:
             for name in body.keys() & _OTHER_TOKEN_LIMIT.keys():
                 body[name] = request.max_tokens
@@ -118,6 +125,11 @@ class ChatCompletions:
         elif providers.UNKNOWN_IMAGE_TYPE.search(complaint) and self._upper_case_type_was_sent:
             self._may_send_upper_case = self._upper_case_type_was_sent = False
             self.options = options
+            return True
+        elif (refused := self._resolution_option) and refused in complaint and not self._detail:
+            self._resolution_option, self.options = None, options
+            self.dropped += (refused,)
+            log.warning("%s: the server refuses %s; leaving it out.", self._name, refused)
             return True
         elif unwanted := [name for name in self._sampling if name in complaint and name in options]:
             for name in unwanted:  # the user never asked for them
