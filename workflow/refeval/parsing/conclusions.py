@@ -10,18 +10,19 @@ _PLACE = (
 _SENTENCE_START = r"(?:(?<=[.!?\])]\ )|(?<=\u3002)\ ?|^[-#>\ ]{0,8}+)"
 # These offer what follows as the answer, and nothing else.
 _ANNOUNCEMENT = re.compile(
-    rf"""(?=[acfr答最])(?:
-      (?<![a-z])final[\ _](?:answer|{_PLACE})
+    rf"""(?=[acfr答最回结])(?:
+      (?<![a-z])final(?:[\ _](?:answer|guess|choice|estimate|decision|{_PLACE})|\ ?:)
     | (?<![a-z])(?:correct(?:ed)?|revised|refined)\ (?:answer|{_PLACE})(?=\ ?:|\ is\b|\ are\b)
-    | (?<![\w"'</])(?:answers?|conclusion)(?=\ ?(?:[:=\n]|is\b|would\ be\b|should\ be\b))
-    | 最终(?:答案|结果|坐标)|答案(?=[:是为])
+    | (?<![a-z"'</])(?<![a-z]_)(?:answers?|conclusion)
+        (?=[*_]{{0,2}}\ ?(?:[-:=\n\[(]|is\b|would\ be\b|should\ be\b))
+    | 最终(?:答案|结果|坐标)|(?:答案|回答|结论)(?=[:是为])
     )""",
     re.VERBOSE | re.IGNORECASE,
 )
 # These often lead to the answer, but may also go on from it, as in "So its centre is".
 _INFERENCE = re.compile(
     rf"""
-      (?:{_SENTENCE_START}(?:therefore|thus|hence|so|finally|overall|consequently|accordingly
+      (?:{_SENTENCE_START}(?:therefore|thus|hence|so|finally|overall|consequently|accordingly|actually
           |in\ (?:conclusion|summary|short)|to\ (?:conclude|summari[sz]e|sum\ up))
       | [,;]\ (?:and\ )?(?:so|therefore|thus|hence)(?=,?\ (?:the|i|we|my|click)\b)
       | \bi(?:\ will|'ll|\ would|\ should)?\ (?:choose|pick|select|conclude|go\ with|answer|click)
@@ -35,7 +36,9 @@ _INFERENCE = re.compile(
 # One such heading stands over the answer. Several belong to the members of a list.
 _HEADING = re.compile(
     rf"""{_SENTENCE_START}
-        (?:(?:target\ |predicted\ )?{_PLACE}|target|action|click|response|solution|结果|坐标)\ ?:
+        (?:(?:(?:target\ |predicted\ )?{_PLACE}|target|action|click|response|solution|summary|verdict|decision
+            |best\ (?:guess|match|estimate)|结果|坐标)\ ?:
+        | (?:click|tap)\ (?:at|on)\b | the\ (?:result|output|prediction)\ is\b)
     | "answer"\s?:(?=\s?[\[{{])""",
     re.VERBOSE | re.IGNORECASE | re.MULTILINE,
 )
