@@ -5,8 +5,7 @@ models:
     model: Qwen/Qwen2.5-VL-7B-Instruct
     api_url: http://localhost:8000/v1
     # api_key_env: OPENAI_API_KEY     # the variable's name, never the key
-    # family: qwen2.5-vl              # prompt and coordinates; guessed from `model`. `refeval probe` checks it
-    # revision: step-4000             # change it when new weights are served under the same name
+    # family: qwen2.5-vl              # prompt and coordinates; by default found from the model
     concurrency: 32
     generation: {max_tokens: 8192}    # room for a model that thinks; temperature is 0 unless set
 

@@ -20,7 +20,7 @@ properties:
           minLength: 1}
         family:
           description: 'Prompt and coordinates: a name, or a mapping of `base` and the fields to override. By default
-            guessed from `model`, else generic-unit.'
+            found from `model`, its server, its files or a probe.'
           type: [string, object]
           additionalProperties: true
         read_as:

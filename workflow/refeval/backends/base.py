@@ -103,7 +103,7 @@ class Backend:
     )
     family: str | Mapping[str, Any] | None = key(
         "Prompt and coordinates: a name, or a mapping of `base` and the fields to override. By default "
-        "guessed from `model`, else generic-unit.",
+        "found from `model`, its server, its files or a probe.",
         None,
         see="families.md",
     )

@@ -1,7 +1,7 @@
 """Telling whether a model is the one that gave some stored answers, by asking a few of them again.
 
 A GPU makes about a tenth of the same weights' answers move by a few units. Other weights move most.
-docs/validation.md has how often each is mistaken for the other.
+perf/spot_check.py measures how often each is mistaken for the other.
 """
 
 import enum
