@@ -47,6 +47,5 @@ def share_asked_anew(moving_share: float, cases: int) -> float:
 if __name__ == "__main__":
     count = int(sys.argv[1]) if sys.argv[1:] else 2000
     for share in (0.1, 0.5, 0.6, 0.7, 0.8, 0.9):
-        print(
-            f"{share:.0%} of the answers move: asked anew in {share_asked_anew(share, count):.2%} of {count} cases"
-        )
+        anew = share_asked_anew(share, count)
+        print(f"{share:.0%} of the answers move: asked anew in {anew:.2%} of {count} cases")

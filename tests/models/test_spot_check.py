@@ -5,7 +5,7 @@ from refeval.core.records import Answer, Request
 from refeval.inference.spot_check import Move, SpotCheck, move_between
 
 REQUEST = Request(id="", key="", task="bbox_rec", prompt="", image_path="", image_key="", size=(640, 480))
-OPENING = "<think>The user wants the man in the red coat, and there are three people in this picture, two of whom stand. "
+OPENING = "<think>" + "There are three people, and two of them stand. " * 3
 
 
 def test_noise_is_rarely_taken_for_other_weights_and_a_fine_tune_nearly_always():

@@ -57,7 +57,7 @@ def noting_progress(
             write_lines(run.project / files[0], requests)
             write_lines(run.project / files[1], samples)
             note = ProgressNote(
-                run.model.values(), run.split.settings(), weights, *files, found=run.model.found
+                run.model.values(), run.split.settings(), weights, files[0], files[1], run.model.found
             )
             write_record(run.project / path, note)
             held.enter_context(locked(run.project / path.with_suffix(".lock"), shared=True))
