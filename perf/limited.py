@@ -104,7 +104,7 @@ def _evaluate(folder: Path, server: _Server, image: Image.Image, needed: int, *f
     ]
     (folder / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
     with _serving(server) as url:
-        data = ["--datasets", "custom", "--source", "rows.jsonl"]
+        data = ["--datasets", "custom", "--source", "rows.jsonl", "--family", "generic-unit"]
         return measure([*REFEVAL, "eval", "--model", "mock", "--api-url", url, *data, *flags], folder)
 
 

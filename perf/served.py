@@ -100,6 +100,7 @@ def _refeval(
             "name": "mock",
             "backend": "openai",
             "model": "mock",
+            "family": "generic-unit",
             "api_url": url,
             "concurrency": in_flight,
         }

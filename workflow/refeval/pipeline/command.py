@@ -199,7 +199,7 @@ def _renaming_lines(others: Sequence[_Kept], current: Sequence[_Kept]) -> Iterat
             else:
                 outcome = f"Those runs have more answers, so this one is {run.model}{version_tag(own)}."
             yield (
-                f"{run.model} was run before with other settings. {outcome} "
+                f"{run.model} was run before with other settings or weights. {outcome} "
                 "Give each its own `name` (--name) to keep them apart."
             )
         if (own := data_ids.get(run.split, run.data_id)) != run.data_id:

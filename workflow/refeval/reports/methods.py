@@ -16,7 +16,16 @@ from refeval.scoring.scored_model import ScoredModel
 from refeval.store.runs import KeptRun
 
 # Said elsewhere in the paragraph, or meaningless to a reader.
-_UNSAID_SETTINGS = ("backend", "model", "revision", "generation", "system_prompt", "code", "weights")
+_UNSAID_SETTINGS = (
+    "backend",
+    "model",
+    "revision",
+    "found_revision",
+    "generation",
+    "system_prompt",
+    "code",
+    "weights",
+)
 _SETTING_TITLES = {
     "extra_body": "the request fields",
     "processor": "the processor settings",
@@ -91,6 +100,8 @@ def _prompting(run: KeptRun) -> Iterator[str]:
     if not run.result.template:
         return
     yield f"The prompt for {TASKS[run.result.data.task].title} was {_quoted(run.result.template)}"
+    if (found := run.record.model.found).get("family"):
+        yield f"The model was asked as {found['family']} is, which was chosen from {found['family_source']}"
     (case,) = run.cases_at([0]) if run.has_samples else (None,)
     if (
         case
