@@ -62,7 +62,8 @@ class Run:
     def inferred(self, first_guess: Spec) -> Spec | None:
         """The format that is used in place of the first guess, if any."""
         parser = Parser(family=get_family(first_guess), task=self.task)
-        return usable_format(leads([Audit(self.samples, self._answers, parser, self._options)]))
+        read = list(map(parser.read, self._answers, self.samples))
+        return usable_format(leads([Audit(self.samples, self._answers, read, parser, self._options)]))
 
 
 def simulated(

@@ -11,6 +11,7 @@ import sys
 
 from refeval.core.config_keys import values_of
 from refeval.core.errors import UserError
+from refeval.core.tasks import GROUNDING_TASKS
 from refeval.files.watch import changes, losses, watch_list_of
 from refeval.pipeline import cluster, command, triggers
 from refeval.pipeline.messages import Messages
@@ -180,6 +181,20 @@ def answer_files(wildcards):
         files |= {"requests": path_for(REQUESTS, runs[0]), "shards": own_shards(runs)}
     files |= weights_file(runs[0].weights)
     return files | weights_file(runs[0].segmenter_weights, "segmenter_weights")
+
+
+def reading_evidence(wildcards):
+    """Masks are made in the reading that all of the model's boxes and points show."""
+    runs = [run for run in plan.runs_of({"model": wildcards.model}) if run.split.task in GROUNDING_TASKS]
+    return [{"run": run.settings(), "files": answer_files(run.wildcards)} for run in runs]
+
+
+def evidence_files(wildcards):
+    paths = []
+    for each in reading_evidence(wildcards):
+        for named in each["files"].values():
+            paths += named if isinstance(named, list) else [named]
+    return list(dict.fromkeys(paths))
 
 
 def segmenter_masks(wildcards):

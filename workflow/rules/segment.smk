@@ -1,6 +1,6 @@
 rule segment_predictions:
     input:
-        unpack(answer_files),
+        answers=evidence_files,
         images=lambda wildcards: fetched_images(plan.runs_of(wildcards)),
     output:
         masks=directory(MASKS),
@@ -16,6 +16,7 @@ rule segment_predictions:
         gpu=segmenter_gpus,
     params:
         runs=run_settings,
+        evidence=reading_evidence,
         files=changed_files(MASKS),
         code=run_code,
     script:

@@ -7,5 +7,5 @@ if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake
 
 with logged(snakemake.log[0]):
-    files = {name: path for name, path in snakemake.input.items() if name != "images"}
-    jobs.segment(snakemake.config, snakemake.params.runs, snakemake.output.masks, **files)
+    params = snakemake.params
+    jobs.segment(snakemake.config, params.runs, params.evidence, snakemake.output.masks)

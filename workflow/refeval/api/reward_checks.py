@@ -158,7 +158,8 @@ class RewardCheck:
         several = self.multi_target or any(len(sample.boxes) > 1 for sample in samples)
         scorer = {"point": "points", "mask": "masks"}.get(task, "box-sets" if several else "boxes")
         options = ScoringOptions(SCORERS[scorer], task, several)
-        audit = Audit(samples, [Answer(text=read.text) for read in predictions], self.parser, options)
+        answers = [Answer(text=prediction.text) for prediction in predictions]
+        audit = Audit(samples, answers, predictions, self.parser, options)
         if not (found := leads([audit])):
             return None
         fit = float(mask_overlaps(samples, predictions)[2].mean()) if task == "mask" else _mean_fit(rows)

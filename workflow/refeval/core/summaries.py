@@ -91,24 +91,12 @@ class WarningDetail(Struct, omit_defaults=True):
     after_count: str = ""
 
 
-class ImageGain(NamedTuple):
-    """What another coordinate format does for one image's answers, on average."""
-
-    gain: float
-    rescued: float  # the share that hit, and that as configured are nowhere near their target
-    chance: float  # the share that would hit by luck
-    targets: float  # how many different ones the answers are about
-
-
 class FormatLead(Struct):
-    """A coordinate format that fits a run's answers better than the configured one, perhaps by chance."""
+    """A coordinate format that fits a run's answers better than the first guess, perhaps by chance."""
 
     read_as: str  # as YAML
-    scores: str  # what it gives, in words
     gain: float
     evidence: float
-    formats_tried: int
-    images: dict[str, ImageGain]  # up to 100 of them
 
 
 class RunResult(Struct, kw_only=True):
@@ -138,6 +126,7 @@ class RunResult(Struct, kw_only=True):
     repeats: int = 1  # independent draws of each answer
     warning_details: list[WarningDetail] = []  # of those that scoring found
     format_leads: list[FormatLead] = []  # best first
+    unread: list[int] = []  # of a repeated run: each draw's unparsed, failed and missing answers
 
     def __post_init__(self) -> None:
         doubts = self.doubts

@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import msgspec
@@ -21,6 +21,7 @@ from refeval.files.json_files import read_record, write_record
 from refeval.pipeline import command, stages
 from refeval.pipeline.logs import logging_to
 from refeval.pipeline.stages import RunInputs
+from refeval.scoring.predictions import Parsed
 
 log = logging.getLogger(__name__)
 
@@ -83,13 +84,12 @@ def _with_families(plan: Plan, fetched: Fetched, command_id: str) -> Plan:
     return plan
 
 
-def _score(plan: Plan, inputs: RunInputs, summaries: Sequence[ShardSummary]) -> Path:
-    stages.check_model_failures(inputs.run.model.name, summaries, plan.config.allow_failed)
-    inputs = inputs.answered_by(summaries)
-    parsed = stages.parse(inputs, summaries)
-    if inputs.run.is_segmented:
+def _segment_and_score(runs: Sequence[tuple[RunInputs, Parsed]]) -> Iterator[tuple[str, Path]]:
+    """For runs of one model. They come last, so that all of its answers can show their reading first."""
+    for (inputs, guessed), reading in zip(runs, stages.settle_readings(runs), strict=True):
+        parsed = stages.read_as(reading, inputs, guessed)
         stages.segment(inputs, parsed)
-    return stages.score(inputs, parsed)
+        yield str(inputs.run), stages.score(inputs, parsed)
 
 
 def _answer_and_score(plan: Plan, fetched: Fetched, command_id: str) -> dict[str, Path]:
@@ -97,6 +97,7 @@ def _answer_and_score(plan: Plan, fetched: Fetched, command_id: str) -> dict[str
     inputs = {str(run): fetched.inputs(run) for run in plan.runs}
     folders: dict[str, Path] = {}
     summaries: list[ShardSummary] = []
+    to_segment: dict[str, list[tuple[RunInputs, Parsed]]] = {}
     causes = []
     unasked = [(None, (run,)) for run in plan.runs if not run.sends_requests]
     for group, runs in (*unasked, *((group, group.runs) for group in plan.groups)):
@@ -109,9 +110,21 @@ def _answer_and_score(plan: Plan, fetched: Fetched, command_id: str) -> dict[str
                     )
                 )
             for each in own:
-                folders[str(each.run)] = _score(plan, each, summaries)
+                stages.check_model_failures(each.run.model.name, summaries, plan.config.allow_failed)
+                answered = each.answered_by(summaries)
+                parsed = stages.parse(answered, summaries)
+                if each.run.is_segmented:
+                    to_segment.setdefault(each.run.model.name, []).append((answered, parsed))
+                else:
+                    folders[str(each.run)] = stages.score(answered, parsed)
         except UserError as error:
             causes.append(str(error))
+    for waiting in to_segment.values():
+        try:
+            folders.update(_segment_and_score(waiting))
+        except UserError as error:
+            causes.append(str(error))
+    stages.read_alike(folders.values())
     if causes:
         for line in command.failure_lines(plan, len(folders)):
             log.info("%s", line)

@@ -26,6 +26,7 @@ from refeval.inference.journal import journals_of
 from refeval.pipeline import stages
 from refeval.pipeline.stages import RunInputs
 from refeval.pipeline.triggers import command_id
+from refeval.scoring.predictions import Reading
 
 Values = Mapping[str, Any]  # a config, or the settings of a run or a split
 
@@ -165,16 +166,27 @@ def infer(
     write_record(Path(output), summary)
 
 
-def segment(
-    config: Values, runs: Sequence[Values], output: str, *, shards: Sequence[str] = (), **files: str
-) -> None:
-    started, local_files, summaries = time.time(), set(), _read_summaries(shards)
-    for settings in runs:
-        inputs = _read_inputs(Run.from_settings(settings, config), **files).answered_by(summaries)
-        parsed = stages.parse(inputs, summaries)
-        stages.segment(inputs, parsed)
-        write_lines(_split_file(output, inputs.run.split), (read.mask for read in parsed.predictions))
-        local_files |= parsed.local_files
+def _reading_file(masks: str, split: Split) -> Path:
+    return Path(masks, f"{split.file_name}.reading.json")
+
+
+def segment(config: Values, runs: Sequence[Values], evidence: Sequence[Values], output: str) -> None:
+    """`evidence` has the settings and files of `runs`, and of the model's others that show how it writes."""
+    started, local_files, answered = time.time(), set(), []
+    for each in evidence:
+        files = {name: path for name, path in each["files"].items() if name != "shards"}
+        summaries = _read_summaries(each["files"].get("shards", ()))
+        inputs = _read_inputs(Run.from_settings(each["run"], config), **files).answered_by(summaries)
+        answered.append((inputs, stages.parse(inputs, summaries)))
+    for each, (inputs, guessed), reading in zip(
+        evidence, answered, stages.settle_readings(answered), strict=True
+    ):
+        local_files |= guessed.local_files
+        if each["run"] in runs:
+            parsed = stages.read_as(reading, inputs, guessed)
+            stages.segment(inputs, parsed)
+            write_lines(_split_file(output, inputs.run.split), (read.mask for read in parsed.predictions))
+            write_record(_reading_file(output, inputs.run.split), reading)
     watch(watch_list_of(output), local_files, started)
 
 
@@ -200,12 +212,14 @@ def score(
         inputs = _read_inputs(run, **files).answered_by(summaries)
         parsed = stages.parse(inputs, summaries)
         if masks:
+            parsed = stages.read_as(read_record(_reading_file(masks, run.split), Reading), inputs, parsed)
             mask_type: Any = Rle | None
             found = read_lines(_split_file(masks, run.split), mask_type)
             for prediction, mask in zip(parsed.predictions, found, strict=True):
                 prediction.mask = mask
         folders[str(run)] = str(stages.score(inputs, parsed))
         local_files |= parsed.local_files
+    stages.read_alike(map(Path, folders.values()))
     watch(watch_list_of(output), local_files, started)
     write_record(Path(output), Receipt(folders, time.time()))
 

@@ -9,7 +9,7 @@ the run's split: they are `download_split` and `prepare_split`.
 import datetime
 import logging
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import cast
@@ -36,7 +36,15 @@ from refeval.inference.rounds import Question, Strategy, stored_rounds
 from refeval.inference.runner import check_failures, describe_reuse
 from refeval.inference.segmenting import add_masks
 from refeval.inference.shards import Shard
-from refeval.scoring.predictions import Parsed, in_seen_frame, parse_imported, parse_rounds, single_rounds
+from refeval.scoring.predictions import (
+    Parsed,
+    Reading,
+    in_seen_frame,
+    parse_imported,
+    parse_rounds,
+    single_rounds,
+)
+from refeval.scoring.reading import Answered, read_in
 from refeval.scoring.scored_model import ScoredModel
 from refeval.scoring.scores import score_run
 from refeval.store.under_way import forget_progress, noting_progress
@@ -252,8 +260,34 @@ def parse(inputs: RunInputs, summaries: Sequence[ShardSummary] = ()) -> Parsed:
     return parse_rounds(inputs.strategy, samples, single_rounds(answers))
 
 
+def _answered(inputs: RunInputs, parsed: Parsed) -> Answered:
+    run, prepared = inputs.run, inputs.prepared
+    model = parsed.model or ScoredModel.of(run.model, run.split)
+    return Answered(model, run.split, prepared.summary, prepared.samples, parsed)
+
+
+def _weights_identities(inputs: RunInputs) -> dict[str, str]:
+    run = inputs.run
+    checkpoints = ((run.weights, inputs.weights), (run.segmenter_weights, inputs.segmenter_weights))
+    return {named.name: found.identity for named, found in checkpoints if named and found}
+
+
+def settle_readings(runs: Sequence[tuple[RunInputs, Parsed]]) -> list[Reading]:
+    """For runs of one model, with the evidence of its kept runs too. A segmenter needs that beforehand."""
+    from refeval.store.keeping import kept_model
+    from refeval.store.rereading import choose_with_kept
+
+    inputs = runs[0][0]
+    model = kept_model(inputs.run.model, inputs.run.split.protocol, _weights_identities(inputs))
+    return choose_with_kept([_answered(*pair) for pair in runs], model, inputs.run.project)
+
+
+def read_as(reading: Reading, inputs: RunInputs, parsed: Parsed) -> Parsed:
+    return read_in(reading, _answered(inputs, parsed))
+
+
 def segment(inputs: RunInputs, parsed: Parsed) -> None:
-    """Give a mask to each prediction that has only boxes or points."""
+    """Give a mask to each prediction that has only boxes or points. `parsed` is as `read_as` gives it."""
     add_masks(
         inputs.run.model,
         inputs.prepared.samples * inputs.run.repeats,
@@ -281,15 +315,19 @@ def score(inputs: RunInputs, parsed: Parsed) -> Path:
     from refeval.store.keeping import keep_run  # the stages before this one start faster without pyarrow
 
     run, prepared = inputs.run, inputs.prepared
-    model = parsed.model or ScoredModel.of(run.model, run.split)
-    scored = score_run(model, run.split, prepared.summary, prepared.samples, parsed)
+    scored = score_run(*_answered(inputs, parsed))
     if run.requested_model:
         scored.result.usage.cost = _cost(run.requested_model, parsed, len(prepared.samples))
-    checkpoints = ((run.weights, inputs.weights), (run.segmenter_weights, inputs.segmenter_weights))
-    identities = {named.name: found.identity for named, found in checkpoints if named and found}
-    folder = keep_run(run.model, scored, identities, run.project)
+    folder = keep_run(run.model, scored, _weights_identities(inputs), run.project)
     forget_progress(run)
     return folder
+
+
+def read_alike(folders: Iterable[Path]) -> list[Path]:
+    """After `score`: give each model's kept runs one reading. Gives the folders that this changed."""
+    from refeval.store import rereading
+
+    return rereading.read_alike(folders)
 
 
 def report(plan: Plan, folders: Mapping[str, Path]) -> None:

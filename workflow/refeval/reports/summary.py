@@ -13,7 +13,8 @@ from refeval.store.runs import KeptRun
 
 
 def _unread(result: RunResult) -> int:
-    return sum(result.counts[status] for status in ("unparsed", "failed", "missing"))
+    """Over all draws."""
+    return sum(result.unread or [result.counts[status] for status in ("unparsed", "failed", "missing")])
 
 
 def _splits(table: MainTable, runs: Sequence[KeptRun]) -> str:

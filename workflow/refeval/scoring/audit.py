@@ -55,8 +55,10 @@ def as_yaml(spec: Spec) -> str:
     return spec if isinstance(spec, str) else "{" + ", ".join(f"{k}: {v}" for k, v in spec.items()) + "}"
 
 
-def _with_fields(spec: Spec, fields: Mapping[str, Any]) -> Spec:
-    return {**({"base": spec} if isinstance(spec, str) else spec), **fields} if fields else spec
+def _with_fields(spec: Spec, fields: Mapping[str, Any]) -> str | dict[str, Any]:
+    if isinstance(spec, str):
+        return {"base": spec, **fields} if fields else spec
+    return {**spec, **fields}
 
 
 def baseline_score(samples: Sequence[Sample], options: ScoringOptions) -> float | None:
@@ -92,6 +94,7 @@ def _has_coordinates(answer: Answer | None) -> bool:
 class _Case(NamedTuple):
     sample: Sample
     answer: Answer
+    prediction: Prediction
     written: list[Box]  # the shapes, in the model's own numbers
 
     @property
@@ -106,13 +109,14 @@ class Audit:
         self,
         samples: Sequence[Sample],
         answers: Sequence[Answer | None],
+        predictions: Sequence[Prediction],
         parser: Parser,
         options: ScoringOptions,
         pixel_limits: Mapping[str, Any] | None = None,
     ) -> None:
-        """`answers` has one for each sample, draw after draw. `read_as` inherits the `pixel_limits`."""
+        """Each sample has an answer and a prediction, draw after draw. `read_as` inherits the limits."""
         self._samples, self._answers, self._parser, self._options = samples, answers, parser, options
-        self._pixel_limits = pixel_limits
+        self._predictions, self._pixel_limits = predictions, pixel_limits
         self._syntax = own_syntax(parser.family, options.task)
         self._before_segmenting = parser.task is None
         if self._before_segmenting:
@@ -121,7 +125,7 @@ class Audit:
 
     def _judge_shapes_for_masks(self) -> None:
         """A segmenter's masks depend on the format, so the boxes or points that it is given are judged."""
-        read = [self._parser.read(answer, sample) for sample, answer in self._judged]
+        read = [prediction for _, _, prediction in self._judged]
         several = self._options.multi_target
         task, scorer = "bbox_rec", "box-sets" if several else "boxes"
         if 2 * sum(bool(prediction.points and not prediction.boxes) for prediction in read) > len(read):
@@ -135,16 +139,16 @@ class Audit:
         return any(map(_has_coordinates, self._answers))
 
     @cached_property
-    def _judged(self) -> list[tuple[Sample, Answer]]:
+    def _judged(self) -> list[tuple[Sample, Answer, Prediction]]:
         pairs = [
-            (sample, answer)
+            (sample, answer, self._predictions[position])
             for position, answer in enumerate(self._answers)
             if answer and _has_coordinates(answer)
             if (sample := self._samples[position % len(self._samples)]).boxes or sample.mask
         ]
         count = min(len(pairs), _SAMPLES_JUDGED)
         spread = (pairs[number * len(pairs) // count] for number in range(count))
-        return [(_with_boxes(sample), answer) for sample, answer in spread if images.known_size(sample)]
+        return [(_with_boxes(s), answer, read) for s, answer, read in spread if images.known_size(s)]
 
     def _shapes_of(self, prediction: Prediction) -> list[Box]:
         several = self._options.multi_target and prediction.status == "ok"
@@ -161,7 +165,7 @@ class Audit:
     @cached_property
     def _drawings(self) -> list[RawShapes]:
         """For the task `mask`, what each judged answer writes."""
-        texts = ("" if answer.is_cut_off else answer.text or "" for _, answer in self._judged)
+        texts = ("" if answer.is_cut_off else answer.text or "" for _, answer, _ in self._judged)
         return [scan(text, self._parser.family) for text in texts]
 
     @cached_property
@@ -186,13 +190,13 @@ class Audit:
         if self._options.task == "mask":
             written = list(map(self._boxes_around, self._drawings))
         else:
-            written = [self._shapes_of(verbatim.read(answer, sample)) for sample, answer in self._judged]
+            written = [self._shapes_of(verbatim.read(answer, sample)) for sample, answer, _ in self._judged]
         found = (_Case(*pair, shapes) for pair, shapes in zip(self._judged, written, strict=True))
         return [case for case in found if case.written and case.sample.boxes]
 
     @cached_property
     def shapes(self) -> Shapes:
-        samples, _, written = zip(*self.cases, strict=True)
+        samples, _, _, written = zip(*self.cases, strict=True)
         sizes = list(map(images.sample_size, samples))
         sent = list(map(self._parser.sent_size, sizes))
         return Shapes(samples, written, sizes, sent, are_points=self._options.task == "point")
@@ -210,7 +214,7 @@ class Audit:
         if self._options.task == "mask":
             return self.shapes.fit(self._family(None))
         samples = [case.sample for case in self.cases]
-        read = [self._shapes_of(self._parser.read(case.answer, case.sample)) for case in self.cases]
+        read = [self._shapes_of(case.prediction) for case in self.cases]
         sizes = list(map(images.sample_size, samples))
         shapes = Shapes(samples, read, sizes, sizes, are_points=self.shapes.are_points)
         return shapes.fit(get_family("generic-pixel"))
@@ -228,6 +232,12 @@ class Audit:
         zooms = self.shapes.zooms(first, second)
         return bool(np.median(zooms) > 0 and zooms.max() < _BIAS and zooms.std() < _ALIKE)
 
+    @property
+    def may_lay_out_boxes_otherwise(self) -> bool:
+        """Boxes in another box format are often inverted, or else miss."""
+        is_suspect = self.shapes.inverted_share >= _MANY_INVERTED or self._own_fit.score.mean() < 0.5
+        return self.shapes.has_boxes and bool(is_suspect)
+
     @cached_property
     def estimates(self) -> list[Estimate]:
         """Formats that no table lists."""
@@ -238,7 +248,7 @@ class Audit:
                 found += estimate_formats(self.shapes, to_beat, {"box_format": box_format})
         return found
 
-    def spelled_out(self, spec: Spec) -> Spec:
+    def spelled_out(self, spec: Spec) -> str | dict[str, Any]:
         """As `read_as` has to state it: with the family's syntax, and limits in place of the entry's own."""
         family, fields = get_family(spec), dict(self._syntax)
         if self._pixel_limits and family.frame == "resized":
@@ -373,7 +383,7 @@ def leads(audits: Sequence[Audit]) -> list[Lead]:
     now, cases = _pooled_fit(audits, None), [case for audit in audits for case in audit.cases]
     known = coordinate_formats(get_family(DEFAULT_FAMILY))
     listed = [_Candidate(spec, _pooled_fit(audits, spec)) for spec in known]
-    box_formats = _OTHER_BOX_FORMATS if any(audit.shapes.has_boxes for audit in audits) else ()
+    box_formats = _OTHER_BOX_FORMATS if any(audit.may_lay_out_boxes_otherwise for audit in audits) else ()
     laid_out = (_with_fields(spec, {"box_format": name}) for name in box_formats for spec in known)
     listed += [_Candidate(spec, _pooled_fit(audits, spec)) for spec in laid_out]
     estimated = [

@@ -41,7 +41,9 @@ def _audit(run: Answered) -> Audit | None:
     if model.is_baseline or model.writes_pixels or split.task in CAPTION_TASKS:
         return None
     parser, options = model.parser(split, multi_target=multi_target), split.scoring(multi_target=multi_target)
-    audit = Audit(run.samples, run.parsed.answers, parser, options, model.pixel_limits)
+    audit = Audit(
+        run.samples, run.parsed.answers, run.parsed.predictions, parser, options, model.pixel_limits
+    )
     return audit if audit.has_coordinates else None
 
 
@@ -83,9 +85,7 @@ def _doubt(audit: Audit, spec: Spec, cause: str) -> WarningDetail:
 
 
 def _reading(audit: Audit, choice: _Choice, own: Sequence[Lead], fixed_by: str | None) -> Reading:
-    reading = Reading(
-        leads=[FormatLead(as_yaml(lead.spec), "", lead.gain, lead.evidence, 0, {}) for lead in own]
-    )
+    reading = Reading(leads=[FormatLead(as_yaml(lead.spec), lead.gain, lead.evidence) for lead in own])
     used = None if fixed_by else choice.usable
     if used is not None:
         reading.read_as = audit.spelled_out(used)

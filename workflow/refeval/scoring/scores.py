@@ -314,5 +314,6 @@ def score_run(
         repeats=len(draws),
         warning_details=details,
         format_leads=reading.leads,
+        unread=_unread(draws) if len(draws) > 1 else [],
     )
     return ScoredRun(model, split, samples, parsed, measurements, result)

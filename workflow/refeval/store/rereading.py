@@ -1,6 +1,7 @@
 """Reading all of a model's kept runs in one coordinate format, in whatever order they were scored."""
 
 import dataclasses
+import logging
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -17,16 +18,18 @@ from refeval.core.names import slug
 from refeval.core.notes import DOUBTFUL_READING, INFERRED_READING
 from refeval.core.records import Round
 from refeval.core.signature import Signature
-from refeval.core.summaries import ParseSummary, RunResult, SplitSummary, WarningDetail
+from refeval.core.summaries import RunResult, SplitSummary, WarningDetail
 from refeval.core.tasks import CAPTION_TASKS
 from refeval.files.json_files import write_record
 from refeval.files.kept_files import ANSWERS_FILE, RECORD_FILE
 from refeval.scoring.evidence import FORMAT
-from refeval.scoring.predictions import Parsed, Reading
+from refeval.scoring.predictions import Reading, parse_rounds
 from refeval.scoring.reading import Answered, choose_readings, read_in
 from refeval.scoring.scored_model import ScoredModel
 from refeval.scoring.scores import score_run
 from refeval.store.runs import KeptModel, KeptRun, write_rows
+
+log = logging.getLogger(__name__)
 
 
 def _same_model(first: KeptModel, second: KeptModel) -> bool:
@@ -62,11 +65,12 @@ def runs_of_model(model: KeptModel, project: Path) -> list[KeptRun]:
 
 
 def _answered(run: KeptRun) -> Answered:
-    cases = list(run.cases(all_draws=True))
-    rounds = [[*case.earlier, Round(case.request, case.answer)] for case in cases]
+    """As it was before its reading was settled."""
     model = ScoredModel.from_fields(run.record.scored_as or {}).as_first_guessed()
-    parsed = Parsed([case.prediction for case in cases], rounds, ParseSummary())
-    return Answered(model, Split.from_settings(run.record.split), run.result.data, run.samples, parsed)
+    split, data = Split.from_settings(run.record.split), run.result.data
+    rounds = [[*case.earlier, Round(case.request, case.answer)] for case in run.cases(all_draws=True)]
+    parsed = parse_rounds(model.strategy_for(split, multi_target=data.multi_target), run.samples, rounds)
+    return Answered(model, split, data, run.samples, parsed)
 
 
 def choose_with_kept(runs: Sequence[Answered], model: KeptModel, project: Path) -> list[Reading]:
@@ -84,16 +88,13 @@ def _with_warnings(result: RunResult, details: list[WarningDetail]) -> RunResult
 
 
 def _score_again(kept: KeptRun, run: Answered, reading: Reading) -> None:
-    strategy = run.model.strategy_for(run.split, multi_target=run.data.multi_target)
-    guessed = list(map(strategy.predict, [*run.samples] * kept.result.repeats, run.parsed.rounds))
-    run = run._replace(parsed=dataclasses.replace(run.parsed, predictions=guessed))
     scored = score_run(run.model, run.split, run.data, run.samples, read_in(reading, run))
     new, read_by = scored.result, Signature.parse(scored.result.signature)
     signature = dataclasses.replace(
         Signature.parse(kept.result.signature), read_as=read_by.read_as, version=read_by.version
     )
     measured = {name: getattr(new, name) for name in ("family", "scores", "counts", "outcomes", "curve")}
-    result = replace(kept.result, signature=str(signature), **measured)
+    result = replace(kept.result, signature=str(signature), unread=new.unread, **measured)
     result = _with_warnings(result, new.warning_details)
     metrics = dict.fromkeys(score.metric for score in result.scores)
     write_rows(kept.folder / ANSWERS_FILE, scored.cases(), list(metrics))
@@ -135,20 +136,25 @@ def read_alike(folders: Iterable[Path]) -> list[Path]:
 
     Gives the folders of the runs that this changed.
     """
-    changed: list[Path] = []
-    seen: set[Path] = set()
-    for folder in folders:
+    new, changed, seen = list(folders), [], set[Path]()
+    for folder in new:
         if folder in seen:
             continue
-        new = KeptRun.open(folder)
-        # Jobs of one model end at the same time, and the last of them is to see all the others' runs.
-        with FileLock(new.project / KEPT_RUNS / "reading.lock"):
-            kept = runs_of_model(new.record.model, new.project)
-            seen.update(run.folder for run in kept)
-            if not _may_be_misread(kept):
-                continue
+        just_kept = KeptRun.open(folder)
+        model, project = just_kept.record.model, just_kept.project
+        kept = runs_of_model(model, project)
+        seen.update(run.folder for run in kept)
+        if not _may_be_misread(kept):
+            continue
+        # Jobs of one model may end at the same time, and the last of them is to see all the others' runs.
+        with FileLock(project / KEPT_RUNS / "reading.lock"):
+            kept = runs_of_model(model, project)
             runs = list(map(_answered, kept))
             for old, run, reading in zip(kept, runs, choose_readings(runs), strict=True):
                 if _bring_in_line(old, run, reading):
                     changed.append(old.folder)
+                    if old.folder not in new:
+                        log.warning(
+                            "The reading of %s, kept earlier, now follows the model's other runs.", old
+                        )
     return changed
