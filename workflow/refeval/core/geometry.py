@@ -15,6 +15,10 @@ def from_xywh(x: float, y: float, width: float, height: float) -> Box:
     return (x, y, x + width, y + height)
 
 
+def to_xywh(box: Box) -> Box:
+    return (box[0], box[1], box[2] - box[0], box[3] - box[1])
+
+
 def to_corners(numbers: Box, box_format: str) -> Box:
     """The box that these four numbers stand for."""
     a, b, c, d = numbers

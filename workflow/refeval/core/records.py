@@ -39,13 +39,20 @@ class Sample(Struct, kw_only=True, omit_defaults=True, gc=False):
     outline: tuple[Polygon, ...] = ()
     ignore: Rle | None = None  # pixels that count for nothing; the target has none of them
     grey_mask: bytes | None = None  # the mask's image file, where a point earns its pixel's shade
-    count: int | None = None  # of the points that a right answer has
-    category: str | None = None  # its class, for a mean over classes
+    count: int | None = None  # the right count, or that of the points that a right answer has
+    category: str | None = None  # its class or data set, for a mean over those
     absent: bool = False  # the expression matches nothing
     candidates: tuple[Box, ...] = ()
     inputs: tuple[str, ...] = ()  # for a step of a program: the ids of the steps that feed it
     groups: tuple[str, ...] = ()
     coco_ids: tuple[str, str] | None = None  # of its image and category in a COCO file, for COCO results
+    # For detection, where a sample is an image.
+    classes: tuple[str, ...] = ()  # all of its data set's, whichever the image shows
+    class_ids: tuple[str, ...] = ()  # one a class, for COCO results
+    labels: tuple[str, ...] = ()  # each box's class
+    areas: tuple[float, ...] = ()  # of each box's object, which COCO's sizes go by
+    crowds: tuple[tuple[str, Box], ...] = ()  # where a box of that class is neither right nor wrong
+    annotation_zero: int | None = None  # the place of the box whose annotation has the id 0
 
 
 class Conversion(Struct, frozen=True, gc=False):
@@ -75,6 +82,7 @@ class Request(Struct, kw_only=True, omit_defaults=True, gc=False):
     prompt: str
     system: str | None = None  # the family's or benchmark's; an entry's own is among its settings instead
     leading_text: str | None = None  # opens the user's message
+    classes: tuple[str, ...] = ()  # those to detect, which the prompt lists
     image_path: str = field(name="picture")  # the very file that is sent
     image_key: str = field(name="picture_key")
     size: Size  # of that file
@@ -107,6 +115,7 @@ class Answer(Struct, kw_only=True, omit_defaults=True, gc=False):
     text: str | None = None
     boxes: tuple[Box, ...] | None = None
     scores: tuple[float, ...] | None = None
+    labels: tuple[str, ...] | None = None  # one a box
     points: tuple[Point, ...] | None = None
     mask: Rle | None = None
     polygons: tuple[Polygon, ...] | None = None
@@ -153,9 +162,11 @@ class Prediction(Struct, kw_only=True, omit_defaults=True, gc=False):
     status: Status
     boxes: tuple[Box, ...] = ()
     scores: tuple[float, ...] = ()  # empty, or one a box
+    labels: tuple[str, ...] = ()  # in detection, one a box: its class, or as written where it names none
     points: tuple[Point, ...] = ()
     mask: Rle | None = None
     caption: str | None = None
+    count: int | None = None
     text: str | None = None  # the raw answer, or the cause of a failure
     cut_off: bool = False
     full_context: bool = False  # that cut it off, and not `max_tokens`
