@@ -70,7 +70,7 @@ def _limits_in_files(folders: Iterable[str]) -> tuple[dict[str, int], str]:
 
 
 def _limits_in_arguments(words: Sequence[str], cell: int) -> dict[str, int]:
-    limits = {}
+    limits: dict[str, int] = {}
     for word, following in zip(words, [*words[1:], ""], strict=False):
         option, equals, value = word.removeprefix("--").partition("=")
         option, *inner = option.split(".")

@@ -42,7 +42,8 @@ def cells(sizes: Floats, cell: int, lowest: Floats | float, highest: Floats | fl
     columns, rows = (np.maximum(1, np.floor(side / shrink / cell)) for side in (width, height))
     enlarged = np.ceil(width * grow / cell) * np.ceil(height * grow / cell)
     area = rounded * cell**2
-    return np.where(area > highest, columns * rows, np.where(area < lowest, enlarged, rounded))
+    found: Floats = np.where(area > highest, columns * rows, np.where(area < lowest, enlarged, rounded))
+    return found
 
 
 def _plausible_limits(low: float, high: float, cell: int) -> Floats:
