@@ -175,7 +175,7 @@ def _stored(folder: Path) -> Iterator[Version]:
     for path in sorted(folder.glob("*.json")):
         try:
             version = read_record(path, Version)
-        except (OSError, msgspec.DecodeError) as error:
+        except (OSError, ValueError, msgspec.DecodeError) as error:
             log.warning("Warning: %s is left out of the history: %s", path, error)
             continue
         if version.format > FORMAT:

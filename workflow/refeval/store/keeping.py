@@ -1,7 +1,6 @@
 """Keeping a finished run. Any number of processes may do so at once."""
 
 import contextlib
-import dataclasses
 import datetime
 import functools
 import hashlib
@@ -24,7 +23,6 @@ from refeval.core.errors import UserError
 from refeval.core.locations import KEPT_RUNS
 from refeval.core.names import slug
 from refeval.core.records import Request, Round, Sample
-from refeval.core.signature import Signature
 from refeval.core.summaries import Case, RunResult
 from refeval.families import get_family
 from refeval.files.atomic import write_file
@@ -32,7 +30,7 @@ from refeval.files.json_files import read_record, write_record
 from refeval.files.kept_files import ANSWERS_FILE, RECORD_FILE, digest_now
 from refeval.scoring.scored_model import ScoredModel
 from refeval.scoring.scores import ScoredRun
-from refeval.store.image_sets import image_keys, image_set_of
+from refeval.store.image_sets import image_keys, image_set_of, with_image_set
 from refeval.store.runs import KeptModel, KeptRecord, KeptRun, write_rows
 from refeval.version import __version__
 
@@ -137,7 +135,7 @@ def keep(
     """
     root, data, cases = project / KEPT_RUNS, result.data, list(cases)
     if data.image_set:
-        result.signature = str(dataclasses.replace(Signature.parse(result.signature), images=data.image_set))
+        result.signature = with_image_set(result, data.image_set).signature
     chosen = (
         result.repeats,
         split["limit"],
