@@ -4,7 +4,7 @@ import platform
 import subprocess
 from pathlib import Path
 
-from perf import in_memory, limited, local_models, masks, served, sweeps, viewer
+from perf import in_memory, limited, local_models, masks, served, sweeps, viewer, zoom
 from perf.measuring import Setting, using_revision
 
 ROWS = {
@@ -13,6 +13,7 @@ ROWS = {
     "latency": served.latency,
     "limited": limited.limited,
     "screenshots": limited.screenshots,
+    "zoom": zoom.zoom,
     "captions": served.captions,
     "growth": served.growth,
     "start-up": served.start_up,

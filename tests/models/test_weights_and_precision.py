@@ -7,9 +7,9 @@ from packaging.requirements import Requirement
 
 from refeval.core.records import Answer, Sample
 from refeval.families import get_family
-from refeval.inference.rounds import Strategy
 from refeval.parsing.parser import Parser
 from refeval.scoring.predictions import parse_rounds, single_rounds
+from refeval.strategies.base import Strategy
 from support.needs import CHECKOUT
 
 CONDA_NAMES = {"pytorch": "torch", "huggingface_hub": "huggingface-hub"}

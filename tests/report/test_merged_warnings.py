@@ -136,7 +136,7 @@ def test_a_served_model_that_changes_between_splits_is_noticed(splits):
     ("case", "words"),
     [
         ("ollama", ["all of their text as reasoning", "reasoning_effort: none"]),
-        ("budget-spent", ["token budget on thinking", "`max_tokens`", "only the cut-off requests"]),
+        ("budget-spent", ["token budget on thinking", "before `max_tokens` was reached", "thinking off"]),
     ],
 )
 def test_an_answer_lost_to_thinking_gets_its_cause_and_remedy(tmp_path, monkeypatch, server, case, words):

@@ -273,7 +273,14 @@ class RequestBackend(Backend):
     """A model that is given an image and a prompt. Its answers are journalled."""
 
     # Entries that differ only in these can be answered by one loaded model, or under one server's limits.
-    request_keys: ClassVar[tuple[str, ...]] = ("prompt", *PIXEL_LIMITS, "repeats", "price")
+    request_keys: ClassVar[tuple[str, ...]] = (
+        "prompt",
+        "zoom",
+        "strategy",
+        *PIXEL_LIMITS,
+        "repeats",
+        "price",
+    )
     is_sent_images: ClassVar[bool] = True
     gives_shapes_as_sent: ClassVar[bool] = True
     takes_follow_ups: ClassVar[bool] = False  # it sends a request's `follow_ups` as further turns
@@ -300,6 +307,19 @@ class RequestBackend(Backend):
         maximum=IMAGE_PIXELS,
     )
 
+    zoom: float | Mapping[str, Any] | None = key(
+        "Asks again on a crop around the answer. The crop's share of each side, such as 0.5, or a mapping of "
+        "`ratio` or `size`, `border`, `enlarge`, `depth` and `min_side`.",
+        None,
+        see="runs.md#zoom-in",
+        exclusiveMinimum=0,
+        exclusiveMaximum=1,
+    )
+    strategy: str | Mapping[str, Any] | None = key(
+        "A plugin's way of asking more than once: its name, or a mapping of `name` and its keys.",
+        None,
+        see="extending.md",
+    )
     repeats: int = key("Independent draws of each answer. Scores are their mean.", 1, minimum=1, maximum=100)
     redo: Sequence[str] = key(
         "Stored answers of these kinds are requested again, each time that the config runs.",
@@ -345,6 +365,8 @@ class RequestBackend(Backend):
 
     def check(self) -> None:
         super().check()
+        if self.zoom is not None and self.strategy:
+            raise ConfigError(["strategy"], "`zoom` is a strategy too. Keep one, or give each a variant.")
         if self.max_cost is not None and not self.price:
             raise ConfigError(["max_cost"], "needs `price` beside it, such as {input: 0.2, output: 0.6}.")
         for task in GROUNDING_TASKS:
@@ -382,6 +404,15 @@ class RequestBackend(Backend):
 
     def resizing_family(self, task: str, protocol: str) -> Family | None:
         return within_limits(self.prompt_family, self.stated_limits) if self.stated_limits else None
+
+    @property
+    def chosen_strategy(self) -> tuple[str, dict[str, Any]] | None:
+        """Its name, and its keys as they are stated."""
+        if self.zoom is not None:
+            return "zoom", dict(self.zoom) if isinstance(self.zoom, Mapping) else {"ratio": self.zoom}
+        if isinstance(self.strategy, Mapping):
+            return str(self.strategy.get("name")), {k: v for k, v in self.strategy.items() if k != "name"}
+        return (self.strategy, {}) if self.strategy else None
 
     def cost(self, prompt_tokens: float, completion_tokens: float) -> float | None:
         if not self.price:

@@ -18,7 +18,7 @@ _MORE_CONTEXT = (
     "or lower `max_pixels`"
 )
 FULL_CONTEXT = (
-    "They ended before `max_tokens` was reached, so the context is full. "
+    "They ended before `max_tokens` was reached, so the context is full, or the server has its own limit. "
     f"{_MORE_CONTEXT}, and run with `--redo cut-off`."
 )
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from refeval.backends.base import Backend, RequestBackend
 from refeval.backends.prompts import Prompter
@@ -9,11 +10,13 @@ from refeval.benchmarks.published import published_models
 from refeval.benchmarks.split import Split
 from refeval.config.entries import KeyPath
 from refeval.config.runs import Run
-from refeval.core.config_keys import ConfigError, values_of
+from refeval.config.validation import validated_keys
+from refeval.core.config_keys import ConfigError, about, values_of
 from refeval.core.digests import digest_of
-from refeval.core.errors import nearest_hint
+from refeval.core.errors import UserError, check_choice, nearest_hint
 from refeval.core.protocols import PROTOCOLS
 from refeval.families import DEFAULT_FAMILY
+from refeval.strategies import STRATEGIES
 
 
 def check_unique(names: Iterable[tuple[KeyPath, str]], remedy: str) -> None:
@@ -28,6 +31,37 @@ def check_unique(names: Iterable[tuple[KeyPath, str]], remedy: str) -> None:
 def check_published(model: Backend) -> None:
     if model.published and model.published not in published_models():
         raise ConfigError(["published"], f"no such row. {nearest_hint(model.published, published_models())}")
+
+
+def strategy_splits(model: Backend, splits: Sequence[Split]) -> Sequence[Split]:
+    """Check the entry's strategy, if it has one. Gives the splits that it can be used on."""
+    if not (isinstance(model, RequestBackend) and model.chosen_strategy):
+        return splits
+    name, _ = model.chosen_strategy
+    with about("strategy" if model.strategy else "zoom"):
+        check_choice("strategy", name, STRATEGIES)
+        strategy = STRATEGIES[name]
+        strategy.check(strategy_keys(model))
+        if strategy.follows_up and not model.takes_follow_ups:
+            raise UserError(f"{name} goes on with the conversation, which backend {model.backend} cannot.")
+        if not strategy.crops:
+            return splits
+        usable = [split for split in splits if model.requested_task(split.task) in ("bbox_rec", "point")]
+        if not usable:
+            raise UserError(f"{name} needs boxes or points. For masks, name a `segmenter`.")
+        for split in usable:
+            if split.setup.restate:
+                raise UserError(f"{split} states places in the whole image, so it cannot be asked on a crop.")
+            if split.official_parser and split.official_parser.uses_truth:
+                raise UserError(
+                    f"protocol {split.protocol} reads {split} by its truth, which must choose no crop."
+                )
+    return usable
+
+
+def strategy_keys(model: RequestBackend) -> dict[str, Any]:
+    name, stated = model.chosen_strategy or ("", {})
+    return validated_keys(STRATEGIES[name], stated) if name else {}
 
 
 def _possible_prompts(model: RequestBackend, split: Split) -> set[str]:

@@ -22,6 +22,7 @@ from refeval.config.checks import (
     check_versions_differ,
     family_note,
     shared_sources,
+    strategy_splits,
 )
 from refeval.config.entries import Config, Settings
 from refeval.config.runs import InferenceGroup, Run
@@ -235,7 +236,10 @@ class Plan:
                 stated.check_under(config.protocol)
                 check_published(stated)
                 models.append(model := owners.with_own_answers(stated))
-                runs += [Run(model, split, file, project) for split, file in model.assignments(splits)]
+                runs += [
+                    Run(model, split, file, project)
+                    for split, file in model.assignments(strategy_splits(model, splits))
+                ]
         self.config = config = replace(config, models=models)
         self.project, self.results = project, project / config.results
         self.version_notes = owners.notes

@@ -18,6 +18,7 @@ from refeval.core.registry import Plugin
 from refeval.core.tasks import CAPTION_TASKS
 from refeval.families import FAMILIES
 from refeval.metrics import SCORERS
+from refeval.strategies import STRATEGIES
 
 
 def requests_id(model: RequestBackend) -> str:
@@ -181,4 +182,6 @@ def plugins_of(run: Run) -> list[Plugin]:
     model = run.model
     families = [FAMILIES.plugin(family.name) for family in (model.prompt_family, model.coordinate_family)]
     found = [*split_plugins(run.split), BACKENDS.plugin(model.backend), *families]
+    if run.requested_model and (strategy := run.requested_model.chosen_strategy):
+        found.append(STRATEGIES.plugin(strategy[0]))
     return list(dict.fromkeys(filter(None, found)))

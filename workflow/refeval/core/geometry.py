@@ -5,6 +5,7 @@ from collections.abc import Sequence
 Box = tuple[float, float, float, float]  # x1, y1, x2, y2
 Point = tuple[float, float]  # x, y
 Size = tuple[int, int]  # width, height
+Window = tuple[int, int, int, int]  # a part of an image: left, top, right, bottom
 Polygon = list[float]  # x, y, x, y, ...
 
 # 0.1 * 1920 is a hair above 192, and a point on an edge must not miss by that.

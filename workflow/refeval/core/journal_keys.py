@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from refeval.core.digests import bytes_digest, digest_of
-from refeval.core.geometry import Box, Point, Size
+from refeval.core.geometry import Box, Point, Size, Window
 from refeval.core.protocols import PROTOCOLS, Pen
 
 Retry = Literal["room", "empty"]  # why a request is made again
@@ -142,6 +142,10 @@ def retry_key(key: str, retry: Retry) -> str:
     return f"{key}+{retry}"
 
 
+def has_room(key: str) -> bool:
+    return "room" in key.split("+")[1:]
+
+
 def first_try(key: str) -> str:
     return key.partition("+")[0]
 
@@ -160,6 +164,15 @@ def rendered_image_key(
     """
     recipe = {"of": stored_key, "turn": turn, "size": size, "as": encoding}
     return digest_of({**recipe, "drawn": drawn} if drawn else recipe)
+
+
+def cropped_image_key(
+    stored_key: str, *, turn: bool, frame: Size | None, window: Window, size: Size, encoding: str
+) -> str:
+    """The image is brought to `frame`, cut to `window`, and brought to `size`."""
+    return digest_of(
+        {"of": stored_key, "turn": turn, "frame": frame, "window": window, "size": size, "as": encoding}
+    )
 
 
 def segmenter_key(image_digest: str, size: Size, upright: bool, shapes: Sequence[Box | Point]) -> str:

@@ -5,7 +5,7 @@ from typing import Literal, TypeVar, get_args
 
 from msgspec import Struct, field
 
-from refeval.core.geometry import Box, Point, Polygon, Size
+from refeval.core.geometry import Box, Point, Polygon, Size, Window
 
 Status = Literal["ok", "abstained", "unparsed", "failed", "missing"]
 STATUSES: tuple[Status, ...] = get_args(Status)
@@ -62,6 +62,7 @@ class Conversion(Struct, frozen=True, gc=False):
     source_key: str
     turn: bool
     encoding: str
+    size: Size | None = None  # of the sample's image, for a window to be cut from it
 
 
 class FollowUp(Struct, frozen=True, gc=False):
@@ -88,6 +89,8 @@ class Request(Struct, kw_only=True, omit_defaults=True, gc=False):
     size: Size  # of that file
     file_digest: str = ""  # of its bytes, as they were when the key was made
     conversion: Conversion | None = None  # of a large image, which the inference job makes
+    window: Window | None = None  # the part of the sample's image that is sent
+    original: Conversion | None = None  # how crops are made, where later requests may want some
     image_first: bool = True
     asks_logprobs: bool = False  # they change no answer, and so no key
     style: Literal["standard", "evalscope"] = "standard"  # how the image is wrapped for a server

@@ -99,6 +99,22 @@ class FormatLead(Struct):
     evidence: float
 
 
+class StrategyEffect(Struct):
+    """What a run's later requests made of its first answers, in the first draw."""
+
+    name: str
+    first_score: float  # the headline metric, on the first answers alone
+    fixed: int
+    broken: int
+    outside: int | None  # targets that lay wholly outside the last window; None where it has no windows
+
+    def __str__(self) -> str:
+        said = f"{self.name} fixed {self.fixed:,} samples and broke {self.broken:,}"
+        if self.outside is not None:
+            said += f"; {self.outside:,} targets lay outside the window"
+        return f"{said}. The first answers alone score {100 * self.first_score:.1f}."
+
+
 class RunResult(Struct, kw_only=True):
     """All scores of one model on one split and task. Stored, so fields may only be added."""
 
@@ -122,6 +138,7 @@ class RunResult(Struct, kw_only=True):
     notes: list[str]  # on method: why an interval is absent, and the like
     redone: int = 0  # answers that replaced an empty or cut-off one under the same limit
     more_room: int = 0  # answers that were given more tokens than the default limit
+    effect: StrategyEffect | None = None  # of the entry's `zoom` or `strategy`
     is_kept: bool = False  # false in results/ only if that was written before runs were kept
     repeats: int = 1  # independent draws of each answer
     warning_details: list[WarningDetail] = []  # of those that scoring found

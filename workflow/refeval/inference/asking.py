@@ -77,7 +77,7 @@ class _Tally:
 
     def note(self, exchange: Exchange, rounds: Sequence[Round]) -> None:
         """`rounds` are the exchange's newest."""
-        sample, _, strategy = exchange.question
+        sample, strategy = exchange.question.sample, exchange.question.strategy
         answers = [each.answer for each in rounds if each.answer and not each.answer.error]
         for answer in answers:
             self._first_tries += not answer.more_room
@@ -255,7 +255,7 @@ class Asking:
 
     def _describe(self, answer: Answer, request: Request) -> None:
         """Note on an answer how it was asked for, so that its rounds can be replayed from it alone."""
-        answer.more_room, answer.sampled = request.max_tokens is not None, self._is_sampled
+        answer.more_room, answer.sampled = journal_keys.has_room(request.key), self._is_sampled
         answer.full_context = self._full_context(answer, request)
         answer.redo = self._stored.stale.get(answer.key, -1) + 1
         if answer.is_cut_off and answer.completion_tokens is None and self._model.price:

@@ -21,8 +21,9 @@ from refeval.inference.frames import in_words, with_written_limits
 from refeval.inference.journal import Journal, journals_of
 from refeval.inference.probe import drawn_samples, probe
 from refeval.inference.revisions import ModelRecord, Revisions, Verdict, opened_record, read_model_record
-from refeval.inference.rounds import Question, Retries, Strategy
+from refeval.inference.rounds import Question
 from refeval.parsing.parser import Parser
+from refeval.strategies.base import Retries, Strategy
 
 log = logging.getLogger(__name__)
 

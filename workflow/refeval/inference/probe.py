@@ -15,9 +15,10 @@ from refeval.core.records import Answer, Prediction, Sample
 from refeval.families import coordinate_formats, get_family
 from refeval.files.atomic import write_file
 from refeval.inference.requests import render_requests
-from refeval.inference.rounds import Question, Retries, Strategy
+from refeval.inference.rounds import Question
 from refeval.metrics.boxes import chosen_box, chosen_point
 from refeval.parsing.parser import Parser
+from refeval.strategies.base import Retries, Strategy
 
 Spec = str | Mapping[str, Any]
 # Gives each question's last answer, or its failure.

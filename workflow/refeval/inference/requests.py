@@ -2,13 +2,14 @@
 
 import functools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from msgspec.structs import replace
 from PIL import Image, ImageDraw, ImageFilter
 
 from refeval.backends.base import RequestBackend
@@ -16,7 +17,7 @@ from refeval.backends.prompts import PLAIN_SETUP, Prompter
 from refeval.benchmarks.base import TaskSetup
 from refeval.core import images, journal_keys, masks
 from refeval.core.errors import UserError
-from refeval.core.geometry import Size
+from refeval.core.geometry import Size, Window
 from refeval.core.protocols import PROTOCOLS, Pen
 from refeval.core.records import Conversion, Request, Sample
 from refeval.core.tasks import CAPTION_TASKS, TASKS
@@ -29,31 +30,32 @@ def with_key(model: RequestBackend, request: Request) -> Request:
     return request
 
 
-def render_requests(
-    model: RequestBackend,
-    samples: Iterable[Sample],
-    task: str,
-    *,
-    cache: Path,
-    protocol: str = "standard",
-    multi_target: bool = False,
-    setup: TaskSetup = PLAIN_SETUP,
-    leaves_large: bool = False,
-) -> Iterator[Request]:
-    """With `leaves_large`, a large image that must be converted is left to a `Converter`."""
-    prompter = Prompter(model, task, protocol, multi_target=multi_target, setup=setup)
-    maker = ImageMaker(task, protocol, cache, model.resizing_family(task, protocol))
-    as_evalscope = PROTOCOLS[protocol].evalscope_style
-    full_resolution = model.asks_full_resolution(protocol)
-    requested_task = model.requested_task(task)
-    for sample in samples:
-        image = maker.make(sample, leaves_large=leaves_large)
-        message = prompter.message(sample.expression, image.size, sample.instruction)
+class Renderer:
+    """Makes a model's requests for the samples of one split."""
+
+    def __init__(
+        self,
+        model: RequestBackend,
+        task: str,
+        *,
+        cache: Path,
+        protocol: str = "standard",
+        multi_target: bool = False,
+        setup: TaskSetup = PLAIN_SETUP,
+    ) -> None:
+        self._model, self._task, self._multi_target = model, model.requested_task(task), multi_target
+        self._full_resolution = model.asks_full_resolution(protocol)
+        self._as_evalscope = PROTOCOLS[protocol].evalscope_style
+        self._prompter = Prompter(model, task, protocol, multi_target=multi_target, setup=setup)
+        self._maker = ImageMaker(task, protocol, cache, model.resizing_family(task, protocol))
+
+    def _request(self, sample: Sample, image: "SentImage") -> Request:
+        message = self._prompter.message(sample.expression, image.size, sample.instruction)
         request = Request(
             id=sample.id,
             key="",
-            task=requested_task,
-            multi_target=multi_target,
+            task=self._task,
+            multi_target=self._multi_target,
             prompt=message.text,
             system=message.system,
             leading_text=message.leading_text,
@@ -63,10 +65,29 @@ def render_requests(
             file_digest=image.file_digest,
             conversion=image.conversion,
             image_first=message.image_first,
-            full_resolution=full_resolution,
-            style="evalscope" if as_evalscope else "standard",
+            full_resolution=self._full_resolution,
+            style="evalscope" if self._as_evalscope else "standard",
         )
-        yield with_key(model, request)
+        return with_key(self._model, request)
+
+    def first(self, sample: Sample, *, leaves_large: bool = False) -> Request:
+        """With `leaves_large`, a large image that must be converted is left to a `Converter`."""
+        request = self._request(sample, self._maker.make(sample, leaves_large=leaves_large))
+        if self._model.chosen_strategy:
+            request.original = self._maker.original(sample)
+        return request
+
+    def on_crop(self, sample: Sample, first: Request, window: Window, size: Size) -> Request:
+        """As about an image of its own, of this size. It opens no file: the crop is left to a `Converter`."""
+        assert first.original is not None
+        return replace(self._request(sample, self._maker.crop(first.original, window, size)), window=window)
+
+
+def render_requests(
+    model: RequestBackend, samples: Iterable[Sample], task: str, **options: Any
+) -> list[Request]:
+    """Each sample's first request, with its image made. The options are `Renderer`'s."""
+    return list(map(Renderer(model, task, **options).first, samples))
 
 
 # Making the image of a request: the stored file where it will do, else a cached rendering.
@@ -92,6 +113,11 @@ class _Stored:
     size: Size  # in the truth's frame
     turn: bool
     is_plain: bool  # every server decodes it to the same pixels
+
+    @property
+    def encoding(self) -> str:
+        """For a copy of it: what was lossless stays so."""
+        return "jpeg95" if self.file_format in ("JPEG", "MPO") else "png"
 
 
 def _inspect(sample: Sample) -> _Stored:
@@ -160,7 +186,9 @@ def _encoded(image: Image.Image, encoding: str) -> bytes:
 def convert(request: Request) -> None:
     """Make the request's image, if that was left for later and is still to be done."""
     if (how := request.conversion) and _cached(target := Path(request.image_path)) is None:
-        image = _decoded(Path(how.source), how.source_key, request.size, turn=how.turn)
+        image = _decoded(Path(how.source), how.source_key, how.size or request.size, turn=how.turn)
+        if request.window:
+            image = image.crop(request.window).resize(request.size, Image.Resampling.BICUBIC)
         write_file(target, _encoded(image, how.encoding))
 
 
@@ -192,7 +220,30 @@ class ImageMaker:
             prescribed, is_as_stored = None, stored.file_format in _ENDS and not stored.turn
         if is_as_stored and size == stored.size and not self._is_drawn and not prescribed:
             return stored, size, None
-        return stored, size, prescribed or ("jpeg95" if stored.file_format in ("JPEG", "MPO") else "png")
+        return stored, size, prescribed or stored.encoding
+
+    def _file(self, key: str, encoding: str) -> Path:
+        return self._folder / f"{key}.{'png' if encoding.endswith('png') else 'jpg'}"
+
+    def original(self, sample: Sample) -> Conversion:
+        """Crops are cut from the stored image, whatever limit its first request was sent under."""
+        stored, _, encoding = self._plan(sample)
+        path = str(images.image_path(sample))
+        return Conversion(
+            path, stored.key, stored.turn, encoding or stored.encoding, sample.size or stored.size
+        )
+
+    def crop(self, original: Conversion, window: Window, size: Size) -> SentImage:
+        size, encoding = sent_size(self._resizing, size) if self._resizing else size, original.encoding
+        key = journal_keys.cropped_image_key(
+            original.source_key,
+            turn=original.turn,
+            frame=original.size,
+            window=window,
+            size=size,
+            encoding=encoding,
+        )
+        return SentImage(str(self._file(key, encoding)), key, size, "", original)
 
     def _rendered(self, sample: Sample, stored: _Stored, size: Size, encoding: str) -> bytes:
         image = _decoded(images.image_path(sample), stored.key, size, turn=stored.turn)
@@ -214,7 +265,7 @@ class ImageMaker:
         key = journal_keys.rendered_image_key(
             stored.key, turn=stored.turn, size=size, encoding=encoding, drawn=self._drawing(sample)
         )
-        target = self._folder / f"{key}.{'png' if encoding.endswith('png') else 'jpg'}"
+        target = self._file(key, encoding)
         if leaves_large and not self._is_drawn and stored.size[0] * stored.size[1] > _LARGE_PIXELS:
             conversion = Conversion(str(images.image_path(sample)), stored.key, stored.turn, encoding)
             return SentImage(str(target), key, size, "", conversion)

@@ -57,7 +57,7 @@ def storing(
                 failures_in_a_row = 0
                 answer.date = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
                 store(answer)
-                bar.total = max(bar.total, bar.n + 1 + left)
+                bar.total = max(total, bar.n + 1 + left)
                 bar.update()
                 return
             failures, failures_in_a_row = failures + 1, failures_in_a_row + 1

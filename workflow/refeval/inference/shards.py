@@ -15,8 +15,9 @@ from refeval.inference.budget import Budget
 from refeval.inference.frames import measure
 from refeval.inference.journal import Journal, journals_of
 from refeval.inference.revisions import with_logprobs
-from refeval.inference.rounds import Question, Strategy, stored_rounds
+from refeval.inference.rounds import Question, stored_rounds
 from refeval.parsing.parser import Parser
+from refeval.strategies.base import Strategy
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,19 @@ class Shard:
         draws = (stored_rounds(model, questions, journal) for journal in self.journals(model))
         return any(rounds[-1].answer is None for draw in draws for rounds in draw)
 
+    def share_of(self, questions: Sequence[Question]) -> list[Question]:
+        """An image's requests go together: it is encoded once, and a server's prefix cache hits."""
+        own = [q for q in questions if int(q.request.image_key[:8], 16) % self.group.shards == self.number]
+        return sorted(own, key=lambda question: question.request.image_key)
+
     def answer(
-        self, entry: RequestBackend, questions: Sequence[Question], check_keys: Container[str] = ()
+        self,
+        entry: RequestBackend,
+        questions: Sequence[Question],
+        check_keys: Container[str] = (),
+        *,
+        takes_all: bool = False,
+        is_quiet: bool = False,
     ) -> list[dict[str, Answer]]:
         """For each draw, an answer or a failure by each request's key. Call it within `job.shared`.
 
@@ -46,9 +58,7 @@ class Shard:
         """
         shards, journals = self.group.shards, self.journals(entry)
         model = entry.for_shard(self.group.sharing, self.number, shards)
-        own = [q for q in questions if int(q.request.image_key[:8], 16) % shards == self.number]
-        # An image's requests go together: it is encoded once, and a server's prefix cache hits.
-        own.sort(key=lambda question: question.request.image_key)
+        own = questions if takes_all else self.share_of(questions)
         own = [
             q._replace(request=with_logprobs(model, q.request)) if q.request.key in check_keys else q
             for q in own
@@ -70,6 +80,7 @@ class Shard:
                 budget=budget,
                 allow_failed=self.allow_failed,
                 were_greedy=were_greedy,
+                is_quiet=is_quiet,
             )
             answers = (each.answer for rounds in asking.answer(own) for each in rounds)
             draws.append({answer.key: answer for answer in answers if answer})

@@ -18,6 +18,7 @@ class OfficialParser:
     parse: Callable[[str, "Sample", Any], "Prediction | None"] | None = None
     # Applied to every prediction that was read, from text or from geometry.
     adjust: Callable[["Prediction", "Sample"], "Prediction"] | None = None
+    uses_truth: bool = False  # the authors choose an answer's scale by it
     follow_up: str | None = None  # what the authors say to a model whose answer they cannot read
 
 

@@ -14,7 +14,7 @@ from refeval.inference.asking import StoredAnswers, greedy_draws
 from refeval.inference.journal import Journal, journals_of
 from refeval.inference.rounds import Exchange, replay
 from refeval.pipeline.in_process import Fetched
-from refeval.pipeline.stages import RunInputs, identifying
+from refeval.pipeline.stages import RunInputs, identifying, with_first_round
 
 # For a model that has not answered yet: Qwen's cells of 28 pixels, English text, and an answer that is a box.
 _PIXELS_A_TOKEN = 28 * 28
@@ -104,9 +104,10 @@ def _estimate(
     model: RequestBackend, inputs: Sequence[RunInputs], planned: set[tuple[Path, str]]
 ) -> ModelEstimate:
     """`planned` has the journal and key of what other entries would send. This one would reuse those."""
-    first, questions = inputs[0], [question for each in inputs for question in each.questions]
+    first, questions = inputs[0], [q for each in inputs for q in with_first_round(each).questions]
     journals = journals_of(model, first.run.split.protocol, first.weights, first.run.project)
-    pending, reused, further = [], 0, 0
+    pending: list[Request] = []
+    reused = further = 0
     were_greedy = greedy_draws(model, journals)
     for journal in journals:
         stored = StoredAnswers(model, journal, were_greedy=were_greedy)
@@ -116,9 +117,12 @@ def _estimate(
         for key, exchange in lacking.items():
             if (journal.folder, key) in planned:
                 reused += 1
-            elif exchange.request:
+            else:
                 planned.add((journal.folder, key))
-                pending.append(exchange.request)
+                pending += filter(None, [exchange.request])
+            if exchange.question.strategy.takes_every_step:  # they are about as large as the first
+                pending += [exchange.question.request] * exchange.steps_to_follow
+            else:
                 further += exchange.steps_to_follow
     cost, is_measured = _cost(model, journals[0], pending)
     assumptions = []

@@ -9,7 +9,7 @@ the run's split: they are `download_split` and `prepare_split`.
 import datetime
 import logging
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import cast
@@ -31,8 +31,8 @@ from refeval.inference import frames
 from refeval.inference.budget import Budget
 from refeval.inference.identify import Identified, Identifying
 from refeval.inference.journal import Journal, journals_of
-from refeval.inference.requests import render_requests
-from refeval.inference.rounds import Question, Strategy, stored_rounds
+from refeval.inference.requests import Renderer
+from refeval.inference.rounds import Question, stored_rounds
 from refeval.inference.runner import check_failures, describe_reuse
 from refeval.inference.segmenting import add_masks
 from refeval.inference.shards import Shard
@@ -44,12 +44,15 @@ from refeval.scoring.predictions import (
     parse_rounds,
     single_rounds,
 )
-from refeval.scoring.reading import Answered, read_in
+from refeval.scoring.reading import Answered, choose_readings, read_in
 from refeval.scoring.scored_model import ScoredModel
 from refeval.scoring.scores import score_run
 from refeval.store.under_way import forget_progress, noting_progress
+from refeval.strategies.base import Strategy
 
 log = logging.getLogger(__name__)
+
+_PILOT = 32  # first answers that show how they are to be read, before any crop is bought
 
 
 @dataclass(frozen=True)
@@ -61,18 +64,33 @@ class RunInputs:
     requests: Sequence[Request] = ()  # the first for each sample; none where the model is sent none
     weights: Weights | None = None
     segmenter_weights: Weights | None = None
+    first_round: Parsed | None = None  # of a run that crops; its windows rest on how that is read
+
+    @property
+    def scored_model(self) -> ScoredModel:
+        """As its answers are read."""
+        first = self.first_round
+        if first and first.model and first.reading:
+            return first.model.read_as(first.reading.read_as)
+        return ScoredModel.of(self.run.model, self.run.split)
 
     @property
     def strategy(self) -> Strategy:
-        model, split = self.run.model, self.run.split
-        return ScoredModel.of(model, split).strategy_for(
-            split, multi_target=self.prepared.summary.multi_target
-        )
+        return self.scored_model.strategy_for(self.run.split, multi_target=self.prepared.summary.multi_target)
 
     @property
     def questions(self) -> list[Question]:
+        strategy, model = self.strategy, cast(RequestBackend, self.run.model)
+        renderer = _renderer(model, self.run.split, self.prepared) if strategy.crops else None
+        pairs = zip(self.prepared.samples, self.requests, strict=True)
+        return [Question(*pair, strategy, renderer) for pair in pairs]
+
+    @property
+    def first_questions(self) -> list[Question]:
+        """As the plain run asks them."""
         strategy = self.strategy
-        return [Question(*pair, strategy) for pair in zip(self.prepared.samples, self.requests, strict=True)]
+        plain = Strategy(strategy.parser, strategy.retries)
+        return [Question(*pair, plain) for pair in zip(self.prepared.samples, self.requests, strict=True)]
 
     def answered_by(self, summaries: Sequence[ShardSummary]) -> "RunInputs":
         """With the model as `infer` found it."""
@@ -116,19 +134,44 @@ def identify(
         return replace(identifying(run, weights, command, entries), job=job).run().model.found
 
 
-def render(model: RequestBackend, split: Split, prepared: Prepared) -> list[Request]:
-    """Each sample's first request."""
-    requests = render_requests(
+def _renderer(model: RequestBackend, split: Split, prepared: Prepared) -> Renderer:
+    multi_target = prepared.summary.multi_target
+    return Renderer(
         model,
-        tracked(prepared.samples, f"images for {split}", len(prepared.samples)),
         split.task,
         cache=split.cache,
         protocol=split.protocol,
-        multi_target=prepared.summary.multi_target,
+        multi_target=multi_target,
         setup=split.setup,
-        leaves_large=True,
     )
-    return list(requests)
+
+
+def render(model: RequestBackend, split: Split, prepared: Prepared) -> list[Request]:
+    """Each sample's first request."""
+    renderer = _renderer(model, split, prepared)
+    samples = tracked(prepared.samples, f"images for {split}", len(prepared.samples))
+    return [renderer.first(sample, leaves_large=True) for sample in samples]
+
+
+def with_first_round(inputs: RunInputs) -> RunInputs:
+    """For a run that crops, read its stored first answers as the plain run's would be: frame, then format."""
+    inputs, model = replace(inputs, first_round=None), inputs.run.requested_model
+    if not (model and inputs.scored_model.crops):
+        return inputs
+    split, prepared, questions = inputs.run.split, inputs.prepared, inputs.first_questions
+    journal = journals_of(model, split.protocol, inputs.weights, inputs.run.project)[0]
+    rounds = stored_rounds(model, questions, journal)
+    first = _in_seen_frame(inputs, parse_rounds(questions[0].strategy, prepared.samples, rounds), journal)
+    (reading,) = choose_readings([_answered(inputs, first)])
+    return replace(inputs, first_round=replace(first, reading=reading))
+
+
+def _questions(inputs: Iterable[RunInputs]) -> list[Question]:
+    return [question for each in inputs for question in each.questions]
+
+
+def _as_found(inputs: Iterable[RunInputs], found: Identity) -> list[RunInputs]:
+    return [with_first_round(replace(each, run=each.run.with_found(found))) for each in inputs]
 
 
 def _identified(shard: Shard, inputs: Sequence[RunInputs], command: str) -> Identified:
@@ -139,7 +182,9 @@ def _identified(shard: Shard, inputs: Sequence[RunInputs], command: str) -> Iden
     model = stage.model.for_shard(shard.group.sharing, shard.number, shard.group.shards)
     stage = replace(stage, model=model, requests=requests, job=shard.job)
     identified = stage.run()
-    if identified.is_off and shard.lacks_answers(identified.model, [q for i in inputs for q in i.questions]):
+    if identified.is_off and shard.lacks_answers(
+        identified.model, _questions(_as_found(inputs, identified.model.found))
+    ):
         identified = replace(stage, must_answer=True).run()
     if identified.model.prompt_family.name != model.prompt_family.name:
         raise UserError(f"{model.name} is now of family {identified.model.prompt_family.name}. Run again.")
@@ -162,6 +207,45 @@ def _measure_frames(
                 shard.measure_frame(model, rounds)
 
 
+def _answered_first(inputs: RunInputs) -> int:
+    return sum(answer is not None for answer in inputs.first_round.answers) if inputs.first_round else 0
+
+
+def _answer_with_crops(
+    shard: Shard, model: RequestBackend, inputs: Sequence[RunInputs], check_keys: Container[str], started: str
+) -> list[dict[str, Answer]]:
+    """A few first answers show how to read the rest, so that rounds can overlap. All have the last word."""
+    before = list(map(_answered_first, inputs))
+    for each, answered in zip(inputs, before, strict=True):
+        if answered < min(_PILOT, len(each.requests)) and not each.scored_model.has_read_as:
+            # They are in the order of their images' digests, so the first are a fair draw.
+            pilot = shard.share_of(each.first_questions)[: max(_PILOT, getattr(model, "concurrency", 0))]
+            _measure_frames(shard, [each], shard.answer(model, pilot, check_keys, is_quiet=True)[0], started)
+    inputs, takes_all = list(map(with_first_round, inputs)), False
+    while True:
+        draws = shard.answer(model, _questions(inputs), check_keys, takes_all=takes_all)
+        _measure_frames(shard, inputs, draws[0], started)
+        used, inputs = inputs, list(map(with_first_round, inputs))
+        is_changed = any(
+            old.scored_model.family != new.scored_model.family for old, new in zip(used, inputs, strict=True)
+        )
+        if is_changed:
+            log.warning(
+                "%s: further answers show another way to read them. The crops are made anew.", model.name
+            )
+        # Other shards may have ended on less evidence. The one that completes the first round mends that.
+        completed = [
+            e for e, n in zip(inputs, before, strict=True) if n < _answered_first(e) == len(e.requests)
+        ]
+        is_reread = any(e.scored_model.family != e.run.model.coordinate_family for e in completed)
+        mends_others = (
+            shard.group.shards > 1 and not takes_all and bool(completed) and (is_changed or is_reread)
+        )
+        if not (is_changed or mends_others):
+            return draws
+        takes_all |= mends_others
+
+
 def infer(
     group: InferenceGroup,
     inputs: Sequence[RunInputs],
@@ -181,11 +265,14 @@ def infer(
             identified = _identified(shard, own, command)
             model = replace(entry, found=identified.model.found)
             found[model.name] = asdict(model.found)
-            own = [replace(each, run=each.run.with_found(model.found)) for each in own]
+            own = _as_found(own, model.found)
             for each in own:
                 held.enter_context(noting_progress(each.run, weights, each.prepared.samples, each.requests))
-            draws = shard.answer(model, [q for each in own for q in each.questions], identified.check_keys)
-            _measure_frames(shard, own, draws[0], started)
+            if any(each.first_round for each in own):
+                draws = _answer_with_crops(shard, model, own, identified.check_keys, started)
+            else:
+                draws = shard.answer(model, _questions(own), identified.check_keys)
+                _measure_frames(shard, own, draws[0], started)
             counts[model.name], stored = sum(map(len, draws)), []
             for draw, answers in enumerate(draws):
                 for key, answer in answers.items():
@@ -228,6 +315,7 @@ def _in_seen_frame(inputs: RunInputs, parsed: Parsed, journal: Journal | None = 
 
 
 def _parse_journalled(model: RequestBackend, inputs: RunInputs, failures: Sequence[Failure]) -> Parsed:
+    inputs = with_first_round(inputs)
     split, questions = inputs.run.split, inputs.questions
     journals = journals_of(model, split.protocol, inputs.weights, inputs.run.project)
     rounds: list[list[Round]] = []
@@ -243,6 +331,9 @@ def _parse_journalled(model: RequestBackend, inputs: RunInputs, failures: Sequen
     multi_target = inputs.prepared.summary.multi_target
     prompter = Prompter(model, split.task, split.protocol, multi_target=multi_target, setup=split.setup)
     parsed.summary.template, parsed.summary.prompt_digest = prompter.template, prompter.digest
+    if first := inputs.first_round:
+        parsed.summary.warnings = list(dict.fromkeys([*parsed.summary.warnings, *first.summary.warnings]))
+        return replace(parsed, model=first.model, reading=first.reading)
     return _in_seen_frame(inputs, parsed, journals[0])
 
 
@@ -277,6 +368,8 @@ def settle_readings(runs: Sequence[tuple[RunInputs, Parsed]]) -> list[Reading]:
     from refeval.store.keeping import kept_model
     from refeval.store.rereading import choose_with_kept
 
+    if settled := [parsed.reading for _, parsed in runs if parsed.reading]:  # its crops rest on these
+        return settled
     inputs = runs[0][0]
     model = kept_model(inputs.run.model, inputs.run.split.protocol, _weights_identities(inputs))
     return choose_with_kept([_answered(*pair) for pair in runs], model, inputs.run.project)

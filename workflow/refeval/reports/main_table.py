@@ -68,6 +68,13 @@ class Row:
     cells: list[Cell | None]  # one a column
     source: Literal["published", "given"] | None = None  # None for a measured row
 
+    @property
+    def title(self) -> str:
+        """As papers write it: `ours + zoom`, unless its name says so."""
+        runs = (run for cell in self.cells if cell for run in cell.runs)
+        chosen = dict.fromkeys(run.strategy for run in runs if run.strategy not in (None, "ask-again"))
+        return " + ".join([self.model, *(name for name in chosen if name not in self.model.lower())])
+
 
 class Span(NamedTuple):
     """A header over neighbouring columns."""

@@ -1,11 +1,14 @@
 """The methods paragraph, to paste into a paper. It says only what the kept runs record."""
 
+import contextlib
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from refeval.backends.base import FILL_BOXES
 from refeval.benchmarks import BENCHMARKS
+from refeval.benchmarks.split import Split
 from refeval.core.anonymity import is_location, short_checkpoint
+from refeval.core.errors import UserError
 from refeval.core.protocols import MOST_TOKENS, PROTOCOLS
 from refeval.core.signature import Signature
 from refeval.core.tasks import CAPTION_TASKS, TASKS
@@ -130,6 +133,10 @@ def _reading(run: KeptRun) -> Iterator[str]:
         yield f"Masks were {'the predicted boxes, filled in' if segmenter == FILL_BOXES else made_by}"
     if result.repeats > 1:
         yield f"Each request was made {result.repeats} times, and scores are the mean of those draws"
+    if model and model.strategy:
+        with contextlib.suppress(UserError):  # its plugin is gone
+            split = Split.from_settings(run.record.split)
+            yield model.strategy_for(split, multi_target=result.data.multi_target).method()
     if result.more_room:
         yield f"Answers that the token limit cut off were given up to {MOST_TOKENS:,} tokens"
     if result.redone:

@@ -59,6 +59,8 @@ def summary(runs: Sequence[KeptRun], notes: Sequence[str] = (), table: MainTable
         under += [] if intervals else ["`refeval table --intervals` adds the intervals."]
         blocks.append(text_grids(table, intervals=intervals) + "\n" + paragraph([*under, *caveats(results)]))
     blocks.append(_splits(table, runs))
+    effects = (f"{r.model} on {split_title(r)}: {r.effect}" for r in results if r.effect)
+    blocks.append("\n".join(paragraph([text]) for text in effects))
     blocks.append(_spending(results))
     blocks.append("\n".join(warning_lines(results, notes)))
     return "\n\n".join(filter(None, blocks))

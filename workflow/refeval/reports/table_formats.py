@@ -211,7 +211,7 @@ def _ems(text: str) -> float:
 
 
 def _name_lines(row: Row) -> list[str]:
-    return textwrap.wrap(one_line(row.model), _LONGEST_NAME) or [""]
+    return textwrap.wrap(one_line(row.title), _LONGEST_NAME) or [""]
 
 
 def _spread(cell: Cell) -> str:
@@ -335,7 +335,7 @@ _GAP = "  "
 
 
 def _name(row: Row) -> str:
-    return one_line(row.model) + (f" ({row.source})" if row.source else "")
+    return one_line(row.title) + (f" ({row.source})" if row.source else "")
 
 
 def _after_value(cell: Cell, plus_minus: str, *, intervals: bool) -> str:

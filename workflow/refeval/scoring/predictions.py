@@ -19,9 +19,9 @@ from refeval.core.summaries import FormatLead, ParseSummary, RunResult, WarningD
 from refeval.importers.predictions import PredictionRows, read_predictions
 from refeval.inference import frames
 from refeval.inference.journal import Journal
-from refeval.inference.rounds import Strategy
 from refeval.parsing.parser import Parser
 from refeval.scoring.scored_model import ScoredModel
+from refeval.strategies.base import Strategy
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +53,12 @@ class Parsed:
     def answers(self) -> list[Answer | None]:
         """Each sample's last one."""
         return [rounds[-1].answer for rounds in self.rounds]
+
+    @property
+    def first_answers(self) -> list[Answer | None]:
+        """Each sample's answer to its first request, after any retry."""
+        answers = ((each.answer for each in rounds) for rounds in self.rounds)
+        return [next((answer for answer in own if not (answer and answer.replaced)), None) for own in answers]
 
 
 def single_rounds(answers: Iterable[Answer | None]) -> list[list[Round]]:

@@ -41,9 +41,11 @@ def _audit(run: Answered) -> Audit | None:
     if model.is_baseline or model.writes_pixels or split.task in CAPTION_TASKS:
         return None
     parser, options = model.parser(split, multi_target=multi_target), split.scoring(multi_target=multi_target)
-    audit = Audit(
-        run.samples, run.parsed.answers, run.parsed.predictions, parser, options, model.pixel_limits
-    )
+    answers, predictions = run.parsed.answers, run.parsed.predictions
+    if model.crops:  # its later answers are about other images
+        answers = run.parsed.first_answers
+        predictions = list(map(parser.read, answers, itertools.cycle(run.samples)))
+    audit = Audit(run.samples, answers, predictions, parser, options, model.pixel_limits)
     return audit if audit.has_coordinates else None
 
 

@@ -7,11 +7,14 @@ from typing import Any
 
 from refeval.backends.base import Backend, RequestBackend
 from refeval.benchmarks.split import Split
+from refeval.config.checks import strategy_keys
 from refeval.core.digests import digest_of
+from refeval.core.errors import UserError, excerpt
 from refeval.core.protocols import PROTOCOLS
 from refeval.families import Family, describe, get_family
-from refeval.inference.rounds import AskAgain, Retries, Strategy
 from refeval.parsing.parser import Parser
+from refeval.strategies import STRATEGIES
+from refeval.strategies.base import AskAgain, Retries, Strategy
 
 
 def _may_retry(model: Backend, protocol: str) -> bool:
@@ -62,6 +65,7 @@ class ScoredModel:
     pixel_limits: Mapping[str, Any] = field(default_factory=dict)  # of its entry, which `read_as` inherits
     settings_digest: str | None = None  # None where all that can change an answer has its default
     strategy: str | None = None  # by which it was asked more than once about a sample
+    strategy_keys: Mapping[str, Any] = field(default_factory=dict)
     more_room: bool = False  # an answer that the default limit cut off was asked again
     retries_empty: bool = False
 
@@ -104,7 +108,16 @@ class ScoredModel:
         retries = Retries(self.more_room, self.retries_empty, multi_target)
         if self.strategy == AskAgain.name and split.follow_up:
             return AskAgain(parser, retries, message=split.follow_up)
-        return Strategy(parser, retries)
+        if self.strategy is None or self.strategy == AskAgain.name:
+            return Strategy(parser, retries)
+        if self.strategy not in STRATEGIES:
+            raise UserError(f"the strategy {excerpt(self.strategy)} is not installed here.")
+        return STRATEGIES[self.strategy](parser, retries, **self.strategy_keys)
+
+    @property
+    def crops(self) -> bool:
+        """Whether later requests were on windows, which rest on how the first answers are read."""
+        return self.strategy is not None and self.strategy in STRATEGIES and STRATEGIES[self.strategy].crops
 
     @classmethod
     def from_fields(cls, fields: Mapping[str, Any]) -> "ScoredModel":
@@ -120,7 +133,11 @@ class ScoredModel:
 
     @classmethod
     def of(cls, model: Backend, split: Split) -> "ScoredModel":
-        asks_again = split.follow_up and isinstance(model, RequestBackend) and model.takes_follow_ups
+        strategy, keys = None, {}
+        if isinstance(model, RequestBackend) and model.chosen_strategy:
+            strategy, keys = model.chosen_strategy[0], strategy_keys(model)
+        elif isinstance(model, RequestBackend) and model.takes_follow_ups and split.follow_up:
+            strategy = AskAgain.name
         sent_as = model.resizing_family(split.task, split.protocol)
         return cls(
             name=model.name,
@@ -138,7 +155,8 @@ class ScoredModel:
             sends_requests=isinstance(model, RequestBackend),
             pixel_limits=model.pixel_limits,
             settings_digest=_settings_digest(model, split.protocol),
-            strategy=AskAgain.name if asks_again else None,
+            strategy=strategy,
+            strategy_keys=keys,
             more_room=_gives_more_room(model, split.protocol),
             retries_empty=_may_retry(model, split.protocol),
         )

@@ -10,7 +10,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from refeval.benchmarks.split import Split
+from refeval.core import geometry, masks
 from refeval.core.errors import UserError
+from refeval.core.geometry import Window
 from refeval.core.records import STATUSES, Prediction, Sample, Score
 from refeval.core.signature import Signature
 from refeval.core.summaries import (
@@ -19,13 +21,14 @@ from refeval.core.summaries import (
     RunResult,
     SampleResult,
     SplitSummary,
+    StrategyEffect,
     Usage,
     WarningDetail,
 )
 from refeval.core.tasks import CAPTION_TASKS
 from refeval.families import describe
 from refeval.metrics.measurement import Measurement, Metric
-from refeval.metrics.scorer import measure
+from refeval.metrics.scorer import ScoringOptions, measure
 from refeval.metrics.statistics import group_scores
 from refeval.parsing.parser import Parser
 from refeval.parsing.tokens import MASK_TOKENS_REMEDY, has_mask_tokens
@@ -34,6 +37,7 @@ from refeval.scoring.predictions import Parsed
 from refeval.scoring.reading import Answered, choose_readings, read_in
 from refeval.scoring.scored_model import ScoredModel
 from refeval.scoring.warnings import diagnose, protocol_difference
+from refeval.strategies.base import AskAgain, Strategy
 from refeval.version import __version__
 
 # Making a run's signature.
@@ -76,7 +80,7 @@ def signature(
         settings=model.settings_digest,
         min_pixels=limits.get("min_pixels"),
         max_pixels=limits.get("max_pixels"),
-        strategy=model.strategy,
+        strategy=str(model.strategy_for(split, multi_target=data.multi_target)) or None,
         segmenter=model.segmenter,
         min_score=None if parser.min_score is None else str(parser.min_score),
         repeats=str(repeats) if repeats > 1 else None,
@@ -193,7 +197,9 @@ def _identical_draws(draws: Sequence[Sequence[Prediction]]) -> list[WarningDetai
     return [WarningDetail("identical-draws", text)]
 
 
-def _notes(scores: Sequence[Score], draws: Sequence[Sequence[Prediction]], parsed: Parsed) -> Iterator[str]:
+def _notes(
+    scores: Sequence[Score], draws: Sequence[Sequence[Prediction]], parsed: Parsed, model: ScoredModel
+) -> Iterator[str]:
     if any(score.ci_low is None for score in scores):
         yield "A score that rests on too few images has no interval, since none would hold."
     if len(draws) > 1:
@@ -206,7 +212,8 @@ def _notes(scores: Sequence[Score], draws: Sequence[Sequence[Prediction]], parse
     if roomy := _with_more_room(parsed):
         yield f"{roomy:,} answers were given more room than the default limit on their length."
     requests = (rounds[-1].request for rounds in parsed.rounds)
-    if followed := sum(bool(request and request.follow_ups) for request in requests):
+    followed = sum(bool(request and request.follow_ups) for request in requests)
+    if followed and model.strategy == AskAgain.name:
         yield f"{followed:,} answers could not be read, so the model was asked once more, as the authors do."
 
 
@@ -219,11 +226,40 @@ def _with_more_room(parsed: Parsed) -> int:
     return sum(any(each.answer and each.answer.more_room for each in rounds) for rounds in parsed.rounds)
 
 
+def _is_outside(sample: Sample, window: Window | None) -> bool:
+    boxes = sample.boxes or ([box] if sample.mask and (box := masks.bounding_box(sample.mask)) else [])
+    return window is not None and bool(boxes) and not any(geometry.iou(box, window) for box in boxes)
+
+
+def _effect(
+    strategy: Strategy, samples: Sequence[Sample], parsed: Parsed, final: Measurement, options: ScoringOptions
+) -> StrategyEffect | None:
+    """None for masks, since no segmenter has seen the first answers."""
+    if strategy.name in ("", AskAgain.name) or options.task not in ("bbox_rec", "point"):
+        return None
+    read = list(map(strategy.parser.read, parsed.first_answers, samples))
+    first, outside = measure(samples, read, options), 0
+    for sample, rounds in zip(samples, parsed.rounds, strict=False):
+        if len(rounds) > 1:
+            looks = strategy.looks(sample, [each.answer for each in rounds if each.answer])
+            outside += _is_outside(sample, looks[-1].step.window)
+    changes = Counter(
+        (was == "hit", now == "hit") for was, now in zip(first.outcomes, final.outcomes, strict=True)
+    )
+    return StrategyEffect(
+        strategy.name,
+        first.headline_metric.value,
+        fixed=changes[False, True],
+        broken=changes[True, False],
+        outside=outside if strategy.crops else None,
+    )
+
+
 def _unsent_follow_ups(model: ScoredModel, split: Split, predictions: Sequence[Prediction]) -> Iterator[str]:
     unread = sum(
         prediction.status == "unparsed" and prediction.text is not None for prediction in predictions
     )
-    if unread and split.follow_up and not model.strategy:
+    if unread and split.follow_up and model.strategy != AskAgain.name:
         yield (
             f"The benchmark's authors send a second request where they can read no answer. None could be "
             f"sent here, so {unread:,} such answers count as wrong, and the score can be lower than theirs."
@@ -285,6 +321,9 @@ def score_run(
         samples, predictions, options, measured, parser, split.setup, was_requested=model.sends_requests
     )
     details = [*reading.warnings, *found, *identical, *difference]
+    effect = _effect(
+        model.strategy_for(split, multi_target=data.multi_target), samples, parsed, measured, options
+    )
     statuses = Counter(prediction.status for prediction in predictions)
     result = RunResult(
         model=model.name,
@@ -308,8 +347,9 @@ def score_run(
             *parsed.summary.warnings,
             *data.warnings,
         ],
-        notes=[*measured.notes, *_notes(scores, draws, parsed)],
+        notes=[*measured.notes, *_notes(scores, draws, parsed, model), *([str(effect)] if effect else [])],
         redone=_redone(parsed),
+        effect=effect,
         more_room=_with_more_room(parsed),
         repeats=len(draws),
         warning_details=details,

@@ -70,8 +70,8 @@ def _cut_off(cut_off: Sequence[Prediction], total: int, *, was_requested: bool) 
     remedy = "Give a higher `max_tokens`"
     remedy += "; only the cut-off requests are repeated." if was_requested else "."
     if 2 * sum(p.full_context for p in cut_off) > len(cut_off):
-        yield counted("cut-off", len(cut_off), total, f"answers were cut off. {FULL_CONTEXT}")
-    elif any(p.only_reasoning or (was_requested and _is_empty(p)) for p in cut_off):
+        remedy = FULL_CONTEXT
+    if any(p.only_reasoning or (was_requested and _is_empty(p)) for p in cut_off):
         text = (
             f"answers were cut off, since the model spent its token budget on thinking. {remedy} "
             f"Or turn thinking off, with {THINKING_OFF}."

@@ -56,6 +56,8 @@ def runs_of_model(model: KeptModel, project: Path) -> list[KeptRun]:
             continue  # the commands that read runs say so
         data = run.result.data
         can_be_read = run.has_samples and run.record.scored_as and data.benchmark in BENCHMARKS
+        # A run's crops were chosen by its reading, which therefore stays.
+        can_be_read = can_be_read and not (run.result.effect and run.result.effect.outside is not None)
         if can_be_read and data.task not in CAPTION_TASKS and _same_model(run.record.model, model):
             runs.append(run)
     # Later answers to the same samples replace the earlier ones' evidence: a file may come from anywhere.

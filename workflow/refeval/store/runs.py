@@ -115,7 +115,7 @@ def as_floats(table: pa.Table) -> NDArray[np.float64]:
 
 
 def _as_sent(request: Request) -> Request:
-    return replace(request, conversion=None)  # that is done, and names a local path
+    return replace(request, conversion=None, original=None)  # that is done, and names a local path
 
 
 def _json(record: object) -> str:
@@ -274,6 +274,12 @@ class KeptRun:
     def split_name(self) -> str:
         data = self.result.data
         return f"{data.label} {data.split} {data.task}"
+
+    @property
+    def strategy(self) -> str | None:
+        """Its name."""
+        name: str | None = (self.record.scored_as or {}).get("strategy")
+        return name
 
     @property
     def is_baseline(self) -> bool:

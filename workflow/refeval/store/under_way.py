@@ -26,6 +26,7 @@ from refeval.inference.journal import journals_of
 from refeval.inference.rounds import Question, stored_rounds
 from refeval.metrics.scorer import measure
 from refeval.scoring.scored_model import ScoredModel
+from refeval.strategies.base import Strategy
 
 # The note by which inference tells that a run is under way. Keeping the run removes it.
 
@@ -107,6 +108,8 @@ def _under_way(path: Path, project: Path) -> RunUnderWay:
         sample.path = sample.path and str(project / sample.path)
     multi_target = requests[0].multi_target
     strategy = ScoredModel.of(model, split).strategy_for(split, multi_target=multi_target)
+    if strategy.crops:  # its windows wait on how all first answers are read
+        strategy = Strategy(strategy.parser, strategy.retries)
     questions = [Question(*pair, strategy) for pair in zip(samples, requests, strict=True)]
     draws = [
         stored_rounds(model, questions, journal)

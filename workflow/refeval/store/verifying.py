@@ -22,7 +22,6 @@ from refeval.core.records import Prediction, Rle, Round, Sample, Score
 from refeval.core.signature import Signature
 from refeval.core.summaries import RunResult
 from refeval.files.json_files import Versioned
-from refeval.inference.rounds import Strategy
 from refeval.metrics import SCORERS
 from refeval.scoring.predictions import parse_rounds
 from refeval.scoring.reading import Answered, choose_readings
@@ -39,6 +38,7 @@ from refeval.store.bundles import (
     answers_name,
     opened,
 )
+from refeval.strategies.base import Strategy
 from refeval.version import __version__
 
 T = TypeVar("T")

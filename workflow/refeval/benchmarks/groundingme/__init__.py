@@ -38,6 +38,7 @@ GROUNDINGME = Benchmark(
             official_parser=OfficialParser(
                 parse=Lazy(f"{__name__}.evaluation:parse_box"),
                 adjust=Lazy(f"{__name__}.evaluation:better_scale"),
+                uses_truth=True,
             ),
         ),
         "point": TaskSetup(targets="one_or_none"),

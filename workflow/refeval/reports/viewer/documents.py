@@ -11,6 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 from PIL import Image
 
+from refeval.benchmarks.split import Split
 from refeval.core import images, masks
 from refeval.core.errors import UserError
 from refeval.core.geometry import Size
@@ -114,14 +115,34 @@ def _message(request: Request) -> str:
     return "\n".join(filter(None, (request.leading_text, request.prompt)))
 
 
+def _asked(request: Request | None) -> Document:
+    return (
+        {"prompt": _message(request), "sentSize": request.size, "window": request.window} if request else {}
+    )
+
+
 def _earlier_round(earlier: Round) -> Document:
-    request, answer = earlier.request, earlier.answer
-    return {
-        "prompt": request and _message(request),
+    answer = earlier.answer
+    return _asked(earlier.request) | {
         "text": answer and answer.text,
         "reasoning": answer and answer.reasoning,
         "cutOff": answer and answer.is_cut_off,
     }
+
+
+def _with_shapes(run: KeptRun, case: Case, rounds: Sequence[Document]) -> None:
+    """Give each of the rounds that were asked on crops, and their first, the shapes that it was read as."""
+    model = ScoredModel.from_fields(run.record.scored_as or {})
+    answers = [*(each.answer for each in case.earlier), case.answer]
+    with contextlib.suppress(UserError):  # its plugin, or the image that alone has the size, is gone
+        strategy = model.strategy_for(
+            Split.from_settings(run.record.split), multi_target=run.result.data.multi_target
+        )
+        standing = [(shown, a) for shown, a in zip(rounds, answers, strict=True) if a and not a.replaced]
+        for (shown, _), look in zip(
+            standing, strategy.looks(case.sample, [a for _, a in standing]), strict=False
+        ):
+            shown["found"] = _rounded(look.prediction.points or look.prediction.boxes)
 
 
 def answer_in_full(split: SplitIndex, row: int, position: int, case: Case, longest_mask: int) -> Document:
@@ -138,10 +159,11 @@ def answer_in_full(split: SplitIndex, row: int, position: int, case: Case, longe
         document["system"] = (
             split.runs[row].record.model.answer_settings.get("system_prompt") or request.system
         )
-        document["prompt"] = _message(request)
-        document["sentSize"] = request.size
-    if case.earlier:
-        document["earlier"] = list(map(_earlier_round, case.earlier))
+        document |= _asked(request)
+    if earlier := list(map(_earlier_round, case.earlier)):
+        document["earlier"] = earlier
+    if request and request.window:
+        _with_shapes(split.runs[row], case, [*earlier, document])
     return document
 
 

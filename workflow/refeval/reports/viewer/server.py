@@ -119,9 +119,12 @@ class _Routes:
         split, position = self._place(parameters)
         check_choice("model", parameters.get("by", ""), split.models)
         case = split.cases(split.models.index(parameters["by"]), [position]).get(position)
-        if not (case and case.request):
+        requests = [*(each.request for each in case.earlier), case.request] if case else []
+        number = _number(parameters, "round", int)
+        request = dict(enumerate(requests)).get(len(requests) - 1 if number is None else number)
+        if not (case and request):
             raise UserError("No image was sent for this sample.")
-        return as_sent(case.sample, case.request.image_path, split.project)
+        return as_sent(case.sample, request.image_path, split.project)
 
     def _export(self, parameters: Parameters) -> Encoded:
         check_choice("format", parameters.get("format", ""), EXPORT_FORMATS)
@@ -254,6 +257,8 @@ def sample_page(selection: Selection, split: SplitIndex, position: int) -> Docum
     for row, model in enumerate(split.models):
         for case in split.cases(row, [position]).values():
             answer = answer_in_full(split, row, position, case, LARGE_MASK)
+            for number, earlier in enumerate(answer.get("earlier", ())):
+                earlier["sentUrl"] = _address("sent", split, position, by=model, round=number)
             answers.append(answer | {"sentUrl": case.request and _address("sent", split, position, by=model)})
     document = _with_image(split, position, answers, LARGE_MASK)
     if (rank := selection.rank_of(split, position)) is None:

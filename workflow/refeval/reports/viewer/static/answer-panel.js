@@ -19,30 +19,37 @@ function answerText(answer) {
   return labelled(label, "answer", answer.text ? marked(answer.text, answer.read) : "(empty)");
 }
 
+function listed(shapes) {
+  return shapes.map((shape) => `[${shape.join(", ")}]`);
+}
+
 function roundTexts(round, place, rounds) {
+  const isZoomed = rounds.some(({ window }) => window);
   return [
     rounds.length > 1 && html("h4", { class: "round" }, `Request ${place + 1} of ${rounds.length}`),
-    round.prompt && labelled("Prompt", "prompt", round.prompt),
+    isZoomed && sentImage(round),
+    round.prompt && !(round.window && round.prompt === rounds[0].prompt) && labelled("Prompt", "prompt", round.prompt),
     round.reasoning && labelled("Reasoning", "reasoning", round.reasoning),
     answerText(round),
+    round.found && html("p", { class: "aside found" }, `In the whole image: ${listed(round.found).join(" ") || "no shape"}`),
   ].flat();
 }
 
 function readAs({ boxes, points, mask, caption }) {
   if (caption != null) return labelled("Predicted caption", "read-as", caption);
   if (mask) return labelled("Read as", "read-as", "a mask");
-  const shapes = [...boxes, ...points].map((shape) => `[${shape.join(", ")}]`).join("\n");
+  const shapes = listed([...boxes, ...points]).join("\n");
   return shapes ? labelled("Read as, in pixels", "read-as", shapes) : [];
 }
 
-function sentImage({ sentSize, sentUrl }) {
+function sentImage({ sentSize, sentUrl, window }) {
   if (!sentSize) return null;
-  const label = `Image as sent, ${sentSize.join(" × ")}`;
+  const label = `${window ? `Crop ${listed([window])}` : "Image"} as sent, ${sentSize.join(" × ")}`;
   if (!sentUrl) return html("p", { class: "aside" }, label);
   const image = html("img", { alt: label, onerror: () => image.replaceWith("Its file is no longer there.") });
   const load = () => image.src || image.setAttribute("src", sentUrl);
   const link = html("a", { href: sentUrl, target: "_blank", title: "Open at full size" }, image);
-  return html("details", { class: "sent", ontoggle: load }, html("summary", {}, label), link);
+  return html("details", { class: "sent", open: Boolean(window), ontoggle: load }, html("summary", {}, label), link);
 }
 
 export function answerPanel(answer) {
@@ -54,6 +61,6 @@ export function answerPanel(answer) {
     [...(answer.earlier ?? []), answer].flatMap(roundTexts),
     readAs(answer),
     html("p", { class: "aside values" }, values),
-    sentImage(answer),
+    !answer.window && sentImage(answer),
   );
 }

@@ -8,10 +8,13 @@ const HATCHES_ACROSS = 70;
 const SMALL_TARGET = 0.025; // of the image's longer side
 let patternCount = 0;
 
+function corners([x1, y1, x2, y2]) {
+  return [x1, y1, x2, y1, x2, y2, x1, y2];
+}
+
 function layerOf(name, kind, shapes, size) {
   const regions = [...(shapes.polygons ?? []), ...(shapes.mask ? maskOutlines(shapes.mask, size) : [])];
-  const boxes = (shapes.boxes ?? []).map(([x1, y1, x2, y2]) => [x1, y1, x2, y1, x2, y2, x1, y2]);
-  return { name, kind, regions, boxes, points: shapes.points ?? [] };
+  return { name, kind, regions, boxes: (shapes.boxes ?? []).map(corners), points: shapes.points ?? [] };
 }
 
 export function truthLayers(sample) {
@@ -31,7 +34,8 @@ export function answersInOrder(sample) {
 
 export function answerLayer(sample, answer, place) {
   const angle = HATCH_ANGLES[place % HATCH_ANGLES.length];
-  return { ...layerOf(`model:${answer.model}`, predictionClass(place), answer, sample.size), angle };
+  const windows = [...(answer.earlier ?? []), answer].flatMap(({ window }) => (window ? [corners(window)] : []));
+  return { ...layerOf(`model:${answer.model}`, predictionClass(place), answer, sample.size), angle, windows };
 }
 
 // As [x, y, width, height], or null for a layer with no shape.
@@ -61,6 +65,7 @@ function drawn(layer) {
     { class: `layer ${layer.kind}`, "data-layer": layer.name },
     isHatched && svg("pattern", { id, width: 1, height: 1, patternUnits: "userSpaceOnUse", "data-angle": layer.angle }, svg("rect", { width: 0.16, height: 1 })),
     outlined(layer.regions, "region", isHatched ? `url(#${id})` : "currentColor"),
+    outlined(layer.windows ?? [], "window"),
     outlined(layer.boxes, "box"),
     dots && [svg("path", { class: "point-halo", d: dots }), svg("path", { class: "point", d: dots })],
   );
