@@ -105,6 +105,12 @@ def test_scoring_fetches_the_images_that_alone_tell_the_sizes(host, project):
     assert json.loads(printed)["metrics"]["Point_ACC"] == 1
 
 
+def test_the_workflow_fetches_them_for_a_model_that_sees_no_image(host, project):
+    baseline = {"name": "centre", "backend": "baseline"}
+    online(project, host).configure([baseline], [{"name": "venusbench-gd"}], limit=5).snakemake()
+    assert 0 < project.scores()["Point_ACC"] <= 1
+
+
 @pytest.mark.parametrize("name", BUILDERS)
 def test_silence_earns_nothing(finished, name):
     run = finished.runs["silent", name]

@@ -77,7 +77,8 @@ class Run:
 
     @property
     def fetches_images(self) -> bool:
-        return bool(self.sends_requests or self.segmenter_weights) and self.split.may_fetch_images
+        needs_images = self.sends_requests or self.segmenter_weights or self.split.scoring_needs_images
+        return bool(needs_images) and self.split.may_fetch_images
 
     @property
     def weights(self) -> Checkpoint | None:
