@@ -69,6 +69,17 @@ def test_equal_instructions_are_told_apart_by_their_neighbours():
     assert (result.metrics["Point_ACC"], result.warnings) == (1, [])
 
 
+def test_a_neighbour_whose_instruction_is_only_a_part_of_the_rows_is_not_taken():
+    rows = screens("undo", "save", "zoom", "save all", "print", "save all", "quit")
+    lines = [
+        lmms_line(position, f"Instruction: {rows[n]['expression']}", "[0.1, 0.07]")
+        for position, n in enumerate((2, 0, 3, 2, 4, 6))
+    ]
+    result = scored(rows, lines, task="point")
+    assert result.counts["missing"] == 3
+    assert "could be of several samples" in " ".join(result.warnings)
+
+
 def test_evalscopes_ref_adv_is_joined_by_its_row_and_keeps_why_it_stopped():
     rows = [row | {"id": n} for n, row in enumerate(screens("a cat", "a dog"))]
     draft = "Thinking Process:\n\n1. It may be [0.09, 0, 0.17, 0.08], or not.\n2. Wait, let me look at the"

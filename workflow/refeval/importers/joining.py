@@ -220,7 +220,7 @@ def _misfit(clues: Clues, sample: Sample) -> tuple[float, ...]:
 @dataclass
 class Join:
     samples: list[Sample | None]  # one a row
-    ambiguous: set[int]  # the rows that fit several targets equally well
+    ambiguous: dict[int, list[Sample]]  # the rows that fit several targets equally well, with those
 
 
 def _join_by_content(
@@ -240,7 +240,7 @@ def _join_by_content(
         least = min((misfit for misfit, _ in ranked), default=())
         best = [sample for misfit, sample in ranked if misfit == least]
         if len({(sample.image, sample.boxes) for sample in best}) > 1:
-            join.ambiguous.add(number)
+            join.ambiguous[number] = best
         elif best:
             siblings = [s for _, s in ranked if not clues.prompt and s.boxes == best[0].boxes]
             waiting.append((least, number, best + siblings))
@@ -252,18 +252,18 @@ def _join_by_content(
             join.samples[number] = best[0]  # a repeated row
 
 
-def _join_by_neighbours(rows: Sequence[Clues], samples: Sequence[Sample], join: Join) -> None:
+def _join_by_neighbours(samples: Sequence[Sample], join: Join) -> None:
     """Two screens may share an instruction. Such a row is of the sample beside that of the row beside it."""
     places = {sample.id: place for place, sample in enumerate(samples)}
     taken = {sample.id for sample in join.samples if sample}
     for step in (1, -1):
         for number in sorted(join.ambiguous)[::step]:
-            neighbour = join.samples[number - step] if 0 <= number - step < len(rows) else None
+            neighbour = join.samples[number - step] if 0 <= number - step < len(join.samples) else None
             if neighbour and 0 <= (place := places[neighbour.id] + step) < len(samples):
                 sample = samples[place]
-                if sample.id not in taken and rows[number].fit(sample):
+                if sample.id not in taken and sample in join.ambiguous[number]:
                     join.samples[number] = sample
-                    join.ambiguous.remove(number)
+                    del join.ambiguous[number]
                     taken.add(sample.id)
 
 
@@ -282,7 +282,7 @@ def join_rows(
         orders: For each row, the sample that its index or its position suggests.
         is_part: The split has further samples, which `limit` left out.
     """
-    join = Join([None] * len(rows), set())
+    join = Join([None] * len(rows), {})
     placed: list[tuple[int, Sample]] = []
     for order in orders:
         suggested = [(number, sample) for number, sample in enumerate(order) if sample]
@@ -299,9 +299,9 @@ def join_rows(
     for number, sample in placed:
         if not join.samples[number] and sample.id not in taken:
             join.samples[number] = sample
-            join.ambiguous.discard(number)
+            join.ambiguous.pop(number, None)
     _join_by_content(rows, index, join, Clues.allow, is_part=is_part)
-    _join_by_neighbours(rows, samples, join)
+    _join_by_neighbours(samples, join)
     return join
 
 
