@@ -74,7 +74,7 @@ def three_splits(generator: Generator, count: int) -> tuple[Images, list[Floats]
 
 
 def _single(splits: list[Terms], seed: int, *, is_share: bool = True) -> Interval | None:
-    ((terms, images, _),) = splits
+    ((terms, images, *_),) = splits
     metric = mean("", terms[:, 0], is_share=False) if not is_share else ratio("", *terms.T)
     return intervals([metric], np.arange(len(terms)), images, seed)[0]
 

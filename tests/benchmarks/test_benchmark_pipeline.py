@@ -3,19 +3,19 @@
 import pytest
 
 import refeval
-from refeval.core.tasks import GROUNDING_TASKS
+from refeval.core.tasks import REFERRING_TASKS
 from support import sources
 from support.chat_server import serving
 from support.project import Project
 
 # Each benchmark's builder, its folder of images, and what is run of it.
 BENCHMARKS = {
-    "refcoco": (sources.refer, "train2014", {"splits": ["val"], "tasks": GROUNDING_TASKS}),
-    "refcoco+": (sources.refer, "train2014", {"splits": ["val"], "tasks": GROUNDING_TASKS}),
+    "refcoco": (sources.refer, "train2014", {"splits": ["val"], "tasks": REFERRING_TASKS}),
+    "refcoco+": (sources.refer, "train2014", {"splits": ["val"], "tasks": REFERRING_TASKS}),
     "refcocog": (
         lambda folder: sources.refer(folder, "google"),
         "train2014",
-        {"partition": "google", "tasks": GROUNDING_TASKS},
+        {"partition": "google", "tasks": REFERRING_TASKS},
     ),
     "grefcoco": (sources.grefcoco, "train2014", {"splits": ["val"], "tasks": ["bbox_rec", "mask"]}),
     "refcocom": (sources.refcocom, "images", {}),

@@ -66,7 +66,7 @@ def test_no_name_is_compared_outside_its_package():
         f"{file.relative_to(WORKFLOW)}: {name}"
         for file in WORKFLOW.rglob("*.py")
         for name in compared_names(file.read_text("utf-8"))
-        if not file.is_relative_to(HOMES[name])
+        if not file.is_relative_to(HOMES[name]) and name != "coco"  # a format of exports has that name too
     ]
     assert strays == []
 

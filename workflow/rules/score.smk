@@ -42,6 +42,20 @@ use rule score_boxes as score_masks with:
         metrics="masks",
 
 
+use rule score_boxes as score_detections with:
+    wildcard_constraints:
+        task="detect",
+    params:
+        metrics="detections",
+
+
+use rule score_boxes as score_counts with:
+    wildcard_constraints:
+        task="count",
+    params:
+        metrics="counts",
+
+
 use rule score_boxes as score_captions with:
     wildcard_constraints:
         task="bbox|seg",

@@ -34,7 +34,7 @@ properties:
           type: array
           items:
             type: string
-            enum: [bbox_rec, point, mask, bbox, seg]
+            enum: [bbox_rec, point, mask, detect, count, bbox, seg]
           minItems: 1
           uniqueItems: true
         min_score: {description: 'Where any number of targets may be right, boxes under this confidence are dropped.
@@ -73,12 +73,25 @@ properties:
             bbox_rec: {type: string}
             point: {type: string}
             mask: {type: string}
+            detect: {type: string}
+            count: {type: string}
             bbox: {type: string}
             seg: {type: string}
         max_pixels: {description: An image of more pixels is shrunk to this many before it is sent., type: integer,
           minimum: 1, maximum: 10000000000}
         min_pixels: {description: An image of fewer pixels is enlarged to this many before it is sent., type: integer,
           minimum: 1, maximum: 100000000}
+        zoom:
+          description: Asks again on a crop around the answer. The crop's share of each side, such as 0.5, or a
+            mapping of `ratio` or `size`, `border`, `enlarge`, `depth` and `min_side`.
+          type: [number, object]
+          additionalProperties: true
+          exclusiveMinimum: 0
+          exclusiveMaximum: 1
+        strategy:
+          description: 'A plugin''s way of asking more than once: its name, or a mapping of `name` and its keys.'
+          type: [string, object]
+          additionalProperties: true
         repeats: {description: Independent draws of each answer. Scores are their mean., type: integer, minimum: 1,
           maximum: 100, default: 1}
         redo:
@@ -216,7 +229,7 @@ properties:
               split: {type: string, description: Needed where the benchmark lists several.}
               task:
                 type: string
-                enum: [bbox_rec, point, mask, bbox, seg]
+                enum: [bbox_rec, point, mask, detect, count, bbox, seg]
               path: {type: string, format: path}
               encoding: {type: string, description: 'Of a file that is not UTF-8 or UTF-16, such as cp1250.'}
           minItems: 1
@@ -257,7 +270,7 @@ properties:
           type: array
           items:
             type: string
-            enum: [bbox_rec, point, mask, bbox, seg]
+            enum: [bbox_rec, point, mask, detect, count, bbox, seg]
           minItems: 1
           uniqueItems: true
         partition: {description: '`unc`, `umd`, `google` or `lmms-lab`. By default the one that papers use or that

@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
@@ -50,6 +51,8 @@ class _InMemory:
         return Headlines(ids, images, outcomes, np.array([row.headline for row in scored]))
 
     def columns(self, *names: str) -> pa.Table:
+        if names == ("prediction",):
+            return pa.table({"prediction": [msgspec.json.encode(case.prediction) for case in self.cases]})
         metrics = (name.removeprefix(VALUE_PREFIX) for name in names)
         values = [pa.array([case.result.values.get(m) for case in self.cases], pa.float64()) for m in metrics]
         return pa.table(values, names=list(names))

@@ -8,7 +8,7 @@ from refeval.core import limits
 from refeval.core.errors import UserError, check_choice, excerpt
 from refeval.core.geometry import Size
 from refeval.core.records import Answer, Prediction, Sample
-from refeval.core.tasks import CAPTION_TASKS, TASKS
+from refeval.core.tasks import REFERRING_TASKS, TASKS
 from refeval.families import PIXEL_LIMITS, Family, get_family, within_limits
 from refeval.parsing.answers import parse_answer
 
@@ -48,13 +48,14 @@ def parse(
         text: What the model wrote, as text or as chat messages.
         family: How it writes coordinates: a family's name, or a mapping of `base` and fields to override.
         size: The original image's width and height.
-        task: `bbox_rec`, `point`, `mask`, or `bbox` or `seg` for a caption. By default, whatever boxes
-            or points the answer holds.
+        task: `bbox_rec`, `point`, `mask`, `detect`, `count`, or `bbox` or `seg` for a caption. By
+            default, whatever boxes or points the answer holds.
         **family_fields: Fields of the family to override, such as the processor's `max_pixels`.
 
     Returns:
         The prediction. Its `status` is `ok`, `abstained` or `unparsed`. `boxes` (xyxy), `points` and
-        `mask` (COCO RLE) are in pixels of the original image. It also has `scores`, `caption` and `cut_off`.
+        `mask` (COCO RLE) are in pixels of the original image. It also has `scores`, `labels`, `count`,
+        `caption` and `cut_off`.
 
     Raises:
         UserError: For an unknown family or task, or a size that no image has.
@@ -62,8 +63,10 @@ def parse(
     written_in, frame, answer = family_with(family, family_fields), image_size(size), completion_text(text)
     if task is not None:
         check_choice("task", task, TASKS)
-    if task in CAPTION_TASKS:
+    if task not in (None, *REFERRING_TASKS):
         from refeval.parsing.parser import Parser
 
-        return Parser(family=written_in, task=task).read(Answer(text=answer), Sample(id="", image=""))
+        return Parser(family=written_in, task=task).read(
+            Answer(text=answer), Sample(id="", image="", size=frame)
+        )
     return parse_answer(answer, written_in, frame, task)

@@ -15,7 +15,7 @@ from refeval.core import masks
 from refeval.core.errors import UserError, check_choice, excerpt
 from refeval.core.geometry import Box, Size
 from refeval.core.records import Answer, Sample
-from refeval.core.tasks import GROUNDING_TASKS
+from refeval.core.tasks import REFERRING_TASKS
 from refeval.families import guess_family
 from refeval.files.answers import as_lists, as_mask
 from refeval.files.shapes import mask_at, structured, to_boxes, to_mask
@@ -169,7 +169,7 @@ def reward(
     """
     rule = reward_rule(str(metric))
     if task is not None:
-        check_choice(f"task, for {metric}", task, [rule.task] if rule.task else GROUNDING_TASKS)
+        check_choice(f"task, for {metric}", task, [rule.task] if rule.task else REFERRING_TASKS)
     for name in columns or {}:
         check_choice("columns", name, _COLUMNS)
     if min_score is not None and not (isinstance(min_score, int | float) and 0 <= min_score <= 1):

@@ -129,7 +129,7 @@ class ChatBackend(RequestBackend):
         super().check()
 
     def takes(self, task: str) -> bool:
-        if task == "bbox_rec" and not self.tasks:
+        if task in ("bbox_rec", "detect") and not self.tasks:
             return self.prompt_family.gives_boxes
         return super().takes(task)
 

@@ -62,6 +62,8 @@ class Prompter:
         self._follows_tool = PROTOCOLS[protocol].follows_tool or not model.writes_text
         self._family = model.prompt_family
         self._restate = setup.restate
+        lists_classes = task == "detect" and model.writes_text
+        self._class_separator = self._family.class_separator if lists_classes else ", "
         # A benchmark's authors state places in pixels to every model, and a function is given pixels too.
         in_pixels = self._follows_tool or PROTOCOLS[protocol].follows_authors
         is_kept = not in_pixels or self._family.scale == "pixel"
@@ -77,6 +79,7 @@ class Prompter:
             return self._templates
         if self._restate and instruction:
             expression, instruction = self._restate(expression, instruction, size, self._stated_as)
+        expression = expression.replace(", ", self._class_separator)
         extra = {"instruction": instruction} if instruction else {}
         return self._templates.filled(**placeholders(self._family, size), expression=expression, **extra)
 

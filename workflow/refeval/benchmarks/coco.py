@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,15 +12,16 @@ import msgspec
 from msgspec import Struct
 
 from refeval.benchmarks.source import Side, Source
-from refeval.benchmarks.truth import truth_mask
+from refeval.benchmarks.truth import truth_box, truth_mask
 from refeval.core import geometry
 from refeval.core.errors import UserError, excerpt, within
 from refeval.core.geometry import Box, Polygon, Size
 from refeval.core.records import Rle, Sample
+from refeval.core.tasks import class_list
 from refeval.files.json_files import read_document
-from refeval.files.numbers import to_id
-from refeval.files.rows import column_name
-from refeval.files.shapes import to_polygons
+from refeval.files.numbers import to_id, to_number
+from refeval.files.rows import Row, column_name
+from refeval.files.shapes import stated_size, to_numbers, to_polygons
 from refeval.files.text import encoding_of
 
 # COCO annotations, and the samples of the benchmarks that refer to one COCO object.
@@ -94,10 +95,9 @@ class CocoFile:
     def __init__(self, path: Path, encoding: str | None) -> None:
         self.path = path
         self._document = read_document(path, _Document, encoding)
+        self.categories = list(map(_folded, self._document.categories))
         with within(path):
-            self.category_names = {
-                to_id(each.get("id")): each.get("name") for each in map(_folded, self._document.categories)
-            }
+            self.category_names = {to_id(each.get("id")): each.get("name") for each in self.categories}
 
     def images(self) -> Iterator[CocoImage]:
         numbers = defaultdict(list)
@@ -128,6 +128,11 @@ def _decoded(raw: msgspec.Raw, shape: Any) -> Any:
         raise UserError(f"not a COCO annotation ({error}).") from None
 
 
+def says_crowd(fields: Mapping[str, Any]) -> bool:
+    """CVAT, which adds `attributes`, sets `iscrowd` on every painted mask."""
+    return str(fields.get("iscrowd")).lower() in ("1", "true") and "attributes" not in fields
+
+
 def is_coco_file(path: Path, encoding: str | None) -> bool:
     """A list of rows under `annotations` is none, since it has no list of `images`."""
     # What does not decode is left to the reader, which names the place.
@@ -144,6 +149,76 @@ def is_coco_file(path: Path, encoding: str | None) -> bool:
                 return True
             text = (more := file.read(1 << 22)) and text[-200:] + more
     return False
+
+
+# A COCO file as a detection benchmark.
+
+
+def _by_number(sample: Sample) -> tuple[int, str]:
+    return (int(sample.id), "") if sample.id.isdecimal() else (-1, sample.id)
+
+
+def _classes(file: CocoFile, images: list[CocoImage]) -> dict[str, str]:
+    """By id. Roboflow adds a category that only heads the others, and has no object."""
+    used = {to_id(fields.get("category_id")) for image in images for _, fields in image.annotations}
+    heads = {fields.get("supercategory") for fields in file.categories}
+    classes = {}
+    for fields in file.categories:
+        key, name = to_id(fields.get("id")), " ".join(str(fields.get("name") or "").split())
+        if key not in used and name in heads and fields.get("supercategory") == "none":
+            continue
+        if not name or name in classes.values():
+            raise UserError(f"the category {key} needs a `name` of its own.")
+        classes[key] = name
+    if not classes:
+        raise UserError("it has no `categories`, which the task detect asks for.")
+    return classes
+
+
+def _add_object(sample: Sample, fields: Fields, classes: dict[str, str]) -> None:
+    if (label := classes.get(to_id(fields.get("category_id")))) is None:
+        raise UserError(f"no category has the id {excerpt(fields.get('category_id'))}.")
+    box = truth_box(to_numbers(fields.get("bbox")))
+    if says_crowd(fields):
+        sample.crowds += ((label, box),)
+        return
+    if fields.get("id") == 0:
+        sample.annotation_zero = len(sample.boxes)
+    sample.areas += (geometry.area(box) if fields.get("area") is None else to_number(fields["area"]),)
+    sample.boxes += (box,)
+    sample.labels += (label,)
+
+
+def detection_samples(path: Path, encoding: str | None) -> list[Sample]:
+    """One for each image, by id, as pycocotools ranks them. Each is asked for all of the file's classes."""
+    file = CocoFile(path, encoding)
+    images, samples = [], []
+    for image in file.images():
+        for _, fields in image.annotations:
+            fields.pop("segmentation", None)  # it takes much room
+        images.append(image)
+    with within(path):
+        classes = _classes(file, images)
+    names, ids = tuple(classes.values()), tuple(classes)
+    expression = class_list(names)
+    for number, image in enumerate(images, 1):
+        row = Row(path, number, image.fields, unit="image")
+        with within(row.place):
+            key = to_id(row.required("id"))
+            sample = Sample(id=key, image=row.text("file_name"), size=stated_size(row), coco_ids=(key, ""))
+        sample.expression, sample.classes, sample.class_ids = expression, names, ids
+        for position, fields in image.annotations:
+            with within(f"{path}, annotation {position}"):
+                _add_object(sample, fields, classes)
+        sample.absent = not sample.boxes
+        samples.append(sample)
+    if samples and all(sample.absent for sample in samples):
+        raise UserError(f"{path}: it has no annotation, so there is nothing to detect.")
+    return sorted(samples, key=_by_number)
+
+
+def read_instances(source: Source) -> list[Sample]:
+    return detection_samples(source.files[0], source.encoding)
 
 
 # The `refer` layout: a list of refs beside COCO's instances.json.

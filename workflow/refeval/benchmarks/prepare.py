@@ -101,6 +101,8 @@ def _digest(samples: list[Sample]) -> str:
         digest.update(encoder.encode((s.id, s.image, s.expression, truth, s.groups)))
         if later := {name: value for name in _LATER_FIELDS if (value := getattr(s, name)) is not None}:
             digest.update(encoder.encode(later))
+        if s.classes:
+            digest.update(encoder.encode((s.labels, s.areas, s.crowds)))
     return digest.hexdigest()[:12]
 
 

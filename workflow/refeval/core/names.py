@@ -50,3 +50,8 @@ def natural_order(name: str) -> list[tuple[bool, int, str]]:
     """Puts step-900 before step-1000."""
     parts = re.findall(r"([0-9]{1,18})|(.)", name, re.DOTALL)
     return [(not digits, int(digits or 0), letter) for digits, letter in parts]
+
+
+def as_number(name: str) -> int | str:
+    """An id as other programs' files have it, since they join on the type too."""
+    return int(name) if re.fullmatch("0|[1-9][0-9]{0,14}", name) else name

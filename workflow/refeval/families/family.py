@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 from refeval.core.errors import UserError, excerpt, nearest_hint
 from refeval.core.geometry import Size
 
-PROMPT_KINDS = ("box", "boxes", "point", "points", "mask", "masks")
+PROMPT_KINDS = ("box", "boxes", "point", "points", "mask", "masks", "detect", "count")
 
 Syntax = Literal["boxes", "points", "mixed"]
 Order = Literal["xy", "yx"]
@@ -27,6 +27,7 @@ class Family:
     instruction_prompts: Mapping[str, str] = field(default_factory=dict, hash=False)
     has_own_prompts: bool = False  # a config gave them, so no benchmark's prompt takes their place
     if_absent: str | None = None  # says how to answer that nothing is there
+    class_separator: str = ", "  # between the classes of a `detect` prompt
     system: str | None = None
     leading_text: str | None = None  # comes before the image
     on_screens: str | None = None  # the family whose prompts are used where the images are screens
@@ -156,6 +157,7 @@ _CHECKS: dict[str, Callable[[object], Any]] = {
     "prompts": _prompts,
     "instruction_prompts": _prompts,
     "if_absent": _text,
+    "class_separator": lambda value: _text(value) or ", ",
     "system": _text,
     "leading_text": _text,
     "on_screens": _text,

@@ -1,4 +1,4 @@
-"""The words that ask a family for a box, a point or a mask."""
+"""The words that ask a family for a box, a point, a mask, detections or a count."""
 
 import re
 from dataclasses import dataclass, replace
@@ -24,6 +24,8 @@ _STAND_INS = {
     "points": ("boxes", "point"),
     "mask": (),
     "masks": ("mask",),
+    "detect": (),
+    "count": (),
 }
 _PLURALS = dict(task.prompt_kinds for task in TASKS.values() if task.prompt_kinds)
 
@@ -58,17 +60,37 @@ def placeholders(family: Family, size: Size) -> dict[str, str]:
     return {"width": width, "height": height, "x_scale": x_scale, "y_scale": y_scale}
 
 
+def _units(family: Family) -> str:
+    if family.scale == "pixel":
+        return "in pixels of the {width}x{height} image"
+    return f"normalized to 0-{family.scale:g}"
+
+
+def _detection_template(family: Family) -> str:
+    first, second = family.order
+    layouts = {
+        "xyxy": "{0}min, {1}min, {0}max, {1}max",
+        "xywh": "{0}min, {1}min, {2}, {3}",
+        "cxcywh": "{0}center, {1}center, {2}, {3}",
+        "xxyy": "{0}min, {0}max, {1}min, {1}max",
+        "reversed": "{0}max, {1}max, {0}min, {1}min",
+    }
+    extents = ("width", "height") if first == "x" else ("height", "width")
+    box = layouts[family.box_format].format(first, second, *extents)
+    return (
+        "Detect every object of these classes: {expression}\n"
+        f'Answer in JSON as [{{"box_2d": [{box}], "label": "its class"}}], one entry for each object, '
+        f"with coordinates {_units(family)}. If there is none, answer []."
+    )
+
+
 def _polygon_template(family: Family, *, multi_target: bool) -> str:
     vertex = "[{}, {}]".format(*family.polygon_order)
-    if family.scale == "pixel":
-        units = "in pixels of the {width}x{height} image"
-    else:
-        units = f"normalized to 0-{family.scale:g}"
     target = "every object" if multi_target else "the region"
     return (
         f"Outline {target} that this description refers to: {{expression}}\n"
         f'Answer in JSON as [{{"polygon": [{vertex}, {vertex}, ...]}}], one entry for each outline, '
-        f"with coordinates {units}." + (" If nothing matches, answer []." if multi_target else "")
+        f"with coordinates {_units(family)}." + (" If nothing matches, answer []." if multi_target else "")
     )
 
 
@@ -85,6 +107,10 @@ def _template(family: Family, kind: str) -> str:
     for candidate in (kind, *_STAND_INS[kind]):
         if candidate in family.prompts:
             return family.prompts[candidate]
+    if kind == "detect":
+        return _detection_template(family)
+    if kind == "count":
+        return "{expression}\nAnswer with a single number."
     return _polygon_template(family, multi_target=kind == "masks")
 
 

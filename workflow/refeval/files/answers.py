@@ -37,6 +37,15 @@ def _shapes(value: Any, length: int) -> Any:
     return [math.nan] * length if is_nan else structured(value)
 
 
+def _labels(fields: Mapping[str, Any]) -> Any:
+    """Only detection reads them, so another task's file may mean anything by the name."""
+    try:
+        labels = structured(fields.get("labels"))
+    except UserError:
+        return None
+    return [labels] if isinstance(labels, str) else labels
+
+
 def answer_from_fields(fields: Mapping[str, Any], folder: Path) -> Answer:
     """Null stays None, which is unreadable; an empty list stays empty, which is "nothing there"."""
     if not any(name in fields for name in (*ANSWER_FIELDS, "absent")) and not stated_error(fields):
@@ -51,12 +60,19 @@ def answer_from_fields(fields: Mapping[str, Any], folder: Path) -> Answer:
         answer.scores = tuple(to_numbers(scores if isinstance(scores, list) else [scores]))
         if len(answer.scores) != len(shapes):
             raise UserError(f"{len(answer.scores)} `scores` for {len(shapes)} boxes; give one each.")
+    if answer.boxes and isinstance(labels := _labels(fields), list):
+        answer.labels = tuple(well_formed(str(label)) for label in labels)
     if (mask := structured(fields.get("mask"))) is not None:
         shape = to_mask(mask, folder)
         answer.mask, answer.polygons = (shape, None) if isinstance(shape, Rle) else (None, shape)
     if fields.get("absent") not in (None, ""):
         answer.absent = to_flag(fields["absent"])
     return with_details(answer, fields)
+
+
+def check_labels(answer: Answer) -> None:
+    if answer.boxes and answer.labels is not None and len(answer.labels) != len(answer.boxes):
+        raise UserError(f"{len(answer.labels)} `labels` for {len(answer.boxes)} boxes; give one each.")
 
 
 def is_finite(answer: Answer) -> bool:
@@ -144,17 +160,39 @@ def as_lists(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def as_mask(value: Any) -> Any:
+def _is_mask(value: Any, size: Size | None = None) -> bool:
+    """An image, or an array of an image's size, in any number of lists. Without `size`, any array will do."""
+    if isinstance(value, list | tuple):
+        return bool(value) and all(_is_mask(item, size) for item in value)
+    shape = tuple(getattr(value, "shape", ()))
+    return isinstance(value, Image.Image) or (shape[-2:] == size[::-1] if size else len(shape) >= 2)
+
+
+def _mask_of(value: Any) -> Rle:
+    """Several masks, in a list or along an array's first axes, are one target together."""
+    if isinstance(value, list | tuple):
+        parts = list(map(_mask_of, value))
+        size = masks.size_of(parts[0])
+        return masks.union([mask_at(part, size) for part in parts], size)
     if isinstance(value, Image.Image):
-        mask = mask_from_image(value)
-    elif hasattr(value, "ndim"):
-        pixels = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
-        if pixels.ndim not in (2, 3):
-            raise UserError(f"a mask must be height by width, not {pixels.shape}.")
-        on = pixels > 0.5 if pixels.dtype.kind == "f" else pixels != 0
-        mask = masks.from_array(np.asarray(on.reshape(-1, *on.shape[-2:]).any(axis=0)))
-    else:
+        return mask_from_image(value)
+    pixels = np.asarray(value.detach().cpu().float() if hasattr(value, "detach") else value)
+    if pixels.ndim < 2 or not all(pixels.shape[-2:]):
+        raise UserError(f"a mask must be height by width, not {pixels.shape}.")
+    # Negative numbers show logits, and others are probabilities.
+    cut = 0 if pixels.dtype.kind != "f" or (pixels < 0).any() else 0.5
+    on = pixels > cut if pixels.dtype.kind == "f" else pixels != 0
+    return masks.from_array(np.asarray(on.reshape(-1, *on.shape[-2:]).any(axis=0)))
+
+
+def as_mask(value: Any) -> Any:
+    """A list of arrays of two columns holds polygons."""
+    is_polygons = isinstance(value, list | tuple) and all(
+        getattr(item, "shape", ())[-1:] == (2,) for item in value
+    )
+    if not (hasattr(value, "ndim") or (_is_mask(value) and not is_polygons)):
         return as_lists(value)
+    mask = _mask_of(value)
     return {"size": mask.size, "counts": mask.counts}
 
 
@@ -164,9 +202,13 @@ def _fields(result: Any, size: Size, task: str) -> dict[str, Any]:
         return {"answer": result and well_formed(result)}
     if isinstance(result, Mapping) and "counts" not in result:
         return {key: as_mask(value) if key == "mask" else as_lists(value) for key, value in result.items()}
-    is_image_sized = tuple(getattr(result, "shape", ()))[-2:] == size[::-1]
-    if isinstance(result, Image.Image | Mapping) or is_image_sized:
+    if isinstance(result, Mapping) or _is_mask(result, size):
         return {"mask": as_mask(result)}
+    if task == "count" and isinstance(as_lists(result), int | float):
+        return {"answer": str(as_lists(result))}
+    first = result[0] if isinstance(result, list | tuple) and result else result
+    if task == "mask" and len(shape := tuple(getattr(first, "shape", ()))) >= 2 and min(shape[-2:]) > 4:
+        raise UserError(f"a mask must have the image's height and width, {size[::-1]}, and not {shape}.")
     if not isinstance(as_lists(result), list):
         raise UserError(f"{excerpt(result)} is not text, boxes, points or a mask.")
     shapes = number_lists(as_lists(result))
@@ -179,4 +221,6 @@ def returned_answer(result: Any, size: Size, task: str) -> Answer:
     answer = answer_from_fields(_fields(result, size, task), Path())
     if answer.mask:
         mask_at(answer.mask, size)
+    if task == "detect":
+        check_labels(answer)
     return answer if is_finite(answer) else Answer(text="NaN")  # unreadable, and JSON could not store it

@@ -21,10 +21,17 @@ from refeval.files.shapes import mask_at, structured, to_boxes, to_mask
 from refeval.importers.joining import is_truth, numbers_in, text_is_truth
 
 _CORNERS = ("x1", "y1", "x2", "y2")
+_BESIDE_BOXES = {"pred_scores": "scores", "pred_labels": "labels"}
 _ROWS_COMPARED = 200
 _COPY_SHARE = 0.9  # no model is exactly right so often
 # The fields that can answer a task, the best first. Text can answer any.
-_FIELDS_OF_TASK = {"bbox_rec": ("boxes",), "point": ("points", "boxes"), "mask": ("mask", "boxes")}
+_FIELDS_OF_TASK = {
+    "bbox_rec": ("boxes",),
+    "point": ("points", "boxes"),
+    "mask": ("mask", "boxes"),
+    "detect": ("boxes",),
+    "count": ("points", "boxes"),
+}
 # Columns that hold numbers and are known to be no answer.
 _NO_ANSWER = re.compile(
     r"(^|_)(gt|true|truth|solution|target|label|candidate|candidates|size|hw|scores|question|prompt)(_|$)"
@@ -82,6 +89,7 @@ _COLUMNS = (
     *_model_columns("answer", "prediction", "pred", "predict", "predicted"),
     *_predicted("answer", "answer", "text", "caption"),
     *_model_columns("answer", "model_output", "model_answer", "model_response", "model_prediction"),
+    *_predicted("answer", "count"),
     *_neutral_columns("answer", "answer", "caption"),
     *_model_columns("answer", "response", "raw_response", "output", "raw_output", "completion", "reply"),
     *_model_columns("answer", "generated_text", "generation", "output_text", "raw_answer", "text"),
@@ -117,6 +125,8 @@ def _copies_truth(column: Column, row: Row, sample: Sample, task: str) -> bool:
             texts = structured(value)
             first = texts[0] if isinstance(texts, list) and texts else texts
             return " ".join(str(first).split()) in sample.references
+        if task == "count":
+            return column.field == "answer" and str(value).strip() == str(sample.count)
         if column.field == "answer":
             return text_is_truth(value, sample)
         if (value := structured(value)) is None:
@@ -166,7 +176,7 @@ class AnswerColumns:
         chosen = {column.field: column for column in reversed(usable)}
         if len(usable) < len(found) or (usable and usable[0].is_the_models):
             # The rest of such a row is the benchmark's.
-            kept = ("scores", "absent") if len(usable) == len(found) else ("scores",)
+            kept = ("scores", "labels", "absent") if len(usable) == len(found) else ("scores",)
             fields = {name: row.fields[name] for name in kept if name in row.fields}
             chosen = {name: c for name, c in chosen.items() if c.is_the_models or c is usable[0]}
         else:
@@ -176,6 +186,7 @@ class AnswerColumns:
                 if column.field not in fields and row.fields.keys() >= set(column.names):
                     chosen.setdefault(column.field, column)
         fields |= {name: column.value(row) for name, column in chosen.items()}
+        fields |= {name: row.fields[own] for own, name in _BESIDE_BOXES.items() if own in row.fields}
         if "scores" not in fields and row.has("score") and fields.keys() & {"boxes", "points"}:
             fields["scores"] = [row.number("score")]
         if fields.get("boxes") is not None and _states_xywh(row.fields):

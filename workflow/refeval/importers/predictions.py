@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,13 +13,21 @@ from refeval.benchmarks.base import PredictionFormat
 from refeval.benchmarks.split import Split
 from refeval.core import geometry, images, masks
 from refeval.core.errors import UserError, excerpt, first_few, within
+from refeval.core.names import as_number
 from refeval.core.records import Answer, Prediction, Sample
 from refeval.core.tasks import CAPTION_TASKS
-from refeval.files.answers import ANSWER_FIELDS, DETAIL_FIELDS, answer_from_fields, is_finite, stated_error
+from refeval.files.answers import (
+    ANSWER_FIELDS,
+    DETAIL_FIELDS,
+    answer_from_fields,
+    check_labels,
+    is_finite,
+    stated_error,
+)
 from refeval.files.numbers import to_id
 from refeval.files.rows import Row, is_workbook, read_rows, rows_of, workbook_rows
 from refeval.files.shapes import mask_at, mask_file, stated_size, structured, to_boxes, to_mask
-from refeval.importers import result_files
+from refeval.importers import detections, result_files
 from refeval.importers.answer_columns import (
     COLUMN_NAMES,
     NUMERIC_NAMES,
@@ -162,6 +169,10 @@ class _Importer:
             if sample_id not in self.left_out:
                 self.problems["unknown"].append(sample_id)
             return
+        if classes := self.by_id[sample_id].classes:
+            check_labels(answer)
+            if answer.boxes and not answer.labels and len(classes) > 1:
+                raise UserError("the task detect needs `labels`, a class's name for each box.")
         if not answer.error and stated_error(row.fields):
             self.problems["error"].append(row.position)
         if (earlier := self.imported.answers.get(sample_id)) is not None:
@@ -302,10 +313,19 @@ def read_predictions(
 ) -> Imported:
     """The answers by sample id. `left_out` holds the split's other ids, which are no mistake."""
     importer = _Importer(given if isinstance(given, Path) else _IN_MEMORY, split, samples, left_out)
+    read = _rows(given, encoding)
+    if split.task == "detect" and (first := next(read, None)):
+        read = itertools.chain([first], read)
+        if detections.is_one_detection(first):
+            answers, notes = detections.read_results(importer.path, read, samples, left_out)
+            importer.imported.answers, importer.notes = answers, notes
+            return importer.finish()
+        data_sets = {sample.category for sample in samples}
+        read = (detections.with_sample_id(row, data_sets) for row in read)
     repeats = {str(position): sample.id for position, sample in enumerate(samples) if "#" in sample.id}
     rows: list[Row] = []
     lines: list[tuple[Row, LoggedAnswer]] = []
-    for row in _rows(given, encoding):
+    for row in read:
         if other := _other_split(row, split):
             importer.problems["other split"].append(other)
         elif is_tool_log(row.fields):  # these lines can hold their images, so they are not kept
@@ -396,6 +416,8 @@ def _our_row(sample_id: int | str, prediction: Prediction, task: str) -> dict[st
     shapes = (exported_points(prediction) if task == "point" else prediction.boxes) if is_read else None
     if task in CAPTION_TASKS:
         return {"id": sample_id, "answer": prediction.caption}
+    if task == "count":
+        return {"id": sample_id, "prediction": prediction.count}
     if task == "mask":
         flag = {"absent": prediction.status == "abstained"} if is_read else {}
         return {"id": sample_id, "mask": prediction.mask if is_read else None, **flag}
@@ -406,6 +428,4 @@ def _our_row(sample_id: int | str, prediction: Prediction, task: str) -> dict[st
 def prediction_row(benchmark: str, task: str, prediction: Prediction) -> dict[str, Any]:
     official = BENCHMARKS[benchmark].prediction_format
     write = official.write if official and official.write else _our_row
-    # The authors' scripts join on the type too.
-    sample_id = int(prediction.id) if re.fullmatch("0|[1-9][0-9]{0,14}", prediction.id) else prediction.id
-    return write(sample_id, prediction, task)
+    return write(as_number(prediction.id), prediction, task)

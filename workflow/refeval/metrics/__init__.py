@@ -14,6 +14,8 @@ _SHIPPED = (
     Scorer("points", ("point",), Lazy("refeval.metrics.boxes:measure_points")),
     Scorer("point-shares", ("point",), Lazy("refeval.metrics.boxes:measure_point_shares")),
     Scorer("masks", ("mask",), Lazy("refeval.metrics.masks:measure_masks")),
+    Scorer("detections", ("detect",), Lazy("refeval.metrics.detection:measure_detections")),
+    Scorer("counts", ("count",), Lazy("refeval.metrics.detection:measure_counts")),
     Scorer("captions", CAPTION_TASKS, Lazy("refeval.metrics.captions:measure_captions")),
 )
 SCORERS = Registry(

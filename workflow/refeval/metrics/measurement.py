@@ -1,5 +1,6 @@
 """What a scorer gives: for each metric, per-sample terms and a way to combine their sums.
 
+A metric that is no such sum, as AP is not, is a function of weights on the samples instead.
 Groups, intervals and paired tests all follow from that, so no scorer computes them itself.
 """
 
@@ -13,9 +14,12 @@ from refeval.core.records import Prediction, Sample
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
+# From rows of weights, one a sample, to a value for each row. Weights of 0 and 1 pick a subset.
+Weighted = Callable[[Floats], Floats]
 
 # A miss that overlaps its target this much found the right thing, but not tightly.
 _LOOSE_OVERLAP = 0.25
+_CELLS_AT_ONCE = 4_000_000  # bounds the memory of weights
 
 
 def quotient(sums: Floats) -> Floats:
@@ -35,14 +39,51 @@ class Metric:
     whole_split_only: bool = False
     is_share: bool = True  # it lies between 0 and 1
     unit: str = ""  # empty for a value that is shown in percent
+    weighted: Weighted | None = None  # in place of the terms, which are then 0
 
     @property
     def value(self) -> float:
-        return float(self.combine(self.terms.sum(axis=0)))
+        return self.value_on(slice(None))
+
+    def at(self, weights: Floats) -> Floats:
+        """Any metric as a function of weights."""
+        return self.weighted(weights * self.counted) if self.weighted else self.combine(weights @ self.terms)
+
+    def value_on(self, rows: NDArray[np.intp] | slice) -> float:
+        if self.weighted is None:
+            return float(self.combine(self.terms[rows].sum(axis=0)))
+        weights = np.zeros((1, len(self.terms)))
+        weights[:, rows] = 1
+        return float(self.at(weights)[0])
 
     def only(self, where: Flags) -> "Metric":
         """The metric with all other samples left out."""
         return replace(self, terms=self.terms * where[:, None], counted=self.counted & where)
+
+
+def of_weights(name: str, weighted: Weighted, samples: int) -> Metric:
+    """A share that is no sum over the samples. It gives NaN where the weights leave nothing to judge."""
+    return Metric(name, np.zeros((samples, 2)), np.ones(samples, bool), weighted=weighted)
+
+
+def on_rows(weighted: Weighted, rows: ArrayLike, samples: int) -> Weighted:
+    """The function of these samples' weights alone, in this order. All others weigh nothing."""
+
+    def at(weights: Floats) -> Floats:
+        values = []
+        step = max(1, _CELLS_AT_ONCE // samples)
+        for start in range(0, len(weights), step):
+            whole = np.zeros((len(weights[start : start + step]), samples))
+            whole[:, np.asarray(rows)] = weights[start : start + step]
+            values.append(weighted(whole))
+        return np.concatenate(values)
+
+    return at
+
+
+def mean_over_draws(draws: Sequence[Metric]) -> Weighted | None:
+    """Of one metric in several draws, so that an image's weight takes all of its draws along."""
+    return (lambda weights: np.mean([metric.at(weights) for metric in draws], axis=0)) if draws else None
 
 
 def ratio(name: str, numerators: ArrayLike, denominators: ArrayLike, where: ArrayLike = True) -> Metric:
@@ -64,7 +105,7 @@ def class_mean(name: str, values: ArrayLike, classes: Sequence[str | None]) -> M
 @dataclass(frozen=True)
 class Measurement:
     metrics: list[Metric]
-    headline: str  # a ratio or a mean
+    headline: str  # a ratio, a mean or a function of weights
     outcomes: list[str]
     overlaps: Floats | None = None  # the IoU of each sample that has a target, for the curve
     group_metrics: list[Metric] | None = None  # where the authors count groups differently

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from refeval.core.names import natural_order
 from refeval.core.records import Sample, Score
-from refeval.metrics.measurement import Flags, Floats, Measurement, Metric, quotient
+from refeval.metrics.measurement import Flags, Floats, Measurement, Metric, Weighted, on_rows, quotient
 
 RESAMPLES = 1000
 SWAPS = 2000
@@ -30,6 +30,10 @@ INTERVAL_METHOD = (
     f"Intervals are 95% intervals from {RESAMPLES:,} Bayesian bootstrap resamples of the images, in which "
     f"each end allows for an unseen image of weight {_UNSEEN_WEIGHT} at the metric's extreme; a score on "
     f"fewer than {FEWEST_IMAGES} images has none"
+)
+HALVES_METHOD = (
+    f"AP is no mean over images, so its intervals and paired tests come from computing it again on "
+    f"{RESAMPLES:,} random halves of the images"
 )
 TEST_METHOD = (
     "Two models are compared on their shared samples by a two-sided paired permutation test over images "
@@ -53,6 +57,22 @@ class Terms(NamedTuple):
     terms: Floats
     images: Sequence[str]
     ids: Sequence[str] | None = None
+    weighted: Weighted | None = None  # gives the score, where the terms only count the samples
+
+    @property
+    def value(self) -> float:
+        if self.weighted:
+            return float(self.weighted(np.ones((1, len(self.terms))))[0])
+        return float(quotient(self.terms.sum(axis=0)))
+
+    def take(self, rows: Sequence[int]) -> "Terms":
+        """These samples, in this order."""
+        return Terms(
+            self.terms[np.array(rows, int)],
+            [self.images[row] for row in rows],
+            None if self.ids is None else [self.ids[row] for row in rows],
+            self.weighted and on_rows(self.weighted, np.array(rows, int), len(self.terms)),
+        )
 
 
 def _by_image(terms: Floats, index: ArrayLike, count: int) -> Floats:
@@ -79,6 +99,21 @@ def _resampled_sums(rows: Floats, seed: int, *, is_repeated: bool = False) -> Fl
     keeps = is_repeated and RESAMPLES * len(rows) <= _CELLS_KEPT
     weights = (_kept_weights if keeps else _image_weights)(len(rows), seed)
     return np.concatenate([batch @ rows for batch in weights])
+
+
+def _on_halves(weighted: Weighted, images: int, seed: int) -> tuple[float, Floats]:
+    """The value of a function of the images' weights, and how far it strays on random halves of them.
+
+    A half varies as much as a bootstrap resample does. Unlike Bayesian weights, it also leaves out classes
+    that few images show, whose luck is much of a small set's. AP is higher on fewer images, so the halves
+    are held against their own mean.
+    """
+    generator = np.random.default_rng(seed)
+    halves = (1.0 * (generator.random(shape) < 0.5) for shape in _batches(RESAMPLES, images))
+    value = float(weighted(np.ones((1, images)))[0])
+    values = np.concatenate(list(map(weighted, halves)))
+    known = values[~np.isnan(values)]
+    return value, values - (known.mean() if known.size else 0)
 
 
 @functools.lru_cache(maxsize=64)  # a group's metrics mostly have the same images
@@ -119,6 +154,11 @@ def _interval(values: Floats, weights: Floats, bounds: Interval | None, seed: in
     return (round(low, 8), round(high, 8))
 
 
+def _of_images(weighted: Weighted, images: ArrayLike, counted: Flags) -> Weighted:
+    """The function of the images' weights, given the image of each sample."""
+    return lambda weights: weighted(weights[:, np.asarray(images)] * counted)
+
+
 def intervals(
     metrics: Sequence[Metric], rows: ArrayLike, images: ArrayLike, seed: int
 ) -> list[Interval | None]:
@@ -133,9 +173,14 @@ def intervals(
     found = []
     for metric, block, part in zip(metrics, blocks, parts, strict=True):
         weights = block[:, 1]
-        if metric.combine is not quotient:
+        values = metric.combine(part)
+        if metric.combine is not quotient or metric.weighted:
             weights = np.bincount(index, metric.counted[rows]).astype(float)
-        found.append(_interval(metric.combine(part), weights, (0, 1) if metric.is_share else None, seed))
+        if metric.weighted:
+            of_rows = on_rows(metric.weighted, rows, len(metric.terms))
+            value, strays = _on_halves(_of_images(of_rows, index, metric.counted[rows]), len(names), seed)
+            values = (value + strays).clip(0, 1)
+        found.append(_interval(values, weights, (0, 1) if metric.is_share else None, seed))
     return found
 
 
@@ -176,6 +221,8 @@ class _Aligned:
             tuple(range(len(s.images)) if s.ids is None else tuple(s.ids) for s in m) for m in models
         ]
         self._kind = [kinds.setdefault(ids, model) for model, ids in enumerate(self._ids)]
+        self.is_weighted = any(split.weighted for model in models for split in model)
+        self._halves: dict[tuple[int, int], tuple[float, Floats]] = {}
 
     def view(self, model: int, other: int) -> tuple[int, int]:
         """Names the part of a model's samples that the other has too."""
@@ -193,10 +240,28 @@ class _Aligned:
             [_by_image(s.terms[kept], images[kept], self.image_count) for s, images, kept in parts]
         )
 
+    def on_halves(self, model: int, other: int, seed: int) -> tuple[float, Floats]:
+        """For the mean of the model's splits, on the shared samples. All models get the same halves."""
+        if (view := self.view(model, other)) not in self._halves:
+            parts = zip(self._models[model], self._images[model], self.shared(model, other), strict=True)
+            splits = [_of_images(_as_weighted(split), images, kept) for split, images, kept in parts]
+            self._halves[view] = _on_halves(
+                lambda weights: np.mean([split(weights) for split in splits], axis=0), self.image_count, seed
+            )
+        return self._halves[view]
+
+
+def _as_weighted(split: Terms) -> Weighted:
+    return split.weighted or (lambda weights: quotient(weights @ split.terms))
+
 
 def mean_interval(splits: Sequence[Terms], seed: int) -> Interval | None:
     """An interval for the plain mean of several splits' scores."""
-    rows = _Aligned([splits]).rows(0, 0)
+    aligned = _Aligned([splits])
+    rows = aligned.rows(0, 0)
+    if aligned.is_weighted:
+        value, strays = aligned.on_halves(0, 0, seed)
+        return _interval((value + strays).clip(0, 1), _weights(rows), (0, 1), seed)
     bounds = (0, 1) if _are_shares(splits) else None
     return _interval(_mean_ratio(_resampled_sums(rows, seed, is_repeated=True)), _weights(rows), bounds, seed)
 
@@ -217,9 +282,33 @@ class _Test(NamedTuple):
     images: int
 
 
+def _test_on_halves(aligned: _Aligned, count: int, seed: int) -> list[_Test]:
+    """As `_test_against_first`, with the spread of each difference over halves of the images."""
+    largest, observed = np.zeros(RESAMPLES), []
+    for a, b in itertools.combinations(range(count), 2):
+        (ours, our_strays), (theirs, their_strays) = (
+            aligned.on_halves(a, b, seed),
+            aligned.on_halves(b, a, seed),
+        )
+        strays = np.nan_to_num(our_strays - their_strays)
+        spread = max(float(strays.std()), 1e-12)
+        largest = np.maximum(largest, np.abs(strays) / spread)
+        images = 0 if math.isnan(ours - theirs) else int(aligned.rows(a, b).any(axis=1).sum())
+        observed.append((ours - theirs, abs(ours - theirs) / spread, images))
+    tests = []
+    for difference, size, images in observed[: count - 1]:
+        # A lead on every one of a few images has no spread, yet may be luck.
+        least = min(1.0, math.comb(count, 2) * 2.0 ** (1 - images))
+        p_value = (1 + np.sum(largest >= size - 1e-9)) / (1 + RESAMPLES)
+        tests.append(_Test(difference, max(float(p_value), least), images))
+    return tests
+
+
 def _test_against_first(aligned: _Aligned, count: int, seed: int) -> list[_Test]:
     """Swap each pair's results image by image. A difference is held against the largest that any pair
     then shows, in units of that pair's spread (Westfall and Young's max-T)."""
+    if aligned.is_weighted:
+        return _test_on_halves(aligned, count, seed)
     pairs = [(aligned.view(a, b), aligned.view(b, a)) for a, b in itertools.combinations(range(count), 2)]
     rows = {view: aligned.rows(*view) for view in dict.fromkeys(itertools.chain(*pairs))}
     differs = np.any([(rows[first] != rows[second]).any(axis=1) for first, second in pairs], axis=0)
@@ -268,10 +357,13 @@ def compare(first: Sequence[Terms], second: Sequence[Terms], seed: int) -> Compa
     aligned = _Aligned([first, second])
     (test,) = _test_against_first(aligned, 2, seed)
     ours, theirs = aligned.rows(0, 1), aligned.rows(1, 0)
-    sums = _resampled_sums(np.hstack([ours, theirs]), seed, is_repeated=True)
-    resampled = map(_mean_ratio, np.split(sums, 2, axis=1))
+    if aligned.is_weighted:
+        resampled = [np.add(*aligned.on_halves(*view, seed)) for view in ((0, 1), (1, 0))]
+    else:
+        sums = _resampled_sums(np.hstack([ours, theirs]), seed, is_repeated=True)
+        resampled = list(map(_mean_ratio, np.split(sums, 2, axis=1)))
     bounds = (-1, 1) if _are_shares([*first, *second]) else None
-    interval = _interval(np.subtract(*resampled), _weights(ours + theirs), bounds, seed)
+    interval = _interval(resampled[0] - resampled[1], _weights(ours + theirs), bounds, seed)
     samples = sum(int(kept.sum()) for kept in aligned.shared(0, 1))
     return Comparison(test.difference, interval, test.p_value, samples, test.images)
 
@@ -322,7 +414,7 @@ def group_scores(samples: Sequence[Sample], measured: Measurement, seed: int) ->
         rows = np.arange(len(samples)) if group == "all" else np.array(members[group])
         metrics = measured.metrics if group == "all" else in_groups
         for metric, interval in zip(metrics, intervals(metrics, rows, images[rows], seed), strict=True):
-            value = float(metric.combine(metric.terms[rows].sum(axis=0)))
+            value = metric.value_on(rows)
             count = int(metric.counted[rows].sum())
             if count and not math.isnan(value):  # a metric with nothing to count has no value, not a 0
                 low, high = (min(interval[0], value), max(interval[1], value)) if interval else (None, None)

@@ -1,7 +1,7 @@
 """From a sample's answer, text or geometry, to its prediction and status."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from refeval.core import geometry, images, limits, masks
 from refeval.core.geometry import Size, scale_box
@@ -10,6 +10,7 @@ from refeval.core.tasks import CAPTION_TASKS
 from refeval.families import Family, sent_size
 from refeval.files.shapes import mask_at
 from refeval.parsing.answers import scan, to_prediction
+from refeval.parsing.labels import as_classes, scan_labelled, stated_count
 from refeval.parsing.official import OfficialParser
 from refeval.parsing.raw_shapes import RawShapes
 from refeval.parsing.thinking import strip_thinking
@@ -79,6 +80,18 @@ class Parser:
         sent = self.sent_size(size)
         return _rescaled(to_prediction(raw, self.family, sent, self.task), sent, size)
 
+    def _counted(self, text: str, sample: Sample, *, may_be_thinking: bool) -> Prediction:
+        """The number that the answer ends on, or else how many shapes it gives."""
+        is_marked_up = any(mark in text for mark in "[({<")  # a bare "1, 2, 3, 4" counts, and is no box
+        raw = scan(text, self.family, may_be_thinking=may_be_thinking)
+        size = images.known_size(sample) or (1, 1)
+        prediction = replace(self, task="point").to_pixels(raw if is_marked_up else RawShapes(), size)
+        count = stated_count(text, has_shapes=bool(prediction.points), may_be_thinking=may_be_thinking)
+        if count is None and (prediction.points or raw.absent):
+            count = len(prediction.points)
+        prediction.count, prediction.status = count, "unparsed" if count is None else "ok"
+        return prediction
+
     def _from_text(self, answer: Answer, sample: Sample) -> Prediction:
         text = answer.text
         if self.task in CAPTION_TASKS:
@@ -96,6 +109,13 @@ class Parser:
             return prediction
         # A server that sends the thinking apart leaves none in the text.
         may_be_thinking = answer.is_cut_off and not answer.reasoning
+        if self.task == "count":
+            return self._counted(text, sample, may_be_thinking=may_be_thinking)
+        if self.task == "detect":
+            raw = scan_labelled(text, self.family, sample.classes, may_be_thinking=may_be_thinking)
+            prediction = self.to_pixels(raw, images.answer_frame(sample))
+            prediction.labels = as_classes(raw.labels, len(prediction.boxes), sample.classes)
+            return prediction
         raw = scan(
             text,
             self.family,
@@ -123,11 +143,15 @@ class Parser:
         mask = self._fitted_mask(answer, sample)
         prediction = Prediction(status="unparsed", boxes=boxes, points=points, scores=scores, mask=mask)
         has_mask = mask is not None and (answer.absent is False or masks.area(mask) > 0)
-        found = {"bbox_rec": boxes, "point": points, "mask": has_mask, None: has_mask or boxes or points}
+        if self.task == "count" and mask is None:
+            return Prediction(status="ok", boxes=boxes, points=points, count=len(boxes or points))
+        if self.task == "detect":
+            prediction.labels = as_classes(answer.labels or (), len(boxes), sample.classes)
+        found = {"point": points, "mask": has_mask, None: has_mask or boxes or points}
         if answer.absent or not (has_mask or boxes or points or answer.absent is False):
             # The mask stays: gRefCOCO counts it in the union even beside a flag that says "nothing".
             return Prediction(status="abstained", mask=mask)
-        if found[self.task]:
+        if found.get(self.task, boxes):
             prediction.status = "ok"
         return prediction
 
@@ -141,6 +165,8 @@ class Parser:
             prediction.points = tuple(prediction.points[index] for index in kept)
         if prediction.boxes:
             prediction.boxes = tuple(prediction.boxes[index] for index in kept)
+        if prediction.labels:
+            prediction.labels = tuple(prediction.labels[index] for index in kept)
         prediction.scores = tuple(prediction.scores[index] for index in kept)
         if not kept and prediction.mask is None:
             prediction.status = "abstained"

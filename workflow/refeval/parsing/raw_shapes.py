@@ -23,6 +23,7 @@ _RUNAWAY = 1e7  # no image is this large: the model is repeating a digit
 class RawShapes(Struct, frozen=True, kw_only=True):
     boxes: tuple[Box, ...] = ()
     scores: tuple[float, ...] = ()  # empty, or one a box
+    labels: tuple[str, ...] = ()  # likewise
     points: tuple[Point, ...] = ()
     pairs: tuple[Point, ...] = ()  # points only if points were asked for; else corners, or half a box
     polygons: tuple[Polygon, ...] = ()

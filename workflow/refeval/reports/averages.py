@@ -1,21 +1,24 @@
 """The terms of kept runs' scores, and averages over splits."""
 
-import itertools
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
 from refeval.benchmarks import BENCHMARKS
+from refeval.benchmarks.split import Split, benchmark_entry
 from refeval.core.notes import in_order
-from refeval.core.records import Sample, Score
+from refeval.core.records import Prediction, Sample, Score
 from refeval.core.signature import Signature, average_signature
 from refeval.core.summaries import Average, RunResult
 from refeval.core.tasks import GROUNDING_TASKS
-from refeval.metrics.measurement import Floats, quotient
+from refeval.metrics.measurement import Flags, Floats, Measurement, Weighted, mean_over_draws, quotient
+from refeval.metrics.scorer import measure
 from refeval.metrics.statistics import Terms, mean_interval
 from refeval.store.runs import VALUE_PREFIX, Headlines, KeptRun, as_floats
 
@@ -44,6 +47,27 @@ def _mean_terms(run: ScoredSamples, metric: str) -> Floats:
     return terms
 
 
+@functools.lru_cache(maxsize=16)
+def _measured_again(run: ScoredSamples) -> list[Measurement]:
+    """Each draw, from the predictions as they are kept."""
+    result, data, samples = run.result, run.result.data, run.samples
+    entry = benchmark_entry(data.benchmark, scorer=Signature.parse(result.signature).scorer)
+    split = Split(entry, data.split, data.task, data.partition, result.protocol)
+    options = split.scoring(multi_target=data.multi_target)
+    kept = run.columns("prediction")["prediction"].to_pylist()
+    predictions = [msgspec.json.decode(each, type=Prediction) for each in kept]
+    starts = range(0, len(predictions), len(samples))
+    return [measure(samples, predictions[start : start + len(samples)], options) for start in starts]
+
+
+def _as_function(run: ScoredSamples, metric: str, group: str) -> Weighted | None:
+    """The score as a function of weights on the samples, for a run whose headline is no sum over them."""
+    if run.headlines.terms.any() or run.result.data.benchmark not in BENCHMARKS:
+        return None
+    draws = ((group != "all" and each.group_metrics) or each.metrics for each in _measured_again(run))
+    return mean_over_draws([each for metrics in draws for each in metrics if each.name == metric])
+
+
 def terms_of(
     run: ScoredSamples, metric: str | None = None, group: str = "all", *, answered_only: bool = False
 ) -> Terms | None:
@@ -56,21 +80,22 @@ def terms_of(
     if score is None or not run.has_samples:
         return None
     headlines, is_headline = run.headlines, score.metric == run.result.headline
-    terms = headlines.terms if is_headline else _mean_terms(run, score.metric)
+    if weighted := _as_function(run, score.metric, group):
+        terms = np.ones((len(headlines.ids), 2))
+    else:
+        terms = headlines.terms if is_headline else _mean_terms(run, score.metric)
+    whole = Terms(terms, headlines.images, headlines.ids, weighted)
+
+    def part(rows: Flags) -> Terms:
+        return whole if rows.all() else whole.take(np.flatnonzero(rows).tolist())
+
     rows = np.ones(len(terms), bool) if group == "all" else np.array([group in s.groups for s in run.samples])
-    rebuilt = float(quotient(terms[rows].sum(axis=0)))
-    if not (is_headline and group == "all") and not math.isclose(rebuilt, score.value, abs_tol=1e-9):
+    if not (is_headline and group == "all") and not math.isclose(part(rows).value, score.value, abs_tol=1e-9):
         return None
-    if (
-        answered_only and "missing" in headlines.outcomes
-    ):  # a file that covers a part is not beaten by its gaps
+    # A file that covers a part is not beaten by its gaps.
+    if answered_only and "missing" in headlines.outcomes:
         rows &= np.array(headlines.outcomes) != "missing"
-    if not rows.any():
-        return None
-    if rows.all():
-        return Terms(terms, headlines.images, headlines.ids)
-    images, ids = (list(itertools.compress(names, rows)) for names in (headlines.images, headlines.ids))
-    return Terms(terms[rows], images, ids)
+    return part(rows) if rows.any() else None
 
 
 def terms_of_all(

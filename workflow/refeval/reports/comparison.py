@@ -13,7 +13,7 @@ from refeval.core.names import natural_order
 from refeval.core.notes import PARTIAL
 from refeval.core.summaries import RunResult
 from refeval.core.tasks import TASKS
-from refeval.metrics.measurement import Floats, quotient
+from refeval.metrics.measurement import quotient
 from refeval.metrics.statistics import Terms, compare, format_p
 from refeval.reports.averages import ScoredSamples, terms_of
 from refeval.reports.formatting import format_score
@@ -66,8 +66,11 @@ class _Paired(NamedTuple):
     only_b: int
 
 
-def _value(terms: Floats) -> float:
-    return float(quotient(terms.sum(axis=0)))
+def _pooled_value(parts: Sequence[Terms]) -> float:
+    """Of samples from several splits. AP cannot be pooled, so it is the splits' mean."""
+    if any(part.weighted for part in parts):
+        return float(np.mean([part.value for part in parts]))
+    return float(quotient(np.concatenate([part.terms for part in parts]).sum(axis=0)))
 
 
 def _is_on_other_images(a: RunResult, b: RunResult) -> bool:
@@ -118,13 +121,13 @@ def _paired(a: ScoredSamples, b: ScoredSamples, metric: str) -> _Paired | None:
     images, sides, wins = [sample.image for sample in samples], [], []
     for side, terms in zip((a, b), (found[0], found[1]), strict=True):
         rows = {sample_id: row for row, sample_id in enumerate(terms.ids or ())}
-        sides.append(Terms(terms.terms[[rows[sample.id] for sample in samples]], images))
+        sides.append(terms.take([rows[sample.id] for sample in samples])._replace(images=images, ids=None))
         outcomes = dict(zip(side.headlines.ids, side.headlines.outcomes, strict=True))
         by_outcome = (
             metric == a.result.headline == b.result.headline and not TASKS[a.result.data.task].is_caption
         )
         hits = np.array([outcomes[sample.id] == "hit" for sample in samples], float)
-        wins.append(hits if by_outcome else quotient(sides[-1].terms))
+        wins.append(hits if by_outcome or terms.weighted else quotient(sides[-1].terms))
     if not all(side.terms[:, 1].any() for side in sides):
         return None
     only_a, only_b = int((wins[0] > wins[1]).sum()), int((wins[1] > wins[0]).sum())
@@ -133,16 +136,20 @@ def _paired(a: ScoredSamples, b: ScoredSamples, metric: str) -> _Paired | None:
 
 def _moved_most(splits: Sequence[_Paired]) -> list[GroupChange]:
     """By the change times the root of the size, so that a handful of samples does not lead by chance."""
-    a = np.concatenate([split.a.terms for split in splits])
-    b = np.concatenate([split.b.terms for split in splits])
-    members = defaultdict(list)
-    for row, groups in enumerate(groups for split in splits for groups in split.groups):
-        for group in dict.fromkeys(groups):
-            members[group].append(row)
-    changes = (
-        GroupChange(group, _value(a[rows]), _value(b[rows]), len(rows)) for group, rows in members.items()
-    )
-    moved = [change for change in changes if abs(change.a - change.b) > 1e-12 and change.n < len(a)]
+    parts = defaultdict(list)
+    for split in splits:
+        members = defaultdict(list)
+        for row, groups in enumerate(split.groups):
+            for group in dict.fromkeys(groups):
+                members[group].append(row)
+        for group, rows in members.items():
+            parts[group].append((split.a.take(rows), split.b.take(rows)))
+    changes = []
+    for group, pairs in parts.items():
+        a, b = zip(*pairs, strict=True)
+        changes.append(GroupChange(group, _pooled_value(a), _pooled_value(b), sum(len(p.terms) for p in a)))
+    total = sum(len(split.groups) for split in splits)
+    moved = [change for change in changes if abs(change.a - change.b) > 1e-12 and change.n < total]
     return sorted(moved, key=lambda c: (-abs(c.a - c.b) * math.sqrt(c.n), c.group))[:_GROUPS_SHOWN]
 
 
@@ -151,8 +158,8 @@ def _tested(row: Difference, splits: Sequence[_Paired], seed: int) -> Difference
     low, high = test.interval or (None, None)
     return replace(
         row,
-        a=float(np.mean([_value(split.a.terms) for split in splits])),
-        b=float(np.mean([_value(split.b.terms) for split in splits])),
+        a=float(np.mean([split.a.value for split in splits])),
+        b=float(np.mean([split.b.value for split in splits])),
         difference=test.difference,
         ci_low=low,
         ci_high=high,

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -22,6 +23,7 @@ from refeval.core.names import coco_id, slug
 from refeval.files.atomic import replacing
 from refeval.files.json_files import write_lines
 from refeval.files.kept_files import ANSWERS_FILE, RECORD_FILE
+from refeval.importers.detections import result_rows
 from refeval.importers.predictions import prediction_row
 from refeval.reports.score_tables import RUN_COLUMNS, csv_lines, write_csv
 from refeval.store.runs import KeptRun, as_table, in_batches
@@ -38,6 +40,10 @@ _SAMPLE_COLUMNS = {  # the metrics follow
     **dict.fromkeys(("prompt_tokens", "completion_tokens", "seconds"), pa.float64()),
     "notes": pa.string(),  # those of the run's scores
 }
+_COLUMNS_OF_TASK = {  # only where a run has that task
+    "detect": dict.fromkeys(("labels", "scores", "true_labels"), pa.string()),
+    "count": dict.fromkeys(("count", "true_count"), pa.int64()),
+}
 _COMPRESSED = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
 
 Row = dict[str, Any]
@@ -45,6 +51,10 @@ Row = dict[str, Any]
 
 def _as_json(shapes: Sequence[Sequence[float]]) -> str | None:
     return str([[round(number, 2) for number in shape] for shape in shapes]) if shapes else None
+
+
+def _as_list(values: Sequence[object]) -> str | None:
+    return msgspec.json.encode(values).decode() if values else None
 
 
 def _openable(project: Path, image: str | None) -> str | None:
@@ -86,6 +96,11 @@ def _sample_rows(run: KeptRun) -> Iterator[list[Row]]:
                     "boxes": _as_json(prediction.boxes),
                     "points": _as_json(prediction.points),
                     "true_boxes": _as_json(sample.boxes),
+                    "labels": _as_list(prediction.labels),
+                    "scores": _as_list(prediction.scores),
+                    "true_labels": _as_list(sample.labels),
+                    "count": prediction.count,
+                    "true_count": sample.count,
                     "prompt_tokens": prompt_tokens,
                     "completion_tokens": completion_tokens,
                     "seconds": prediction.seconds,
@@ -96,9 +111,23 @@ def _sample_rows(run: KeptRun) -> Iterator[list[Row]]:
         yield rows
 
 
+def _write_coco_results(run: KeptRun, path: Path) -> None:
+    """One JSON list, as pycocotools loads it, with a detection a line."""
+    rows = (row for case in run.cases() for row in result_rows(case.sample, case.prediction))
+    with replacing(path) as temporary, temporary.open("wb") as file:
+        file.write(b"[")
+        file.writelines(
+            (b",\n" if number else b"\n") + msgspec.json.encode(row) for number, row in enumerate(rows)
+        )
+        file.write(b"\n]\n")
+
+
 def _write_predictions(run: KeptRun, path: Path) -> None:
     """In the authors' format where the benchmark has one, else in ours. `refeval score` reads both."""
     data = run.result.data
+    if data.task == "detect":
+        _write_coco_results(run, path)
+        return
     official = BENCHMARKS[data.benchmark].prediction_format or PredictionFormat()
 
     def rows(is_wanted: Callable[[str], bool]) -> Iterator[Row]:
@@ -184,7 +213,8 @@ def write_exports(runs: Sequence[KeptRun], results_folder: Path) -> None:
     """Write samples.parquet, samples.csv, images.csv and predictions/ into the folder's exports/."""
     folder, cache = results_folder / "exports", results_folder / "runs" / ".exported"
     metrics = {score.metric: pa.float64() for run in runs for score in run.result.scores}
-    schema = pa.schema(_SAMPLE_COLUMNS | metrics)
+    of_tasks = dict(item for run in runs for item in _COLUMNS_OF_TASK.get(run.result.data.task, {}).items())
+    schema = pa.schema(_SAMPLE_COLUMNS | of_tasks | metrics)
     parts = [_part_of(run, schema, cache) for run in runs]
     _join_samples(parts, schema, folder)
     _copy_predictions(runs, parts, folder / "predictions")

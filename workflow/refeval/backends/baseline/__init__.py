@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, ClassVar
 from refeval.backends.base import Backend
 from refeval.core.config_keys import ConfigError
 from refeval.core.errors import nearest_hint
-from refeval.core.tasks import GROUNDING_TASKS
+from refeval.core.tasks import REFERRING_TASKS
 
 if TYPE_CHECKING:
     from refeval.core.records import Answer, Sample
@@ -30,7 +30,7 @@ class Baseline(Backend):
 
     @property
     def possible_tasks(self) -> tuple[str, ...]:
-        return GROUNDING_TASKS
+        return REFERRING_TASKS
 
     def direct_answer(self, sample: "Sample", task: str) -> "Answer":
         from refeval.metrics.boxes import always_absent, whole_image

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar
 from refeval.backends.local import CheckpointBackend
 from refeval.backends.unused import fields_in
 from refeval.core.config_keys import ConfigError
-from refeval.core.tasks import GROUNDING_TASKS
+from refeval.core.tasks import REFERRING_TASKS
 from refeval.families import PIXEL_LIMITS
 
 if TYPE_CHECKING:
@@ -31,11 +31,11 @@ class Detector(CheckpointBackend):
 
     @property
     def possible_tasks(self) -> tuple[str, ...]:
-        return GROUNDING_TASKS if self.segmenter else ("bbox_rec", "point")
+        return (*(REFERRING_TASKS if self.segmenter else ("bbox_rec", "point")), "detect")
 
     def request_context(self, request: "Request") -> object:
         """Not the task, so its boxes serve `point` too."""
-        return request.multi_target
+        return list(request.classes) or request.multi_target
 
     def answer(self, job: "InferenceJob", requests: Sequence["Request"], on_answer: "OnAnswer") -> None:
         from refeval.backends.detector.owl import OwlModel

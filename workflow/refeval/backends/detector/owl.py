@@ -12,10 +12,12 @@ from refeval.core import geometry, images
 from refeval.core.errors import UserError
 from refeval.core.geometry import Box
 from refeval.core.records import Answer, Request
+from refeval.core.tasks import class_list
 
 # Where several targets may be right, boxes are stored uncut, so that a new `min_score` repeats no request.
 _MOST_BOXES = 50
 _SAME_OBJECT_IOU = 0.5
+_MOST_DETECTIONS = 100  # of all classes together, as is usual on COCO
 
 
 def _best(boxes: list[Box], scores: list[float], most: int) -> list[int]:
@@ -29,11 +31,39 @@ def _best(boxes: list[Box], scores: list[float], most: int) -> list[int]:
     return kept
 
 
+def _queries(request: Request) -> list[str]:
+    """In detection, the prompt's words go around each class in turn."""
+    listed = class_list(request.classes)
+    return [request.prompt.replace(listed, name, 1) for name in request.classes] or [request.prompt]
+
+
+def _detections(boxes: list[Box], confidences: Any, classes: Sequence[str]) -> Answer:
+    """Each box has its likeliest class. `confidences` has a row for each box, and a column for each class."""
+    scores, labels = (values.tolist() for values in confidences.max(dim=1))
+    kept = []
+    for label in set(labels):
+        own = [index for index, other in enumerate(labels) if other == label]
+        best = _best([boxes[index] for index in own], [scores[index] for index in own], _MOST_DETECTIONS)
+        kept += [own[place] for place in best]
+    kept = sorted(kept, key=lambda index: (-scores[index], index))[:_MOST_DETECTIONS]
+    return Answer(
+        boxes=tuple(boxes[index] for index in kept),
+        scores=tuple(scores[index] for index in kept),
+        labels=tuple(classes[labels[index]] for index in kept),
+    )
+
+
+def _targets(boxes: list[Box], scores: list[float], *, multi_target: bool) -> Answer:
+    kept = _best(boxes, scores, _MOST_BOXES if multi_target else 1)
+    return Answer(boxes=tuple(boxes[index] for index in kept), scores=tuple(scores[index] for index in kept))
+
+
 def _detect(model: Any, processor: Any, requests: Sequence[Request]) -> list[Answer]:
     started = time.monotonic()
     image = images.sent_image(requests[0])
+    queries = list(map(_queries, requests))
     inputs = processor(
-        text=[[request.prompt for request in requests]],
+        text=[list(itertools.chain(*queries))],
         images=image,
         truncation=True,
         padding="max_length",
@@ -51,14 +81,13 @@ def _detect(model: Any, processor: Any, requests: Sequence[Request]) -> list[Ans
     seconds = round((time.monotonic() - started) / len(requests), 4)
     confidences = output.logits[0].cpu().double().sigmoid()  # MPS has no float64
     answers = []
-    for request, scores in zip(requests, confidences.T.tolist(), strict=True):
-        kept = _best(boxes, scores, _MOST_BOXES if request.multi_target else 1)
-        kept_boxes, kept_scores = tuple(boxes[i] for i in kept), tuple(scores[i] for i in kept)
-        answers.append(
-            Answer(
-                key=request.key, boxes=kept_boxes, scores=kept_scores, seconds=seconds, dtype=dtype_of(model)
-            )
-        )
+    for request, own in zip(requests, confidences.split(list(map(len, queries)), dim=1), strict=True):
+        if request.classes:
+            answer = _detections(boxes, own, request.classes)
+        else:
+            answer = _targets(boxes, own[:, 0].tolist(), multi_target=request.multi_target)
+        answer.key, answer.seconds, answer.dtype = request.key, seconds, dtype_of(model)
+        answers.append(answer)
     return answers
 
 

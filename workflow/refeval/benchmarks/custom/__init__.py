@@ -155,6 +155,8 @@ class _Custom(Benchmark):
         stated = cast(CustomEntry, entry).targets
         if task in CAPTION_TASKS:
             return ("one",)
+        if task == "detect":
+            return ("any",)
         return (stated,) if stated else get_args(Targets)
 
     def locate(self, source: Path, split: str, partition: str | None) -> Located:
@@ -165,7 +167,7 @@ class _Custom(Benchmark):
 CUSTOM = _Custom(
     name="custom",
     title="Custom",
-    tasks=dict.fromkeys(TASKS, TaskSetup()),
+    tasks={task: TaskSetup() for task in TASKS if task != "count"},
     partitions={DEFAULT_PARTITION: {"test": Counts()}},
     takes_any_split=True,
     entry_type=CustomEntry,

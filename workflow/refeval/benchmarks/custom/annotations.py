@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from refeval.benchmarks.base import Targets
-from refeval.benchmarks.coco import CocoFile, CocoImage, image_name
+from refeval.benchmarks.coco import CocoFile, CocoImage, image_name, says_crowd
 from refeval.benchmarks.conventions import Convention, expression_in, without_image_marks
 from refeval.benchmarks.custom.columns import QUESTIONS, ColumnFinder, Columns, check_stated, line_to_add
 from refeval.core.errors import UserError, check_choice, excerpt, first_few, within
@@ -247,11 +247,6 @@ def _take_as_exported(annotation: Annotation, row: Row) -> None:
 _CAPTIONS = (("caption",), ("expression",), ("sentence", "sentences", "phrase", "text", "description"))
 
 
-def _says_crowd(fields: Mapping[str, Any]) -> bool:
-    """CVAT, which adds `attributes`, sets `iscrowd` on every painted mask."""
-    return str(fields.get("iscrowd")).lower() in ("1", "true") and "attributes" not in fields
-
-
 class CocoRows:
     def __init__(
         self,
@@ -331,12 +326,12 @@ class CocoRows:
             if caption and not found.annotations:
                 expression = self.questions.expression(image.text(caption), caption)
                 yield replace(base, expression=plain_words(expression))
-        singles = {str(each.get("category_id")) for _, each in found.annotations if not _says_crowd(each)}
+        singles = {str(each.get("category_id")) for _, each in found.annotations if not says_crowd(each)}
         for position, fields in found.annotations:
             row = Row(self.path, position, fields, unit="annotation")
             with within(row.place):
                 # COCO's crowds are the rest of a category whose first objects have their own annotations.
-                is_crowd = _says_crowd(fields) and str(fields.get("category_id")) in singles
+                is_crowd = says_crowd(fields) and str(fields.get("category_id")) in singles
                 yield from self._of_annotation(row, image, base, caption, is_crowd=is_crowd)
 
     def read(self) -> list[Annotation]:

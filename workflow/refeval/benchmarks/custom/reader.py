@@ -12,7 +12,7 @@ from typing import Any, cast
 from msgspec.structs import replace
 
 from refeval.benchmarks.base import Targets
-from refeval.benchmarks.coco import is_coco_file
+from refeval.benchmarks.coco import detection_samples, is_coco_file
 from refeval.benchmarks.conventions import Convention, WrittenBox, check_boxes, check_pixels, swapped_format
 from refeval.benchmarks.custom import CUSTOM, CustomEntry
 from refeval.benchmarks.custom.annotations import Annotation, CocoRows, Questions, TableRows
@@ -23,7 +23,7 @@ from refeval.benchmarks.source import Source
 from refeval.core import images, masks
 from refeval.core.digests import bytes_digest
 from refeval.core.errors import UserError, excerpt, first_few, within
-from refeval.core.geometry import Box, Polygon, Size
+from refeval.core.geometry import Box, Polygon, Size, to_xywh
 from refeval.core.records import Sample
 from refeval.core.tasks import CAPTION_TASKS
 from refeval.files.shapes import find_file, mask_at, mask_file, read_mask_file, to_mask
@@ -241,11 +241,37 @@ def _targets(drafts: Sequence[_Draft], source: Source) -> Targets:
     return "any"
 
 
+def _images_to_detect_in(source: Source, stated: Convention) -> Iterator[Sample]:
+    path, row_images = source.files[0], RowImages(source)
+    if not (is_text(path) and is_coco_file(path, source.encoding)):
+        raise UserError(
+            f"{path}: the task detect needs a COCO file: `images`, `annotations` and `categories`."
+        )
+    if (
+        stated.scale
+        or stated.box_format not in ("xyxy", "xywh")
+        or cast(CustomEntry, source.split.entry).columns
+    ):
+        raise UserError(
+            f"{path}: the task detect reads plain COCO, with xywh in pixels. Remove the other keys."
+        )
+    samples = detection_samples(path, source.encoding)
+    written = [WrittenBox(f"{path}, image {s.id}", to_xywh(box), s.size) for s in samples for box in s.boxes]
+    source.warnings += check_boxes(written, Convention("xywh"))
+    check_pixels(written, Convention("xywh"))
+    for sample in samples:
+        with within(f"{path}, image {sample.id}"):
+            found = row_images.file(sample.image, sample.size, True, False)
+        yield replace(sample, image=found.image, path=found.path, size=found.size, upright=True)
+
+
 def read_custom(source: Source) -> Iterator[Sample]:
     entry, path = cast(CustomEntry, source.split.entry), source.files[0]
     if entry.images_url:
         raise UserError(f"{path}: a custom benchmark's images are not downloaded. Name a folder as `images`.")
     stated = Convention(entry.box_format, 1 if entry.normalized else entry.box_scale)
+    if source.task == "detect":
+        return _images_to_detect_in(source, stated)
     try:
         drafts = _drafts(source, entry, stated)
     except UserError:
@@ -296,7 +322,7 @@ class RowImages:
         stated, beside = source.split.entry.images, source.files[0].parent
         near = dict.fromkeys((source.folder, source.folder / "images", beside, beside / "images", Path()))
         self._folders = [Path(stated)] if stated else list(near)
-        self._file = functools.cache(self._find)
+        self.file = functools.cache(self._find)
         self._digests: dict[str, str] = {}  # of the embedded images, by name
 
     def _find(self, name: str, size: Size | None, upright: bool, stretch: bool) -> Sample:
@@ -326,4 +352,4 @@ class RowImages:
             return self._embedded(content, name, annotation.size)
         if not isinstance(name, str | int | float) or name != name or not str(name).strip():
             raise UserError(f"`image` must be text, not {excerpt(value)}.")
-        return self._file(str(name).strip(), annotation.size, annotation.upright, annotation.stretch)
+        return self.file(str(name).strip(), annotation.size, annotation.upright, annotation.stretch)

@@ -18,6 +18,7 @@ from refeval.files.json_files import convert
 from refeval.files.rows import Row, read_rows
 from refeval.files.shapes import mask_at, number_lists, structured, to_rle
 from refeval.metrics.boxes import exported_points, scored_points, worst_overlap
+from refeval.metrics.detection import F1_THRESHOLDS, count_matches, f1_at_mean
 from refeval.metrics.measurement import Floats, Measurement, absent, has_status, mean, outcomes_of
 from refeval.metrics.scorer import ScoringOptions
 
@@ -93,16 +94,6 @@ _THRESHOLDS = np.arange(0.5, 1.0, 0.05).tolist()
 _NAMES = ("Precision", "Recall", "DensityF1")
 
 
-def _count_matches(fits: list[list[float]], threshold: float) -> int:
-    """Each target in turn takes the free prediction that fits it best; a tie goes to the earlier."""
-    free = list(range(len(fits[0])))
-    for row in fits:
-        best = max(free, key=row.__getitem__, default=None)
-        if best is not None and row[best] >= threshold:
-            free.remove(best)
-    return len(fits[0]) - len(free)
-
-
 def _scores(matches: int, given: int, sample: Sample) -> tuple[float, float, float]:
     wanted, people = len(sample.boxes), len(sample.candidates)
     precision, recall = matches / given, matches / wanted
@@ -112,26 +103,32 @@ def _scores(matches: int, given: int, sample: Sample) -> tuple[float, float, flo
     return (precision, recall, 2 * precision * recall / (precision + recall) * density)
 
 
-def _per_threshold(sample: Sample, prediction: Prediction, options: ScoringOptions) -> Floats:
+def _fits(sample: Sample, prediction: Prediction, task: str) -> list[list[float]]:
+    """How well each shape fits each target. Empty where there is none of either."""
+    if sample.absent or prediction.status != "ok":
+        return []
+    if task == "point":
+        points = scored_points(prediction)
+        return [[float(inside) for inside in masks.covers(mask, points)] for mask in sample.target_masks]
+    return [[geometry.iou(truth, box) for box in prediction.boxes] for truth in sample.boxes]
+
+
+def _per_threshold(sample: Sample, fits: list[list[float]], options: ScoringOptions) -> Floats:
     """Precision, recall and DensityF1; a row for each IoU threshold, or one row for points."""
     is_point = options.task == "point"
-    if sample.absent or prediction.status != "ok":
+    if not fits:
         # The authors' script gives no points at all a precision of 1.
         return np.array([[is_point and options.official, 0, 0]], float)
-    if is_point:
-        points = scored_points(prediction)
-        fits = [[float(inside) for inside in masks.covers(mask, points)] for mask in sample.target_masks]
-    else:
-        fits = [[geometry.iou(truth, box) for box in prediction.boxes] for truth in sample.boxes]
     thresholds = [1.0] if is_point else _THRESHOLDS
-    return np.array([_scores(_count_matches(fits, t), len(fits[0]), sample) for t in thresholds])
+    return np.array([_scores(count_matches(fits, t), len(fits[0]), sample) for t in thresholds])
 
 
 def measure_people(
     samples: Sequence[Sample], predictions: Sequence[Prediction], options: ScoringOptions
 ) -> Measurement:
     nobody = absent(samples)
-    scores = [_per_threshold(s, p, options) for s, p in zip(samples, predictions, strict=True)]
+    fits = [_fits(s, p, options.task) for s, p in zip(samples, predictions, strict=True)]
+    scores = [_per_threshold(s, own, options) for s, own in zip(samples, fits, strict=True)]
     averaged = np.array([rows.mean(axis=0) for rows in scores])
     loosest = np.array([rows[0] for rows in scores])
     metrics = [mean(name, averaged[:, column], ~nobody) for column, name in enumerate(_NAMES)]
@@ -140,6 +137,13 @@ def measure_people(
     # To the authors' script, whatever is not a prediction is a rejection.
     rejects = ~has_status(predictions, "ok") if options.official else has_status(predictions, "abstained")
     metrics.append(mean("Rejection", rejects, nobody))
+    thresholds = [1.0] if options.task == "point" else F1_THRESHOLDS
+    matches = [[count_matches(own, t) if own else 0 for t in thresholds] for own in fits]
+    given = [
+        0 if is_rejected else len(p.points if options.task == "point" else p.boxes) or None
+        for p, is_rejected in zip(predictions, rejects, strict=True)
+    ]
+    metrics.append(f1_at_mean(matches, [len(sample.boxes) for sample in samples], given))
     overlaps = list(map(worst_overlap, samples, predictions))
     outcomes = outcomes_of(samples, predictions, loosest[:, :2].min(axis=1) == 1, overlaps)
     return Measurement(metrics, "Rejection" if nobody.all() else "DensityF1", outcomes)

@@ -1,0 +1,13 @@
+# ODinW-13: every object of each data set's classes.
+models:
+  - name: qwen3-vl-8b
+    backend: openai
+    model: Qwen/Qwen3-VL-8B-Instruct
+    api_url: http://localhost:8000/v1
+
+  - name: whole-image
+    backend: baseline
+
+benchmarks:
+  - name: odinw13
+    splits: [test]
