@@ -5,7 +5,7 @@ ARGS ?=
 SECONDS_EACH ?= 600
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: run test test-slow lint format schema docs perf fuzz
+.PHONY: run test test-slow lint format schema docs perf fuzz test-ollama test-vllm
 
 run: $(VENV)/.runs
 	$(VENV)/bin/snakemake --cores 8 $(ARGS)
@@ -15,6 +15,14 @@ test: $(VENV)/.develops
 
 test-slow: $(VENV)/.develops
 	$(VENV)/bin/pytest --numprocesses 3 --dist worksteal --durations 20 -m slow $(ARGS)
+
+test-ollama: $(VENV)/.develops $(VENV)/engines/ollama/.installed
+	$(VENV)/bin/pytest tests/real/test_ollama.py $(ARGS)
+
+# vLLM listens on every interface, so it gets a network of its own.
+test-vllm: $(VENV)/.develops $(VENV)/engines/vllm/.installed
+	unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' sh \
+		$(VENV)/bin/pytest tests/real/check_vllm.py $(ARGS)
 
 lint: $(VENV)/.develops
 	$(VENV)/bin/ruff check
@@ -52,6 +60,9 @@ $(VENV)/.runs: pyproject.toml constraints.txt
 	@# An editable install compiles nothing, and where Python may not cache, every job would compile the library.
 	$(VENV)/bin/python -m compileall -q workflow/refeval
 	touch $@
+
+$(VENV)/engines/%/.installed:
+	tools/install_engine.sh $* $(@D)
 
 $(VENV)/.develops: $(VENV)/.runs
 	$(VENV)/bin/pip install --quiet --constraint constraints.txt --editable '.[local,slurm,dev]'

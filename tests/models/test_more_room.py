@@ -9,7 +9,7 @@ import refeval
 from refeval.backends.base import Identity
 from refeval.cli import main
 from refeval.inference.shards import Shard
-from refeval.pipeline.in_process import inputs_of
+from refeval.pipeline.in_process import Fetched
 from refeval.reports.methods import methods_paragraph
 from refeval.store.query import find_runs
 from support.asking import ask, plan_of
@@ -118,7 +118,7 @@ def test_a_stated_limit_beyond_the_context_is_explained_once(server, toy):
 
 def test_room_ends_at_a_known_context_and_a_larger_context_asks_again(server, toy):
     plan = plan_of([server.entry(**PLAIN)], [toy])
-    (inputs,) = inputs_of(plan, plan.runs)
+    (inputs,) = map(Fetched(plan).inputs, plan.runs)
     for context, sent in ((1400, [1024] * 12), (1400, []), (8192, [1024] * 6 + [8192 - PROMPT_TOKENS] * 6)):
         server.asked.clear()
         server.reply = thinker(context=context)
@@ -151,3 +151,22 @@ def test_a_list_that_is_cut_off_gets_room_and_a_whole_box_does_not(project, serv
     (project / "toy/test.jsonl").write_text(rows)
     ask(server.entry(**PLAIN), toy)
     assert limits(server).count(32768) == 12
+
+
+def test_more_room_stays_within_the_context_that_ollama_states_once_it_has_loaded(server, toy):
+    listed = {"name": "served", "digest": "d1"}
+    server.pages |= {"/v1/models": {"data": [{"id": "served"}]}, "/api/tags": {"models": [listed]}}
+
+    def reply(asked):
+        server.pages["/api/ps"] = {"models": [listed | {"context_length": 4096}]}
+        return thinker()(asked)
+
+    server.reply = reply
+    assert evaluate(server, toy, spot_check=16).metrics["ACC@0.5"] == 1
+    assert set(limits(server)) == {1024, 4096 - PROMPT_TOKENS}
+
+
+def test_ollamas_crash_at_a_full_context_is_explained(server, toy):
+    server.reply = lambda asked: error(500, "running the model: GGML_ASSERT(a->ne[2] * 4 == b->ne[0]) failed")
+    with pytest.raises(refeval.UserError, match="OLLAMA_CONTEXT_LENGTH"):
+        evaluate(server, toy, retries=0)

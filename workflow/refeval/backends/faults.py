@@ -11,15 +11,17 @@ from typing import NamedTuple
 log = logging.getLogger(__name__)
 
 THINKING_OFF = (
-    "`reasoning_effort: none` or `chat_template_kwargs: {enable_thinking: false}` under `extra_body`"
+    "one of these under `extra_body`: `chat_template_kwargs: {enable_thinking: false}` (vLLM, SGLang; some "
+    "templates call it `thinking`), `reasoning_effort: none` (OpenAI, Gemini, Ollama), "
+    "`enable_thinking: false` (DashScope) or `thinking: {type: disabled}` (Anthropic, Zhipu)"
 )
-_MORE_CONTEXT = (
+MORE_CONTEXT = (
     "Raise the server's context (vLLM's --max-model-len, Ollama's OLLAMA_CONTEXT_LENGTH) "
     "or lower `max_pixels`"
 )
 FULL_CONTEXT = (
     "They ended before `max_tokens` was reached, so the context is full, or the server has its own limit. "
-    f"{_MORE_CONTEXT}, and run with `--redo cut-off`."
+    f"{MORE_CONTEXT}, and run with `--redo cut-off`."
 )
 
 
@@ -133,7 +135,7 @@ def too_long(complaint: str, *, has_limit: bool) -> RequestError:
         cause = f"the prompt and `max_tokens` are too long for the server ({said}). Leave `max_tokens` out"
         return RequestError(Fault.REJECTED, "length", f"{cause}, or raise the server's context")
     return RequestError(
-        Fault.REJECTED, "length", f"the prompt is too long for the server ({said}). {_MORE_CONTEXT}"
+        Fault.REJECTED, "length", f"the prompt is too long for the server ({said}). {MORE_CONTEXT}"
     )
 
 

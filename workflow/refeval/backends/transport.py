@@ -41,8 +41,8 @@ class WireFormat(Protocol):
 
     def encode(self, request: Request) -> bytes: ...
 
-    def answer_in(self, status: int, body: bytes) -> Answer | None:
-        """None if the reply is an error, whatever its status."""
+    def answer_in(self, request: Request, status: int, body: bytes) -> Answer | None:
+        """None if the reply is an error, whatever its status. Raises RequestError for one that it knows."""
         ...
 
     def complaint_in(self, status: int, body: bytes) -> tuple[int, str]:
@@ -144,7 +144,7 @@ class _Connection:
             request = replace(request, max_tokens=0)
         started = time.monotonic()
         status, headers, body = await self._post(self._wire.encode(request))
-        if answer := self._wire.answer_in(status, body):
+        if answer := self._wire.answer_in(request, status, body):
             answer.seconds = round(time.monotonic() - started, 4)
             answer.refused_options, answer.url = dropped, self._endpoint.origin
             for field in ("text", "reasoning", "finish_reason", "served_model"):

@@ -5,6 +5,7 @@ import logging
 from collections import deque
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace as with_fields
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -227,13 +228,23 @@ class Asking:
                     store(self._stored.inherited.popitem()[1])
         return lacking
 
+    @cached_property
+    def _context(self) -> int | None:
+        """Ollama states it only once a request has made it load the model."""
+        if self._model.found.context or not self._model.spot_check:
+            return self._model.found.context
+        try:
+            return self._model.describe().context
+        except UserError:
+            return None
+
     def _prepare(self, exchange: Exchange) -> Request | None:
         request = exchange.request
         assert request is not None
         is_redone = request.key in self._stored.stale
         if exchange.may_start_with_room and self._tally.always_needs_room and not is_redone:
             request = retried(request, "room")
-        if request.max_tokens and (context := self._model.found.context):
+        if request.max_tokens and (context := self._context):
             tried = exchange.answered[-1].answer if exchange.is_retry and exchange.answered else None
             room = context - ((tried and tried.prompt_tokens) or 0)
             request = replace(request, max_tokens=max(1, min(request.max_tokens, room)))
@@ -245,7 +256,7 @@ class Asking:
         """The size of the context, if that is what cut the answer off, and else 0."""
         if not answer.is_cut_off or answer.completion_tokens is None:
             return 0
-        used, context = (answer.prompt_tokens or 0) + answer.completion_tokens, self._model.found.context
+        used, context = (answer.prompt_tokens or 0) + answer.completion_tokens, self._context
         if context and used >= context - 1:
             return max(context, used)
         # Some servers leave the thinking out of their count, so our own limit is raised all the same.

@@ -52,6 +52,8 @@ def describe(model: str, get: Get) -> Description:
         tagged = _entry_of(model, _listed(get("../api/tags"), "models", "name"))
         weights = _text(tagged.get("digest"))
         names.append(_text(_part(tagged, "details").get("family")))
+        if weights:  # it states the context only of a model that it has loaded
+            context = _listed(get("../api/ps"), "models", "digest").get(weights, {}).get("context_length")
     return Description(
         weights=None if weights == model else weights,
         names=tuple(name for name in dict.fromkeys(names) if name and name != model),

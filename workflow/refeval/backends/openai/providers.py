@@ -32,6 +32,15 @@ STREAM_ONLY = _any_of(
 UNKNOWN_IMAGE_TYPE = _any_of(r"invalid image input")  # Ollama, to EvalScope's `image/JPEG`
 CUT_OFF_ERROR = _any_of(r"could not finish the message because max_tokens")  # OpenAI
 
+# Ollama refuses no prompt as too long. It leaves the image out, or crashes once the answer fills the context.
+OLLAMA_FINGERPRINT = b'"system_fingerprint":"fp_ollama"'
+OLLAMA_CONTEXT_CRASH = "GGML_ASSERT(a->ne[2] * 4 == b->ne[0])"
+
+
+def is_too_few_for_qwen(tokens: int | None, size: tuple[int, int]) -> bool:
+    """Only a large image can overflow Ollama's context, and it never shrinks Qwen's to under 1,000 tokens."""
+    return math.prod(size) > 1_200_000 and 0 < (tokens or 0) < 900
+
 
 # A server takes what a request leaves out from the checkpoint, and Qwen2-VL's `top_k: 1` never samples.
 # The first row whose URL fits counts.

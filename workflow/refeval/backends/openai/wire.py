@@ -6,12 +6,14 @@ import logging
 import posixpath
 import re
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
 
 from refeval.backends.endpoint import Endpoint
+from refeval.backends.faults import MORE_CONTEXT, Fault, RequestError, too_long
 from refeval.backends.job import InferenceJob
 from refeval.backends.openai import providers
 from refeval.backends.openai.providers import BROKEN_OFF, CUT_OFF_ERROR
@@ -53,7 +55,7 @@ class ChatCompletions:
         shrinking = providers.shrinking(endpoint.url, model.model)
         self._resolution_option = shrinking.option if shrinking else None
         self._may_send_upper_case, self._upper_case_type_was_sent = True, False
-        self._name = model.name
+        self._model, self._name = model, model.name
         self._system = job.settings.get("system_prompt")
         extras = job.settings.get("extra_body", {})
         self._sampling = model.sampling_options(job.settings)
@@ -72,10 +74,21 @@ class ChatCompletions:
     def headers(self, key: str) -> dict[str, str]:
         return {"Content-Type": "application/json", **key_headers(self.url, self._key_header, key)}
 
-    def answer_in(self, status: int, body: bytes) -> Answer | None:
+    @cached_property
+    def _is_qwen(self) -> bool:
+        return any("qwen" in name.lower() for name in (self._model.model, *self._model.describe().names))
+
+    def answer_in(self, request: Request, status: int, body: bytes) -> Answer | None:
         if status == 400:
             return cut_off_answer_in(body)
-        return answer_in(reply_in(body)) if status == 200 else None
+        if status == 500 and providers.OLLAMA_CONTEXT_CRASH in complaint_in(body):
+            cause = f"Ollama crashed, as it does when an answer fills the context. {MORE_CONTEXT}"
+            raise RequestError(Fault.TEMPORARY, "length", cause)  # it takes other requests with it
+        answer = answer_in(reply_in(body)) if status == 200 else None
+        is_suspect = answer and providers.is_too_few_for_qwen(answer.prompt_tokens, request.size)
+        if is_suspect and providers.OLLAMA_FINGERPRINT in body and self._is_qwen:
+            raise too_long("Ollama left the image out", has_limit=False)
+        return answer
 
     def complaint_in(self, status: int, body: bytes) -> tuple[int, str]:
         stated = status_in(body) if status == 200 else None
