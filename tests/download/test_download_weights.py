@@ -25,7 +25,9 @@ def hub(tmp_path, monkeypatch):
     snapshot.mkdir()
     state = SimpleNamespace(is_up=True, arriving=len(FILES), raises=True, commit="c0ffee")
 
-    def model_info(*_, **__):
+    def model_info(*_, revision):
+        if revision not in (None, "main"):
+            raise OSError("Revision Not Found")
         if not state.is_up:
             raise ConnectionError("no route")
         siblings = [SimpleNamespace(rfilename=name) for name in [*FILES, "old.bin"]]
@@ -58,6 +60,14 @@ def test_a_broken_download_fails_until_it_is_whole(hub, tmp_path, arriving, rais
     hub.is_up = False
     assert download_weights("owner/model", None, tmp_path) == whole
     assert whole.identity == "c0ffee"
+
+
+def test_a_word_of_ones_own_in_a_revision_is_not_sent_to_the_hub(hub, tmp_path, monkeypatch):
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: None)
+    with pytest.raises(UserError, match=r"write \+again"):
+        download_weights("owner/model", "again", tmp_path)
+    for revision in ("+again", "main+again"):
+        assert download_weights("owner/model", revision, tmp_path).identity == "c0ffee"
 
 
 def test_whole_weights_serve_on_when_a_newer_commit_cannot_be_fetched(hub, tmp_path, caplog):

@@ -15,6 +15,7 @@ from refeval import UserError
 from refeval.backends import model_entry
 from refeval.backends.job import InferenceJob
 from refeval.backends.managed import watchdog
+from refeval.cli import main
 from refeval.config.validation import validated_entry
 from refeval.core.records import Request
 from support import fake_engine
@@ -90,6 +91,7 @@ def test_a_server_that_ignores_sigterm_is_ended_by_force_with_its_workers(toy, m
             served("--too-large"),
             r"status 1 \(torch.OutOfMemoryError: CUDA out of memory \| RuntimeError: the",
         ),
+        (served("--long-context"), r"estimated maximum model length is 41984.*lower --max-model-len"),
         (served("--crash") | {"concurrency": 1}, r"status 3 \(RuntimeError: CUDA error: device-side assert"),
         (served("--never-ready", start_timeout=0.5), r"not ready in 0.5 s.*start_timeout"),
     ],
@@ -110,7 +112,11 @@ def test_a_program_that_is_not_installed_is_named(toy):
 @pytest.mark.parametrize(
     ("engine", "arguments", "name"),
     [
-        ("vllm", "serve /w --served-model-name a/b {} --tensor-parallel-size 2 --more 1", "a/b"),
+        (
+            "vllm",
+            "serve /w --served-model-name a/b {} --tensor-parallel-size 2 --max-model-len auto --more 1",
+            "a/b",
+        ),
         ("sglang", "serve --model-path /w --served-model-name a/b {} --tp-size 2 --more 1", "a/b"),
         ("transformers", "serve /w {} --device auto --more 1", "/w"),
     ],
@@ -128,6 +134,20 @@ def test_an_engines_command_and_one_start_for_many_calls(toy, project, monkeypat
     port = started["arguments"][started["arguments"].index("--port") + 1]
     assert started["arguments"] == arguments.format(f"--host 127.0.0.1 --port {port}").split()
     assert [answer.served_model for answer in answers] == [name, name]
+
+
+def test_serve_and_its_keys_combine_on_the_command_line(toy, project, monkeypatch):
+    monkeypatch.setenv("PATH", path_with_fake("vllm", project.folder))
+    write(project / "tuned/config.json", "{}")
+    model = ["--model", "tuned", "--family", "generic-unit", "--serve", "vllm", "--trust-remote-code"]
+    keys = ["serve.args=[--max_model_len=9000]", "extra_body.mm_processor_kwargs.fps=1"]
+    assert main(["eval", *model, "--datasets", "custom", "--source", toy["source"], "--set", *keys]) == 0
+    assert engines()[0]["arguments"][-4:] == [
+        "1",
+        "--max_model_len=9000",
+        "--trust-remote-code",
+        "--trust-request-mm-kwargs",
+    ]
 
 
 def test_what_the_job_asks_for_and_what_enters_the_key():
@@ -152,6 +172,7 @@ def test_shards_are_replicas_with_the_full_concurrency():
     [
         ({}, "needs `api_url`. Or give `serve`"),
         ({"serve": "vllm", "api_url": "http://127.0.0.1/v1"}, "Keep one"),
+        ({"api_url": "http://127.0.0.1/v1", "trust_remote_code": True}, "needs an `engine` under `serve`"),
         ({"serve": "vlm"}, "Did you mean 'vllm'"),
         ({"serve": {"gpus": 2}}, "either an `engine`"),
         ({"serve": {"engine": "vllm", "gpu": 2}}, "Did you mean 'gpus'"),

@@ -3,6 +3,7 @@
 import json
 import shutil
 from importlib.util import find_spec
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -124,6 +125,23 @@ def test_a_model_too_large_for_its_device_is_told_the_remedies(tiny, monkeypatch
     monkeypatch.setattr(transformers.PreTrainedModel, "to", full)
     with pytest.raises(UserError, match="`device_map: auto`"):
         answer(tiny, "qwen3-vl")
+
+
+def test_one_large_image_leaves_the_later_batches_whole(tiny):
+    import torch
+
+    from refeval.backends.transformers.chat import answer_in_batches
+
+    def answer_if_it_fits(batch):
+        if len(batch) > 1 and any(request.size[0] > 100 for request in batch):
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        batches.append([request.key for request in batch])
+        return []
+
+    batches, same = [], {"task": "point", "prompt": "", "image_path": "", "image_key": ""}
+    requests = [Request(id="", key=n, size=(100, 100) if n else (900, 900), **same) for n in range(9)]
+    answer_in_batches(SimpleNamespace(answer=answer_if_it_fits), "tiny", 4, requests, print)
+    assert batches == [[0], [1, 2, 3, 4], [5, 6, 7, 8]]
 
 
 def test_a_job_loads_its_model_once_and_each_variant_keeps_its_settings(tiny, tmp_path):

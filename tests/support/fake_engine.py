@@ -41,6 +41,11 @@ class Handler(BaseHTTPRequestHandler):
 
 
 def main():
+    print("WARNING: the ulimit is low, which can cause `OSError: Too many open files`", flush=True)
+    if "--long-context" in ARGUMENTS:
+        sys.exit(
+            f"ValueError: too little KV cache.{' Why.' * 70} The estimated maximum model length is 41984."
+        )
     if "--too-large" in ARGUMENTS:
         print("loading\n\x1b[31mtorch.OutOfMemoryError: CUDA out of memory\x1b[0m\nshutting down")
         sys.exit("RuntimeError: the engine failed. See above.")

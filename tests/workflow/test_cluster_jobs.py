@@ -74,6 +74,7 @@ def test_the_manuals_command_sends_every_job_with_a_gpu_to_the_gpu_partition(pro
     asked = Counter(("gpu=1" in job, re.search(r"slurm_partition=(\w+)", job)[1]) for job in jobs)
     assert set(asked) == {(True, "gpu"), (False, "cpu")}
     assert asked[True, "gpu"] == 2
+    assert any("gpu=1" in job and "nodes=1" in job for job in jobs)
 
 
 def test_folders_may_have_braces_in_their_names(project, toy):

@@ -38,4 +38,5 @@ use rule ask_server as ask_local_model with:
         mem_mb=inference_memory,
         runtime=inference_minutes,
         gpu=inference_gpus,
+        nodes=1,  # or Slurm may spread the GPUs over several
         local_models=1,

@@ -70,6 +70,7 @@ class ServerBackend(ChatBackend):
         additionalProperties=False,
         properties=SERVE_FIELDS,
     )
+    trust_remote_code: bool = key("Runs the code that comes with the checkpoint. refeval never asks.", False)
     api_key_env: str | None = key(
         "The name of the environment variable that holds the key. By default no key is sent. A key in the "
         "config or the URL is refused.",
@@ -122,7 +123,10 @@ class ServerBackend(ChatBackend):
 
     @cached_property
     def managed(self) -> Serve | None:
-        return Serve.of(self.serve) if self.serve else None
+        if not self.serve:
+            return None
+        serve = Serve.of(self.serve)
+        return replace(serve, args=(*serve.args, "--trust-remote-code")) if self.trust_remote_code else serve
 
     @property
     def is_local(self) -> bool:
@@ -152,6 +156,8 @@ class ServerBackend(ChatBackend):
         if serve := self.managed:
             from refeval.backends.managed.process import serving
 
+            if serve.engine == "vllm" and "mm_processor_kwargs" in self.extra_body:
+                serve = replace(serve, args=(*serve.args, "--trust-request-mm-kwargs"))
             return job.shared("server", lambda: serving(self, serve, api_key, job))
         return Endpoint(self.api_url or "", self.model, self.api_url or "")
 
@@ -178,6 +184,8 @@ class ServerBackend(ChatBackend):
         with about("serve"):
             if self.managed:
                 self.managed.check()
+        if self.trust_remote_code and not (self.managed and self.managed.engine):
+            raise ConfigError(["trust_remote_code"], "needs an `engine` under `serve`. Tell your own server.")
         if self.api_key_header and not self.api_key_env:
             raise ConfigError(["api_key_header"], "needs `api_key_env` beside it, or no key is sent.")
         if self.api_key_env and not re.fullmatch(r"[A-Z_][A-Z0-9_]*|[A-Za-z_]{1,30}", self.api_key_env):

@@ -19,6 +19,8 @@ from refeval.core.errors import UserError
 _EVALSCOPE_NAMES = {"concurrency": ["--eval-batch-size"], "generation": ["--generation-config"]}
 # Each command has its own flags for these keys of a benchmark.
 _CHOOSING_KEYS = ("name", "splits", "tasks")
+# Where a word may stand for a mapping, the field that it fills.
+_SHORT_FORMS = {"family": "base", "read_as": "base", "serve": "engine"}
 
 
 @functools.cache
@@ -124,8 +126,8 @@ def assign(options: dict[str, Any], name: str, value: Any) -> None:
     *outer, last = name.split(".")
     mapping = options
     for part in outer:
-        if isinstance(mapping.get(part), str) and part in ("family", "read_as"):
-            mapping[part] = {"base": mapping[part]}
+        if isinstance(mapping.get(part), str) and part in _SHORT_FORMS:
+            mapping[part] = {_SHORT_FORMS[part]: mapping[part]}
         mapping = mapping.setdefault(part, {})
         if not isinstance(mapping, dict):
             raise UserError(f"--set {name}: {part} is not a mapping.")

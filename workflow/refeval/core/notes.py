@@ -8,7 +8,6 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 PARTIAL, INFERRED_READING, DOUBTFUL_READING = "partial", "inferred-reading", "doubtful-reading"
-OTHER_FRAME = "The token counts show that the model saw the images at another size than is assumed"
 
 
 class Note(NamedTuple):
@@ -22,7 +21,6 @@ NOTES = {
     DOUBTFUL_READING: Note(
         "another coordinate format fits better", ("coordinate-format",), "The coordinates fit another"
     ),
-    "doubtful-frame": Note("the model saw the images at an unknown size", phrase=OTHER_FRAME),
     INFERRED_READING: Note("read in the coordinate format that the answers show", (INFERRED_READING,)),
     PARTIAL: Note("only a part of the split was scored"),
     "failed": Note("some requests failed", ("failed",)),

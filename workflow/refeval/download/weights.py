@@ -98,9 +98,10 @@ def _already_downloaded(name: str, revision: str | None, config: str, hub_error:
     title = f"{name!r}{f' at revision {revision!r}' if revision else ''}"
     if not folder:
         keys = "`adapter`" if config == _ADAPTER_CONFIG else "`model` and `revision`"
+        own_word = f" If the revision is a word of your own, write +{revision}." if revision else ""
         raise UserError(
             f"The model {title} is neither a folder nor to be had from the hub ({_cause(hub_error)}). "
-            f"Check {keys}."
+            f"Check {keys}.{own_word}"
         )
     if not _has_all_weights(folder):
         raise UserError(
@@ -115,6 +116,7 @@ def _cause(error: Exception) -> str:
 
 
 def _find(name: str, revision: str | None, config: str, cache: Path) -> Weights:
+    revision = (revision or "").partition("+")[0] or None  # the rest only tells answers apart
     return _from_folder(Path(name), cache) if Path(name).is_dir() else _from_hub(name, revision, config)
 
 

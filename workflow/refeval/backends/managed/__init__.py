@@ -12,24 +12,27 @@ from refeval.core.errors import check_choice
 
 class Engine(NamedTuple):
     command: str
-    installed_by: str
+    package: str
     served_name: str = "{model}"
     batches: bool = True  # it works on many requests at once
+    defaults: str = ""  # an option and its value, left out where `args` has that option
 
 
 _ADDRESS = "--host 127.0.0.1 --port {port}"
 ENGINES = {
     "vllm": Engine(
         f"vllm serve {{weights}} --served-model-name {{model}} {_ADDRESS} --tensor-parallel-size {{gpus}}",
-        "pip install vllm",
+        "vllm",
+        # Otherwise it exits unless the model's whole context fits, which for Qwen3-VL-8B takes 36 GiB.
+        defaults="--max-model-len auto",
     ),
     "sglang": Engine(
         f"sglang serve --model-path {{weights}} --served-model-name {{model}} {_ADDRESS} --tp-size {{gpus}}",
-        "pip install sglang",
+        "sglang",
     ),
     "transformers": Engine(
         f"transformers serve {{weights}} {_ADDRESS} --device {{device}}",
-        "pip install 'transformers[serving]'",
+        "'transformers[serving]'",
         served_name="{weights}",
         batches=False,
     ),
@@ -93,7 +96,14 @@ class Serve:
 
     @property
     def template(self) -> tuple[str, ...]:
-        return (*(ENGINES[self.engine].command.split() if self.engine else self.command), *self.args)
+        if not self.engine:
+            return (*self.command, *self.args)
+        engine, stated = (
+            ENGINES[self.engine],
+            {word.partition("=")[0].replace("_", "-") for word in self.args},
+        )
+        defaults = engine.defaults.split()
+        return (*engine.command.split(), *(defaults if stated.isdisjoint(defaults[:1]) else ()), *self.args)
 
     def mentions(self, placeholder: str) -> bool:
         return any(f"{{{placeholder}}}" in word for word in self.template)

@@ -27,7 +27,14 @@ _HOST = "127.0.0.1"
 _SECONDS_BETWEEN_LOOKS = 0.1
 _LOG_TAIL_BYTES = 200_000
 _ERROR_LINE = re.compile(r"(error|exception): \S|out of memory", re.IGNORECASE)
+_WARNING_LINE = re.compile(r"\bWARN(ING)?\b|Warning: ")
+_LONGEST_LINE = 700  # vLLM's advice comes at the end of a long one
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_REMEDIES = {
+    r"trust.remote.code": "If you trust the checkpoint's authors, set `trust_remote_code: true`.",
+    r"argument --max-model-len": "This vLLM needs a number: --set 'serve.args=[--max-model-len, 20000]'.",
+    r"KV cache|max_model_len": "Give it more `gpus` under `serve`, or a lower --max-model-len in its `args`.",
+}
 
 log = logging.getLogger(__name__)
 
@@ -64,8 +71,8 @@ def _cause_in(log_file: Path) -> str:
     with log_file.open("rb") as file:
         file.seek(max(0, log_file.stat().st_size - _LOG_TAIL_BYTES))
         text = _COLOURS.sub("", file.read().decode("utf-8", "replace"))
-    lines = [printable(line).strip()[:300] for line in text.splitlines() if line.strip()]
-    errors = [line for line in lines if _ERROR_LINE.search(line)]
+    lines = [printable(line).strip()[:_LONGEST_LINE] for line in text.splitlines() if line.strip()]
+    errors = [line for line in lines if _ERROR_LINE.search(line) and not _WARNING_LINE.search(line)]
     shown = [*errors[:1], *errors[-1:], *lines[-1 if errors else -3 :]]
     return " | ".join(dict.fromkeys(shown)) or "it printed nothing"
 
@@ -76,6 +83,7 @@ class _Server:
 
     def _error(self, what: str, remedy: str) -> UserError:
         cause = self._key.hidden_in(_cause_in(self._log_file))
+        remedy = next((advice for words, advice in _REMEDIES.items() if re.search(words, cause)), remedy)
         return UserError(f"{self._name}: the server {what} ({cause}). Its log is {self._log_file}. {remedy}")
 
     def check_alive(self) -> None:
@@ -124,8 +132,13 @@ def serving(model: RequestBackend, serve: Serve, key: Key, job: InferenceJob) ->
     }
     command = [filled(word, values) for word in serve.template]
     if not shutil.which(command[0], path=_environment()["PATH"]):
-        remedy = f"Run `{ENGINES[serve.engine].installed_by}`, or put it" if serve.engine else "Put it"
-        raise UserError(f"{model.name}: `serve` finds no program {command[0]!r}. {remedy} on the PATH.")
+        remedy = "Put it on the PATH."
+        if serve.engine:  # their pinned packages clash with refeval's
+            remedy = (
+                f"Run `pip install {ENGINES[serve.engine].package}` in an environment of its own, and put "
+                "that one's bin folder at the end of the PATH."
+            )
+        raise UserError(f"{model.name}: `serve` finds no program {command[0]!r}. {remedy}")
     job.log_folder.mkdir(parents=True, exist_ok=True)
     log_file = job.log_folder / f"server-{port}.log"
     log.info("%s: starting `%s`. Its log is %s.", model.name, shlex.join(command), log_file)

@@ -1,6 +1,7 @@
 """A local chat model, in batches."""
 
 import itertools
+import math
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
@@ -167,26 +168,33 @@ class ChatModel:
         return answers
 
 
+def _padded_pixels(batch: Sequence[Request]) -> int:
+    return len(batch) * max(math.prod(request.size) for request in batch)
+
+
 def answer_in_batches(
     model: ChatModel, name: str, largest_batch: int, requests: Sequence[Request], on_answer: OnAnswer
 ) -> None:
-    batch_size = largest_batch
+    batch_size, most_pixels = largest_batch, math.inf
     done = 0
     while following := requests[done : done + batch_size]:
         # A batch has one limit on its answers' length.
         batch = list(next(itertools.groupby(following, lambda request: bool(request.max_tokens)))[1])
+        while len(batch) > 1 and _padded_pixels(batch) > most_pixels:
+            batch.pop()
         try:
             answers = model.answer(batch)
         except (torch.OutOfMemoryError, ValueError, TypeError) as error:
             if len(batch) > 1:
-                # A smaller batch may fit in memory, and finds the one request that is at fault.
-                batch_size = len(batch) // 2
+                if isinstance(error, torch.OutOfMemoryError):  # smaller images still go in whole batches
+                    most_pixels = _padded_pixels(batch) / 2
+                else:  # to find the one request that is at fault
+                    batch_size = len(batch) // 2
                 continue
             answers = [Answer(key=batch[0].key, error=" ".join(str(error).split())[:300])]
-            if not isinstance(error, torch.OutOfMemoryError):
-                batch_size = largest_batch
-                if done == 0 and "model_kwargs" in str(error):
-                    raise UserError(f"{name}: {answers[0].error} Check `generation`.") from None
+            batch_size = largest_batch
+            if done == 0 and "model_kwargs" in str(error):
+                raise UserError(f"{name}: {answers[0].error} Check `generation`.") from None
         for reply in answers:
             on_answer(reply)
         done += len(batch)
