@@ -179,8 +179,6 @@ def answer_files(wildcards):
     files = {"prepared": path_for(PREPARED, runs[0])}
     if runs[0].sends_requests:
         files |= {"requests": path_for(REQUESTS, runs[0]), "shards": own_shards(runs)}
-    else:
-        files["images"] = fetched_images(runs)
     files |= weights_file(runs[0].weights)
     return files | weights_file(runs[0].segmenter_weights, "segmenter_weights")
 

@@ -3,6 +3,7 @@
 
 rule score_boxes:
     input:
+        lambda wildcards: fetched_images(plan.runs_of(wildcards)),
         unpack(answer_files),
         unpack(segmenter_masks),
     output:
