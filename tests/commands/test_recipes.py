@@ -1,7 +1,7 @@
 """docs/recipes.md, run by a shell as it is written.
 
-Only two things are changed: the server's address is the test server's, and RefCOCO comes from a small
-local source.
+Only two things are changed: the server's address is the test server's, and the public benchmarks come from
+small local sources.
 """
 
 import csv
@@ -14,14 +14,15 @@ import subprocess
 import urllib.request
 
 import pytest
+from PIL import Image
 
-from support import sources
+from support import made_sources, sources
 from support.chat_server import serving
 from support.kept import EIGHT_SPLITS
 from support.needs import CHECKOUT
 from support.project import REFEVAL, Project
 from support.sources import write
-from support.toy import exact_reply, toy_rows
+from support.toy import exact_reply, find_colour, toy_rows
 
 pytestmark = pytest.mark.slow
 
@@ -35,8 +36,27 @@ def block(title, language):
     return "".join(re.findall(rf"^```{language}\n(.*?)^```", SECTIONS[title], re.DOTALL | re.MULTILINE))
 
 
+def write_screens(folder):
+    """One row for each split of three benchmarks, on a screen whose target is red."""
+    for build in (made_sources.screenspot_pro, made_sources.ui_vision, made_sources.mmbench_gui):
+        build(folder, 1)
+    screen = Image.new("RGB", made_sources.SIZE, "white")
+    screen.paste("red", made_sources.box_of(0))
+    (folder / "offline_images/os_mac").mkdir(parents=True)
+    for path in (*folder.glob("images/*/*.png"), folder / "offline_images/os_mac/screen.png"):
+        screen.save(path)
+
+
+def click(image):
+    """Too far right by a share of the image's width: that misses on a whole screen, and hits on a crop."""
+    x1, y1, x2, y2 = find_colour(image, "the red one")
+    return str([round(500 * (x1 + x2) / image.width) + 170, round(500 * (y1 + y2) / image.height)])
+
+
 def reply(asked):
     """`base` misses what is green, `tuned` the red of wide images, and a sampled model anything by chance."""
+    if "thing 0" in asked.prompt:
+        return click(asked.image)
     if "item:" in asked.prompt:
         return str([round(1000 * number) + 3 for number in json.loads(sources.truthful(asked))[0]])
     misses = {
@@ -54,12 +74,14 @@ def week(tmp_path_factory):
     write(project / "data/test.jsonl", toy_rows(project / "data", 12))
     for name, split in EIGHT_SPLITS:
         sources.flat(project / "coco", f"{name}_{split}")
+    write_screens(project / "screens")
     project.printed, project.made = {}, {}
     with serving() as server:
         server.reply = reply
 
         def local(text):
             text = text.replace("http://localhost:8000/v1", server.url)
+            text = text.replace(" mmbench-gui", f" mmbench-gui --source {project / 'screens'}")
             return text.replace(" refcoco+ refcocog\n", " refcoco+ refcocog --source coco\n")
 
         (project / "sweep.yaml").write_text(
@@ -122,6 +144,19 @@ def test_the_papers_table(week):
     assert "& Avg." in (week / "table.tex").read_text()
     assert "& Avg." in (week / "results/exports/table.tex").read_text()
     assert week.scores(split="average") == {"ACC@0.5": 1}
+
+
+def test_a_gui_papers_table(week):
+    lines = (week / "gui.tex").read_text().splitlines()
+
+    def scores(start):
+        (line,) = (line for line in lines if re.match(start, line))
+        return re.findall(r"\b\d+\.\d\b", line.partition("&")[2])
+
+    # ScreenSpot-Pro, MMBench-GUI, and UI-Vision's three splits with their average
+    assert scores(r"tuned(?!-)") == ["0.0"] * 6
+    assert scores("tuned-zoom") == ["100.0"] * 6
+    assert sorted(scores("MAI-UI-8B")) == ["40.7", "65.8", "88.8"]
 
 
 def test_a_co_authors_check(week):
