@@ -18,14 +18,17 @@ from refeval.families import get_family, seen_size
 from refeval.inference import requests
 from refeval.parsing.parser import Parser
 from refeval.pipeline import stages
+from refeval.pipeline.in_process import Fetched
 from refeval.reports.methods import methods_paragraph
 from refeval.store.query import find_runs
+from refeval.store.runs import KeptRun
 from refeval.store.verifying import verify_bundle
 from refeval.strategies.base import Look, Step
 from refeval.strategies.zoom import Zoom
+from support.asking import plan_of
 from support.chat_server import completion
 from support.sources import write
-from support.toy import find_colour
+from support.toy import exact_reply, find_colour, toy_benchmark
 
 SIZE, SIDE = (640, 400), 12
 PRICE = {"input": 9000, "output": 10000}  # 1 for each answer of the test server
@@ -203,6 +206,12 @@ def test_rounds_overlap_within_the_concurrency_and_the_budget(server):
     assert (headline(evaluate(server, benchmark, **keys)), len(server.asked)) == (1, 80)
 
 
+def y_first(asked):
+    if not (box := find_colour(asked.image, "the red one")):
+        return "[500, 500]"
+    return json.dumps([500 * (box[1] + box[3]) / SIZE[1], 500 * (box[0] + box[2]) / SIZE[0]])
+
+
 @pytest.mark.parametrize(("pilot", "crops_at_most"), [(32, 40), (1, 80)])
 def test_the_window_comes_from_the_first_answer_as_it_is_rightly_read(
     server, monkeypatch, pilot, crops_at_most
@@ -210,12 +219,7 @@ def test_the_window_comes_from_the_first_answer_as_it_is_rightly_read(
     """The model writes y first. With a pilot too small to show that, the crops are made anew."""
     monkeypatch.setattr(stages, "_PILOT", pilot)
 
-    def reply(asked):
-        if not (box := find_colour(asked.image, "the red one")):
-            return "[500, 500]"
-        return json.dumps([500 * (box[1] + box[3]) / SIZE[1], 500 * (box[0] + box[2]) / SIZE[0]])
-
-    benchmark, server.reply = screens(40), reply
+    benchmark, server.reply = screens(40), y_first
     for _ in range(2):
         result = evaluate(server, benchmark, zoom=0.5, concurrency=1)
         assert (headline(result), result.notes) == (1, ["inferred-reading"])
@@ -223,6 +227,23 @@ def test_the_window_comes_from_the_first_answer_as_it_is_rightly_read(
     assert evaluate(server, benchmark, zoom=0.5, dry_run=True).to_dict()["requests"] == 0
     refeval.bundle("runs.zip")
     assert main(["verify", "runs.zip"]) == 0
+
+
+def test_the_last_shard_mends_the_crops_of_one_that_ended_on_too_little_evidence(server):
+    server.reply = y_first
+    plan = plan_of([server.entry(family="qwen3-vl", zoom=0.5)], [screens(24)], shards=8)
+    (group,), inputs = plan.groups, Fetched(plan).inputs(plan.runs[0])
+    summaries = [stages.infer(group, [inputs], "", Path("logs"), 0, number) for number in range(8)]
+    parsed = stages.parse(inputs, summaries)
+    assert len(server.asked) > 48
+    assert KeptRun.open(stages.score(inputs, parsed)).result.score().value == 1
+
+
+def test_a_segmenter_is_given_the_zoomed_boxes(project, server):
+    server.reply = exact_reply
+    benchmark = toy_benchmark(project, 2, outlined=True, tasks=["mask"])
+    result = evaluate(server, benchmark, zoom=0.5, family="generic-unit", segmenter="box")
+    assert (headline(result) > 0.9, len(server.asked)) == (True, 8)
 
 
 @pytest.mark.parametrize(
