@@ -171,5 +171,6 @@ if __name__ == "__main__":
     print(
         f"a wrong scale or axis order named: {sum(map(is_named, range(runs)))} of {runs} runs of 100 samples"
     )
-    found = sum(abs(shortfall(seed)) <= 0.005 + 1e-9 for seed in range(runs // 5))
-    print(f"random pixel limits found, to 0.5 points: {found} of {runs // 5} runs of 1,000 samples")
+    large = min(runs, 30)
+    found = sum(abs(shortfall(seed)) <= 0.005 + 1e-9 for seed in range(large))
+    print(f"random pixel limits found, to 0.5 points: {found} of {large} runs of 1,000 samples")

@@ -64,6 +64,11 @@ def test_the_rates_of_false_alarms_and_of_finds():
     assert sum(map(simulation.is_named, range(60))) >= 57
 
 
+@pytest.mark.parametrize("seed", [1, 19])
+def test_a_pixel_limit_near_a_usual_one_is_no_bias(seed):
+    assert simulation.shortfall(seed) == pytest.approx(0, abs=0.005)
+
+
 def test_one_repeated_miss_is_no_scale():
     samples = [
         Sample(id=str(n), image=str(n), size=(640, 480), boxes=((80 + n, 70, 150, 130),)) for n in range(20)

@@ -355,7 +355,9 @@ def _may_be_bias(audits: Sequence[Audit], candidate: _Candidate, now: Fit, best_
     has_text = any(case.is_text for audit in audits for case in audit.cases)
     if has_text and not candidate.estimated:
         return False
-    for simpler in (None, best_listed) if candidate.estimated else (None,):
+    # A scale is a convention, so one near a usual scale is suspect. A pixel limit may be any number.
+    is_scale = not {"scale", "width", "height"}.isdisjoint(candidate.estimated)
+    for simpler in (None, best_listed) if is_scale else (None,):
         if all(audit.differs_slightly(candidate.spec, simpler) for audit in audits):
             return True
     moved = np.abs(candidate.fit.closeness - now.closeness) > 1e-9
