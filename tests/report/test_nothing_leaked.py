@@ -24,7 +24,7 @@ def test_reports_tables_and_bundles_hold_nothing_private(server, toy):
     def reply(asked):
         if "red" in asked.prompt and asked.image_bytes == Path("toy/image-0.png").read_bytes():
             return error(400, "upstream gpu-node-7 (10.1.2.3) refused /home/jane/x")
-        served = "ft:gpt-4o:acmecorp:shelf:x1" if "red" in asked.prompt else "acmecorp/secret-v2"
+        served = asked.body["model"] + "-acmecorp-secret"
         return Raw(200, completion(exact_reply(asked)).body | {"model": served})
 
     server.reply = reply

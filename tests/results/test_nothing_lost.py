@@ -19,7 +19,9 @@ def evaluate(server, toy):
     server.reply = exact_reply
 
     def run(name, **keys):
-        return refeval.evaluate(name, server.url, "custom", **{"source": toy["source"], **keys})
+        return refeval.evaluate(
+            name, server.url, "custom", **{"source": toy["source"], "spot_check": 0, **keys}
+        )
 
     return run
 
@@ -65,7 +67,12 @@ def test_a_function_on_other_images_is_another_run(toy):
 
 def test_the_same_images_share_a_column_at_any_limit_size_and_place(evaluate, toy):
     evaluate("few", family="generic-unit", limit=3)
-    evaluate("resized", family="qwen2.5-vl", source=shutil.copytree("toy", "copy") + "/test.jsonl")
+    evaluate(
+        "resized",
+        family="generic-unit",
+        max_pixels=15_000,
+        source=shutil.copytree("toy", "copy") + "/test.jsonl",
+    )
     shutil.rmtree("kept-runs/images")
     evaluate("all", family="generic-unit")
     assert {len(row) for row in scores().values()} == {1}
@@ -86,7 +93,7 @@ def test_a_released_run_pairs_with_a_new_one_only_on_its_own_images(
 
 
 def test_released_runs_on_different_images_are_told_apart_by_the_next_run(evaluate):
-    evaluate("base", family="generic-unit")
+    evaluate("base", family="generic-unit", max_pixels=15_000)  # its requests name no stored image
     evaluate("ours", family="generic-unit", source=blurred_copy())
     shutil.rmtree("kept-runs/images")
     for path in Path("kept-runs").glob("runs/*/*/run.json"):
@@ -110,6 +117,7 @@ def test_a_short_file_takes_no_full_runs_place(toy):
     keys = {"source": toy["source"], "name": "ours"}
     refeval.score("custom", answers(toy), **keys)
     refeval.score("custom", answers(toy, 5), **keys)
+    assert scores() == {"ours": [100]}
     refeval.score("custom", answers(toy, 5), only_predicted=True, min_score=0.1, **keys)
     assert scores()["ours"] == [100]
 
