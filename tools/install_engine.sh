@@ -15,7 +15,7 @@ create() {
 build_vllm() {
   create python=3.11 'pytorch=2.8.0=cpu_mkl*' 'torchvision=0.23.0=cpu*' libnuma ninja 'cmake<4' \
     'setuptools<80' setuptools-scm wheel jinja2 regex pip
-  unset PYTHONPATH
+  unset PYTHONPATH OMP_NUM_THREADS # nproc would obey the second
   export PATH=$folder/bin:$PATH VLLM_TARGET_DEVICE=cpu
   local scratch=$folder/build
   mkdir -p "$scratch"

@@ -41,7 +41,9 @@ def _check_option(section: str, name: str, value: object) -> None:
         raise ConfigError(place, "refeval sets this itself. Remove it.")
     if names_a_secret(name):
         raise ConfigError(place, f"this would be stored with the results. {KEY_REMEDY}")
-    if name in ("timeout", "retries", "extra_body"):
+    # Gemini takes its own options under a literal `extra_body`.
+    is_googles = place == ["extra_body"] * 2 and isinstance(value, Mapping) and "google" in value
+    if name in ("timeout", "retries", "extra_body") and not is_googles:
         raise ConfigError(place, "this would be sent to the model. Remove it, or move it up.")
     if name in _SEVERAL_ANSWERS and value not in (None, 1, "1"):
         raise ConfigError(place, "every answer would be paid for, and only the first kept. Use `repeats`.")

@@ -127,6 +127,25 @@ def refuses_length(status: int, complaint: str) -> bool:
     return status in (400, 422) and bool(_TOO_MANY_TOKENS.search(complaint))
 
 
+_TOO_LARGE = re.compile(
+    r"(image|file|payload|body|entity|string value).{0,80}(too.large|too.big|exceed|larger than)"
+    r"|exceeded limit on max bytes"  # DashScope
+    r"|image is below \d+ MB",  # OpenAI
+    re.IGNORECASE,
+)
+_OF_PIXELS = re.compile(r"pixel|patches|dimension|resolution|width", re.IGNORECASE)
+
+
+def refuses_image(status: int, complaint: str) -> bool:
+    """As too large. Groq says the same of a minute's tokens."""
+    is_too_large = status == 413 or (status in (400, 422) and bool(_TOO_LARGE.search(complaint)))
+    return is_too_large and (needs_fewer_pixels(complaint) or "token" not in complaint.lower())
+
+
+def needs_fewer_pixels(complaint: str) -> bool:
+    return bool(_OF_PIXELS.search(complaint))
+
+
 def too_long(complaint: str, *, has_limit: bool) -> RequestError:
     """In the same words for each request, whatever its prompt's length."""
     size = re.search(r"context (?:length|size) (?:is|of) (\d+)", complaint)

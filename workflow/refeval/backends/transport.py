@@ -11,7 +11,16 @@ import aiohttp
 from msgspec.structs import replace
 
 from refeval.backends.endpoint import Endpoint, Key
-from refeval.backends.faults import Fault, RequestError, fault_of, refuses_length, too_long
+from refeval.backends.faults import (
+    Fault,
+    RequestError,
+    fault_of,
+    needs_fewer_pixels,
+    refuses_image,
+    refuses_length,
+    too_long,
+)
+from refeval.backends.fitting import Fitter
 from refeval.backends.job import Backlog, OnAnswer
 from refeval.backends.pacing import Pace
 from refeval.backends.sending import Sender, SendingOptions
@@ -39,7 +48,9 @@ class WireFormat(Protocol):
 
     def headers(self, key: str) -> dict[str, str]: ...
 
-    def encode(self, request: Request) -> bytes: ...
+    def encode(self, request: Request, image: bytes | None = None) -> bytes:
+        """`image` takes the place of the request's own."""
+        ...
 
     def answer_in(self, request: Request, status: int, body: bytes) -> Answer | None:
         """None if the reply is an error, whatever its status. Raises RequestError for one that it knows."""
@@ -88,6 +99,7 @@ class _Connection:
         self._reached = pace.latency is not None
         self._first_connect_timeout: float | None = None
         self._refuses_room = False
+        self._fitter = Fitter()
 
     def _wrong_setup(self, cause: str, remedy: str) -> UserError:
         return UserError(f"{self._sending.name}: {self._wire.url}: {cause.rstrip('.')}. {remedy}")
@@ -142,11 +154,13 @@ class _Connection:
         options, dropped = self._wire.options, self._wire.dropped
         if request.max_tokens and self._refuses_room:
             request = replace(request, max_tokens=0)
+        fit = self._fitter.fit_of(request)
+        image = fit and await self._fitter.content(request, fit)
         started = time.monotonic()
-        status, headers, body = await self._post(self._wire.encode(request))
+        status, headers, body = await self._post(self._wire.encode(request, image))
         if answer := self._wire.answer_in(request, status, body):
             answer.seconds = round(time.monotonic() - started, 4)
-            answer.refused_options, answer.url = dropped, self._endpoint.origin
+            answer.refused_options, answer.url, answer.fit = dropped, self._endpoint.origin, fit
             for field in ("text", "reasoning", "finish_reason", "served_model"):
                 if text := getattr(answer, field):
                     setattr(answer, field, self._key.hidden_in(text))
@@ -159,6 +173,12 @@ class _Connection:
             # The limit is ours. Without one, the server gives all the room that it has.
             self._refuses_room |= request.max_tokens is not None
             return await self.attempt(replace(request, max_tokens=0))
+        if refuses_image(status, complaint):
+            if self._fitter.refused(request, fit, needs_fewer_pixels=needs_fewer_pixels(complaint)):
+                raise RequestError(Fault.OUTDATED, str(status), complaint)
+            raise self._error_for(status, headers, complaint)
+        if status == 400 and "mm_processor_kwargs" in complaint:
+            raise self._wrong_setup(complaint[:400], "Give `max_pixels` and `min_pixels` as keys instead.")
         # Another request in flight may have adapted the options already.
         if status in (400, 422) and (options is not self._wire.options or self._wire.adapt(complaint)):
             raise RequestError(Fault.OUTDATED, str(status), complaint)

@@ -111,6 +111,13 @@ class Request(Struct, kw_only=True, omit_defaults=True, gc=False):
         ]
 
 
+class Fit(Struct, frozen=True, order=True, gc=False):
+    """The JPEG that was sent in place of an image that the server refused as too large."""
+
+    size: Size
+    quality: int
+
+
 class Answer(Struct, kw_only=True, omit_defaults=True, gc=False):
     """What a model gave: text or geometry. The journal stores these, so fields may only be added."""
 
@@ -138,6 +145,7 @@ class Answer(Struct, kw_only=True, omit_defaults=True, gc=False):
     more_room: bool = False  # it was asked for with more tokens than the default limit
     full_context: int = 0  # the context's size in tokens, if that is what cut the answer off
     sampled: bool = False  # the checkpoint's own `top_k` and `top_p` were overridden
+    fit: Fit | None = None
     replaced: bool = False  # in a sample's rounds: it was cut off or empty, and the next one is its retry
     error: str | None = None  # the request failed; such a record never enters the journal
 

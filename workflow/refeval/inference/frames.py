@@ -130,7 +130,8 @@ def needs_frame(model: Backend, task: str, protocol: str) -> bool:
 
 
 def _tokens(asked: Round) -> int | None:
-    return asked.answer.prompt_tokens if asked.answer else None
+    """Of an image of the request's size."""
+    return asked.answer.prompt_tokens if asked.answer and not asked.answer.fit else None
 
 
 def _count(size: Size, text: str, tokens: int) -> Count:

@@ -45,6 +45,7 @@ class Parser:
     tool: str | None = None  # the protocol of another tool, whose parser is followed
     sent_as: Family | None = None  # whose pixel limits were applied to the image before it was sent
     has_stated_limits: bool = False  # the user chose those limits, so even the authors' parser undoes them
+    fitted_to: Size | None = None  # for one answer, the size at which the server took its image
     shapes_as_sent: bool = False  # given boxes, points and masks are of that image too
     min_score: float | None = None  # boxes under this confidence are dropped
     round_score: Callable[[float], float] | None = None  # applied to a confidence before that cut
@@ -57,7 +58,7 @@ class Parser:
         return None if self.has_read_as else self.tool
 
     def sent_size(self, size: Size) -> Size:
-        return sent_size(self.sent_as, size) if self.sent_as else size
+        return self.fitted_to or (sent_size(self.sent_as, size) if self.sent_as else size)
 
     def shapes_frame(self, sample: Sample) -> Size:
         """The size of the image that given boxes, points and masks refer to."""
@@ -176,6 +177,8 @@ class Parser:
             return Prediction(id=sample.id, status="missing")
         if answer.error:
             return Prediction(id=sample.id, status="failed", text=answer.error)
+        if answer.fit and answer.fit.size != self.sent_size(images.answer_frame(sample)):
+            return replace(self, fitted_to=answer.fit.size, has_stated_limits=True).read(answer, sample)
         shapes = (answer.boxes, answer.points, answer.mask, answer.polygons)
         if self.task not in CAPTION_TASKS and (answer.absent or any(shape is not None for shape in shapes)):
             prediction = self._from_geometry(answer, sample)

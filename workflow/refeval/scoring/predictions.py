@@ -74,6 +74,13 @@ def _mixed_origins(answers: Collection[Answer]) -> Iterator[str]:
     refused = Counter(option for answer in answers for option in answer.refused_options)
     for option, count in sorted(refused.items()):
         yield _REFUSED.format(option, count)
+    if fits := [answer.fit for answer in answers if answer.fit]:
+        width, height = min(fits).size
+        yield (
+            f"The server refused some images as too large, so {len(fits):,} answers are about a copy that "
+            f"was made to fit: a JPEG of quality {min(fit.quality for fit in fits)} or more, "
+            f"shrunk only if need be. The smallest was {width}x{height}."
+        )
     if len(served := _served_models(answers)) > 1:
         yield f"The answers come from several served models: {', '.join(served)}."
     if len(dtypes := sorted({answer.dtype for answer in answers if answer.dtype})) > 1:

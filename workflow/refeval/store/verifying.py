@@ -132,6 +132,8 @@ def _safe_sample(sample: Sample) -> Sample:
 def _safe_row(row: BundledAnswer) -> BundledAnswer:
     for answer in filter(None, (*row.earlier, row.answer)):
         _check_shapes(answer.polygons or (), answer.boxes, answer.points)
+        if answer.fit:
+            masks.check_size(answer.fit.size)
         answer.mask = answer.mask and _safe_mask(answer.mask)
     row.segmented = row.segmented and _safe_mask(row.segmented)
     return row

@@ -28,9 +28,8 @@ _OTHER_TOKEN_LIMIT = {"max_tokens": "max_completion_tokens", "max_completion_tok
 log = logging.getLogger(__name__)
 
 
-def _data_url(request: Request, style: str) -> msgspec.Raw:
+def _data_url(content: bytes, style: str) -> msgspec.Raw:
     """As ready JSON: base64 needs no escaping, and scanning it for each request would be most of the work."""
-    content = sent_bytes(request)
     kind = b"png" if content.startswith(b"\x89PNG") else b"JPEG" if style == "evalscope" else b"jpeg"
     return msgspec.Raw(b'"data:image/%s;base64,%s"' % (kind, base64.b64encode(content)))
 
@@ -100,11 +99,12 @@ class ChatCompletions:
         self._upper_case_type_was_sent |= style == "evalscope"
         image = (request.image_path, request.file_digest, style)
         if image not in self._last_image:
-            self._last_image = {image: _data_url(request, style)}
+            self._last_image = {image: _data_url(sent_bytes(request), style)}
         return self._last_image[image]
 
-    def encode(self, request: Request) -> bytes:
-        image_url: dict[str, Any] = {"url": self._image_url(request)}
+    def encode(self, request: Request, image: bytes | None = None) -> bytes:
+        url = _data_url(image, "standard") if image else self._image_url(request)
+        image_url: dict[str, Any] = {"url": url}
         resolution_option = self._resolution_option if request.full_resolution else None
         if resolution_option == "detail":
             image_url["detail"] = "original"
