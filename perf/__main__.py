@@ -4,7 +4,7 @@ import platform
 import subprocess
 from pathlib import Path
 
-from perf import in_memory, limited, local_models, masks, served, sweeps, viewer, zoom
+from perf import detection, in_memory, limited, local_models, masks, served, sweeps, viewer, zoom
 from perf.measuring import Setting, using_revision
 
 ROWS = {
@@ -25,6 +25,7 @@ ROWS = {
     "first-parse": in_memory.first_parse,
     "gseval": masks.gseval,
     "clevr": masks.clevr,
+    "detection": detection.detection,
     "detector": local_models.detector,
     "segmenter": local_models.segmenter,
     "batching": local_models.batching,

@@ -13,8 +13,9 @@ import pytest
 import requests
 
 from support.checkpoints import OWL_VIT, SAM, SAM_2, SMOL_VLM, folder_of, smolvlm_without_splitting
+from support.detection import by_pycocotools
 from support.project import Project
-from support.sources import refer_from_sample, write
+from support.sources import read, refer_from_sample, write
 from support.toy import toy_rows
 
 pytestmark = pytest.mark.slow
@@ -37,6 +38,17 @@ def test_owlvit_gets_the_known_hits(project, shared):
     hits = samples(project).groupby(["model", "split"])["ACC@0.5"].sum()
     assert hits["floor"].to_dict() == {"val": 3, "testA": 6, "testB": 8}
     assert hits["owlvit"].to_dict() == pytest.approx({"val": 56, "testA": 26, "testB": 47}, abs=2)
+
+
+def test_owlvits_map_is_that_of_pycocotools_on_its_exported_results(project, shared):
+    folder_of(OWL_VIT)
+    truth = read(refer_from_sample(shared, project / "coco") / "instances.json")
+    benchmark = {"name": "custom", "source": project / "coco/instances.json", "tasks": ["detect"]}
+    project.configure([DETECTOR], [benchmark | {"images": project / "coco/train2014"}]).snakemake()
+    exported = project / "results/exports/predictions/owlvit/custom.test.detect.jsonl"
+    expected, scores = by_pycocotools(truth, json.loads(exported.read_text())), project.scores()
+    assert {name: scores[name] for name in expected} == pytest.approx(expected, abs=1e-6)
+    assert scores["mAP"] > 0.15
 
 
 def test_sam_beats_the_same_boxes_filled_in(project, shared):

@@ -1,10 +1,15 @@
 """Predictions for the task `detect` that name an image and not a sample. And COCO results, written out."""
 
+import functools
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+import msgspec
+from msgspec import Struct
 
 from refeval.core import geometry, limits
 from refeval.core.errors import UserError, first_few
@@ -16,6 +21,7 @@ from refeval.files.numbers import to_id
 from refeval.files.rows import Row
 from refeval.files.shapes import structured, to_boxes
 
+_FIRST_OBJECT = re.compile(rb"\s*+\[\s*+\{[^{}]*+\}")
 _MANY_WITHOUT = 0.2  # of the images that show something
 
 
@@ -51,6 +57,40 @@ class _Found:
     boxes: list[Box] = field(default_factory=list)
     scores: list[float] = field(default_factory=list)
     categories: list[str] = field(default_factory=list)
+
+
+class _Result(Struct, gc=False):
+    image_id: int
+    category_id: int
+    bbox: Box
+    score: float = 1.0
+    dataset: str | None = None
+
+
+def is_results_list(given: object) -> bool:
+    """Whether a file starts as COCO's own results do. It may be one line, too long to be read as rows."""
+    if not (isinstance(given, Path) and given.is_file()):
+        return False
+    with given.open("rb") as file:
+        first = _FIRST_OBJECT.match(file.read(1000))
+    keys = {key.decode() for key in re.findall(rb'"(\w+)"\s*:', first[0] if first else b"")}
+    return {"image_id", "category_id", "bbox"} <= keys <= {*_Result.__struct_fields__, "id", "area"}
+
+
+def _plain_results(path: Path, data_sets: Collection[str | None]) -> dict[str, _Found] | None:
+    """Many times quicker than rows. None if the file has anything unusual, which the rows then name."""
+    try:
+        results = msgspec.json.decode(path.read_bytes(), type=list[_Result])
+    except msgspec.DecodeError:
+        return None
+    found: dict[str, _Found] = defaultdict(_Found)
+    has_data_sets, name_of = any(data_sets), functools.cache(_sample_id)
+    for result in results:
+        own = found[name_of(result.image_id, has_data_sets and result.dataset)]
+        own.boxes.append(geometry.from_xywh(*result.bbox))
+        own.categories.append(name_of(result.category_id, None))
+        own.scores.append(result.score)
+    return found if all(len(own.boxes) <= limits.SHAPES_PER_ANSWER for own in found.values()) else None
 
 
 def _by_sample(rows: Iterable[Row], data_sets: Collection[str | None]) -> dict[str, _Found]:
@@ -96,7 +136,7 @@ def read_results(
 ) -> tuple[dict[str, Answer], list[str]]:
     """A COCO results list as answers, with warnings. In an image with no row, nothing was found."""
     data_sets = {sample.category for sample in samples}
-    found = _by_sample(rows, data_sets)
+    found = (is_results_list(path) and _plain_results(path, data_sets)) or _by_sample(rows, data_sets)
     unknown = sorted(found.keys() - {sample.id for sample in samples} - set(left_out))
     if len(unknown) == len(found):
         hint = "Give each row its `dataset`." if any(data_sets) else "Check the benchmark, split and source."

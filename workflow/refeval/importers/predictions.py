@@ -86,7 +86,7 @@ def _rows(given: PredictionRows, encoding: str | None) -> Iterator[Row]:
 
 
 def implied_settings(given: PredictionRows, encoding: str | None = None) -> Implied:
-    if (first := next(_rows(given, encoding), None)) is None:
+    if detections.is_results_list(given) or (first := next(_rows(given, encoding), None)) is None:
         return Implied()
     task = "point" if result_files.is_click_log(first.fields) else None
     return Implied(is_tool_log(first.fields), result_files.implied_family(first.fields), task)
@@ -94,7 +94,7 @@ def implied_settings(given: PredictionRows, encoding: str | None = None) -> Impl
 
 def splits_named(given: PredictionRows, splits: Sequence[Split], encoding: str | None = None) -> list[Split]:
     """Those that the rows say they are for, or else those that the file's name does not speak against."""
-    rows = _rows(given, encoding)
+    rows = iter(()) if detections.is_results_list(given) else _rows(given, encoding)
     if (first := next(rows, None)) and first.has("split"):
         stating = {
             str(row.fields["split"]): row for row in itertools.chain([first], rows) if row.has("split")
@@ -314,9 +314,10 @@ def read_predictions(
     """The answers by sample id. `left_out` holds the split's other ids, which are no mistake."""
     importer = _Importer(given if isinstance(given, Path) else _IN_MEMORY, split, samples, left_out)
     read = _rows(given, encoding)
-    if split.task == "detect" and (first := next(read, None)):
-        read = itertools.chain([first], read)
-        if detections.is_one_detection(first):
+    if split.task == "detect":
+        start = [] if (is_list := detections.is_results_list(given)) else list(itertools.islice(read, 1))
+        read = itertools.chain(start, read)
+        if is_list or any(map(detections.is_one_detection, start)):
             answers, notes = detections.read_results(importer.path, read, samples, left_out)
             importer.imported.answers, importer.notes = answers, notes
             return importer.finish()

@@ -59,6 +59,7 @@ class Renderer:
             prompt=message.text,
             system=message.system,
             leading_text=message.leading_text,
+            classes=sample.classes,
             image_path=image.path,
             image_key=image.key,
             size=image.size,

@@ -20,6 +20,7 @@ from refeval.metrics.measurement import Floats, Measurement, Metric, mean, of_we
 from refeval.metrics.scorer import ScoringOptions
 
 Positions = NDArray[np.intp]
+Entry = dict[str, Any]  # as pycocotools has an annotation or a result
 
 _COCO = Params(iouType="bbox")
 _FALSE, _MATCHED, _IGNORED = range(3)  # what becomes of a box
@@ -53,7 +54,7 @@ class _ClassMatches(NamedTuple):
     label: str
     boxes: Sequence[int]  # their places in the prediction, the most confident first
     fates: NDArray[np.int8]  # by range of area, IoU threshold and box
-    true_counts: list[int]  # by range of area
+    true_counts: list[int]  # by range of area; empty where there is no truth
     missed: list[int]  # the places of the true boxes that nothing matches at IoU 0.5
 
 
@@ -63,15 +64,17 @@ class _Matcher(COCOeval):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__(iouType="bbox")
 
-    def match(self, truths: list[dict[str, Any]], boxes: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        """For each range of area."""
-        self.params.maxDets = [len(boxes)]
-        self._gts, self._dts = {(0, 0): truths}, {(0, 0): boxes}
-        self.ious = {(0, 0): self.computeIoU(0, 0)}
-        return [self.evaluateImg(0, 0, areas, len(boxes)) for areas in self.params.areaRng]
+    def match(self, truths: list[Entry], boxes: list[Entry]) -> tuple[Positions, list[Entry]]:
+        """The places of the boxes that come near a truth, and their matches in each range of area."""
+        crowds = [truth["iscrowd"] for truth in truths]
+        overlaps = coco_masks.iou([box["bbox"] for box in boxes], [each["bbox"] for each in truths], crowds)
+        near = np.flatnonzero(overlaps.max(axis=1) >= _COCO.iouThrs[0])
+        self._gts, self._dts = {(0, 0): truths}, {(0, 0): [boxes[place] for place in near]}
+        self.ious = {(0, 0): overlaps[near]}
+        return near, [self.evaluateImg(0, 0, areas, len(near)) for areas in _COCO.areaRng if near.size]
 
 
-def _truths_by_class(sample: Sample, rules: Rules) -> dict[str, list[dict[str, Any]]]:
+def _truths_by_class(sample: Sample, rules: Rules) -> dict[str, list[Entry]]:
     found = defaultdict(list)
     for place, (label, box) in enumerate([*zip(sample.labels, sample.boxes, strict=True), *sample.crowds]):
         bbox = [round(number, 8) for number in to_xywh(box)]  # as the file has them
@@ -111,16 +114,15 @@ def _matches(
     for label in truths_of | places_of:
         truths, places = truths_of.get(label, []), places_of.get(label, [])[: rules.most_boxes_beside_map]
         real = [truth for truth in truths if not truth["iscrowd"]]
-        counts = [sum(least <= truth["area"] <= most for truth in real) for least, most in _COCO.areaRng]
+        counts = [sum(least <= t["area"] <= most for t in real) for least, most in _COCO.areaRng if real]
         fates, found = unmatched[..., places], set()
         if truths and places:
             given = [{"id": n + 1, "bbox": boxes[n], "area": areas[n], "score": 1} for n in places]
-            by_area = matcher.match(truths, given)
-            for row, result in zip(fates, by_area, strict=True):
-                row[:] = np.where(
-                    result["dtIgnore"], _IGNORED, np.where(result["dtMatches"], _MATCHED, _FALSE)
-                )
-            found = set(by_area[0]["dtMatches"][0].tolist())
+            near, by_area = matcher.match(truths, given)
+            for row, result in zip(fates, by_area, strict=False):
+                is_matched = np.where(result["dtMatches"], _MATCHED, _FALSE)
+                row[:, near] = np.where(result["dtIgnore"], _IGNORED, is_matched)
+            found = set(by_area[0]["dtMatches"][0].tolist() if by_area else ())
         missed = [truth["id"] - 1 for truth in real if truth["id"] and truth["id"] not in found]
         yield _ClassMatches(label, places, fates, counts, missed)
 
@@ -165,7 +167,7 @@ class _ClassRecords:
         self._scores += [scores[place] if scores else 1.0 for place in matches.boxes]
         self._ranks += range(len(matches.boxes))
         self._fates += matches.fates.transpose(2, 0, 1).tobytes()
-        if matches.true_counts[0]:
+        if matches.true_counts:
             self._truths.append([image, *matches.true_counts])
 
     def ranked(self) -> _Ranked:
@@ -176,41 +178,52 @@ class _ClassRecords:
         return _Ranked(images, ranks, fates[order].transpose(1, 2, 0), truths[:, 0], truths[:, 1:])
 
 
+def _levels_reached(recalls: Floats) -> Positions:
+    """How many of COCO's 101 levels of recall each is at or above. Some lie a hair above their hundredth."""
+    nearest = (recalls * 100 + 1e-9).astype(np.intp)
+    reached: Positions = nearest + (recalls >= _COCO.recThrs.take(nearest))
+    return reached
+
+
 class _Curves:
-    """One class's precision curves, one for each IoU threshold of a metric."""
+    """One class's precision curves, one for each IoU threshold of a metric.
+
+    Weights have a row for each image here, and a column for each resample.
+    """
 
     def __init__(self, ranked: _Ranked, area: int, thresholds: Sequence[int], most_boxes: int) -> None:
         fates = ranked.fates[area, thresholds]
         counted = (ranked.ranks < most_boxes) & (fates != _IGNORED).any(axis=0)
+        # Precision peaks at the matched boxes, so those after the last have no say.
+        counted &= np.logical_or.accumulate((counted & (fates == _MATCHED).any(axis=0))[::-1])[::-1]
         self._images, self._fates = ranked.images[counted], fates[:, counted]
         self._true_images, self._true_counts = ranked.true_images, ranked.true_counts[:, area]
 
     def average_precision(self, weights: Floats) -> Floats:
-        """For each row of weights. NaN where the class has no truth."""
-        truths = weights[:, self._true_images] @ self._true_counts
+        """NaN where the class has no truth."""
+        truths = self._true_counts @ weights[self._true_images]
         if not truths.any():
-            return np.full(len(weights), np.nan)
+            return np.full(truths.shape, np.nan)
         step = max(1, _CELLS_AT_ONCE // max(len(self._images), 1))
-        parts = (slice(start, start + step) for start in range(0, len(weights), step))
-        found = np.concatenate([self._summed(weights[part], truths[part]) for part in parts])
+        parts = (slice(start, start + step) for start in range(0, len(truths), step))
+        found = np.concatenate([self._summed(weights[self._images, part], truths[part]) for part in parts])
         return np.where(truths > 0, found / (len(self._fates) * len(_COCO.recThrs)), np.nan)
 
-    def _summed(self, weights: Floats, truths: Floats) -> Floats:
-        """Precision peaks at the matched boxes, so it is needed nowhere else."""
-        boxes = weights.take(self._images, axis=1)
-        so_far, total = boxes.cumsum(axis=1), np.zeros(len(weights))
+    def _summed(self, boxes: Floats, truths: Floats) -> Floats:
+        """Of the interpolated precisions at all levels of recall. `boxes` holds each box's weights."""
+        so_far, total = boxes.cumsum(axis=0), np.zeros(len(truths))
         for fates in self._fates:
             matched, ignored = np.flatnonzero(fates == _MATCHED), np.flatnonzero(fates == _IGNORED)
-            found, given = boxes.take(matched, axis=1).cumsum(axis=1), so_far.take(matched, axis=1)
+            if not matched.size:
+                continue
+            found, given = boxes[matched].cumsum(axis=0), so_far[matched]
             if ignored.size:
-                passed_over = np.pad(boxes.take(ignored, axis=1).cumsum(axis=1), ((0, 0), (1, 0)))
-                given -= passed_over.take(np.searchsorted(ignored, matched), axis=1)
-            best_from_here = np.maximum.accumulate((found / (given + np.spacing(1)))[:, ::-1], axis=1)[
-                :, ::-1
-            ]
-            recalls = found / np.where(truths > 0, truths, 1)[:, None]
-            levels_reached = np.searchsorted(_COCO.recThrs, recalls, side="right")
-            total += (best_from_here * np.diff(levels_reached, axis=1, prepend=0)).sum(axis=1)
+                passed_over = np.vstack([np.zeros(len(truths)), boxes[ignored]]).cumsum(axis=0)
+                given -= passed_over[np.searchsorted(ignored, matched)]
+            best_from_here = np.maximum.accumulate((found / (given + np.spacing(1)))[::-1])[::-1]
+            levels = _levels_reached(found / np.where(truths > 0, truths, 1))
+            levels[1:] -= levels[:-1].copy()
+            total += (best_from_here * levels).sum(axis=0)
         return total
 
 
@@ -221,7 +234,10 @@ def _mean_of_known(rows: Sequence[Floats]) -> Floats:
 
 def _ap_metric(name: str, data_sets: Sequence[Sequence[_Curves]], count: int, places: int | None) -> Metric:
     def at(weights: Floats) -> Floats:
-        means = [_mean_of_known([each.average_precision(weights) for each in curves]) for curves in data_sets]
+        by_image = np.ascontiguousarray(weights.T)
+        means = [
+            _mean_of_known([each.average_precision(by_image) for each in curves]) for curves in data_sets
+        ]
         if not means:
             return np.full(len(weights), np.nan)
         return _mean_of_known(means if places is None else [np.round(each, places) for each in means])

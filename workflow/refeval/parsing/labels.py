@@ -76,8 +76,8 @@ _BRACE = re.compile(r"[{}]")
 _TAGGED = re.compile(r"<(?:ref|phrase|p|\|ref\||\|object_ref_start\|)>([^<]*+)<[^<>]*+>")
 # Numbers with all that may stand between those of one label: punctuation, tags and the names of axes.
 _PART = r"<loc_?\d++>|<patch_index_\d++>|<\d++>|(?:\b[xy]_?(?:min|max|\d)\W{1,4})?(?<![^\W\d])\d[\d.]*+"
-_JOINT = r"""(?:[-,;%"' \t\[\](){}]|(?<=[,\[])\r?\n|\r?\n(?=\ *+\])|</?b?box>)*+"""
-_RUN = re.compile(rf"""[-\[({{"' ]{{0,8}}(?:{_PART})(?:{_JOINT}(?:{_PART}))++[\])}}]*+""")
+_JOINT = r"""(?:[-,;%"' \t\[\](){}]|(?<=[,\[])\r?\n|\r?\n(?=\ *+\]))*+"""
+_RUN = re.compile(rf"""[-\[({{"' ]{{0,8}}(?:{_PART})(?:{_JOINT}(?:{_PART}))++(?:\s*+[\])}}])*+""")
 _ITEM_NUMBER = re.compile(r"^[ \t]*+\d++[.)] |(?<=[^\W\d] )#?\d++(?= ?[:\[(]\D| ?[\[(])", re.MULTILINE)
 _MARKUP = re.compile(r"<[^<>]*+>|```\w*+")
 _CONFIDENCE = re.compile(r"(?:score|confidence)\W{1,4}[\d.]++", re.IGNORECASE)
@@ -116,13 +116,28 @@ def _label_in(gap: str, classes: tuple[str, ...]) -> str:
     """The text is a label by itself, or prose that names a class."""
     words = [word for word in _words(gap[-_LONGEST_LABEL:]) if word not in _FILLERS]
     alone = " ".join(words)
-    return alone if len(words) <= 2 and words[:1] != ["one"] else _last_class_in(alone, classes) or alone
+    if len(words) <= 2:
+        return alone
+    return _last_class_in(alone, classes) or (alone if len(classes) != 1 else "")
+
+
+def _is_unfinished(run: re.Match[str], text: str) -> bool:
+    """Its last number may lack digits."""
+    return run.end() == len(text) and text[-1].isdigit() and "[" in run[0] and "]" not in run[0]
+
+
+def _closed(run: str) -> str:
+    """The run as one list, whatever brackets of the whole answer it has caught or lost."""
+    numbers = run.strip("[]({}) \t\r\n\"'")
+    if not run.endswith(("]", ")", "}", ">")) and run.lstrip("\"' ").startswith(("[", "(")):
+        numbers = numbers.rpartition("]")[0] or numbers  # the answer may stop inside a further box
+    return run if "<" in run or "(" in run or "x" in run else f"[[{numbers}]]"
 
 
 def _beside_words(text: str, classes: tuple[str, ...]) -> Iterator[Piece]:
     """A label stands before its boxes, as Florence-2 has it, or after each, as PaliGemma has it."""
     text = _ITEM_NUMBER.sub("", _CONFIDENCE.sub("", text))
-    runs = capped(_RUN.finditer(text))
+    runs = [run for run in capped(_RUN.finditer(text)) if not _is_unfinished(run, text)]
     edges = [0, *(edge for run in runs for edge in run.span()), len(text)]
     gaps = [_MARKUP.sub(" ", text[start:end]) for start, end in zip(edges[::2], edges[1::2], strict=True)]
     afters = [_label_in(re.split(r"[\n;]", gap, maxsplit=1)[0], classes) for gap in gaps[1:]]
@@ -131,7 +146,7 @@ def _beside_words(text: str, classes: tuple[str, ...]) -> Iterator[Piece]:
     for run, gap, after in zip(runs, gaps, afters, strict=False):
         lines = (_label_in(line, classes) for line in reversed(re.split(r"[\n;]", gap)))
         label = after if follows else next(filter(None, lines), label)
-        yield label, run[0]
+        yield label, _closed(run[0])
 
 
 def _plain_object(text: str) -> RawShapes | None:

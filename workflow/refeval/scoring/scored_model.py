@@ -86,7 +86,8 @@ class ScoredModel:
 
     def parser(self, split: Split, *, multi_target: bool) -> Parser:
         setup = split.setup
-        cuts = (self.min_score, setup.min_score, self.default_min_score)
+        # AP ranks all boxes by their confidence, and a cut would only lower it.
+        cuts = (self.min_score, setup.min_score, None if split.task == "detect" else self.default_min_score)
         may_be_absent = multi_target or setup.targets == "one_or_none"
         return Parser(
             family=self.family,

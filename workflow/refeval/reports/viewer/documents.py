@@ -19,6 +19,7 @@ from refeval.core.records import Prediction, Request, Rle, Round, Sample
 from refeval.core.summaries import Case
 from refeval.core.tasks import TASKS
 from refeval.families import Family
+from refeval.metrics.detection import boxes_by_class
 from refeval.parsing.answers import answer_span
 from refeval.scoring.scored_model import ScoredModel
 from refeval.store.runs import KeptRun
@@ -54,7 +55,7 @@ def truth_mask(sample: Sample) -> Rle | None:
 
 
 def is_judged_by_box(task: str) -> bool:
-    return task == "bbox_rec" or TASKS[task].mark == "box"
+    return task in ("bbox_rec", "detect") or TASKS[task].mark == "box"
 
 
 def _truth(sample: Sample, task: str, longest_mask: int) -> Document:
@@ -85,7 +86,16 @@ def answer_summary(
     split: SplitIndex, row: int, position: int, prediction: Prediction, longest_mask: int
 ) -> Document:
     iou = float(split.ious[row, position])
+    sample, of_task = split.samples[position], Document()
+    if sample.classes:
+        of_task["classes"] = [
+            {"label": label, **{kind: _rounded(boxes) for kind, boxes in kinds.items()}}
+            for label, kinds in boxes_by_class(sample, prediction).items()
+        ]
+    elif prediction.count is not None:
+        of_task["count"] = {"given": prediction.count, "true": sample.count}
     return {
+        **of_task,
         "model": split.models[row],
         "outcome": split.outcome_names[split.outcomes[row, position]],
         "iou": None if math.isnan(iou) else iou,
@@ -104,6 +114,8 @@ def _family(run: KeptRun) -> Family | None:
 def _read_span(run: KeptRun, case: Case) -> tuple[int, int] | None:
     family, prediction = _family(run), case.prediction
     if not family or prediction.status not in ("ok", "abstained") or prediction.caption is not None:
+        return None
+    if prediction.count is not None:
         return None
     return answer_span(case.text, family, expression=case.sample.expression)
 

@@ -16,6 +16,7 @@ from refeval.core.protocols import PROTOCOLS
 from refeval.core.records import Prediction, Rle, Sample
 from refeval.core.summaries import Case
 from refeval.core.tasks import CAPTION_TASKS
+from refeval.metrics.detection import boxes_by_class
 from refeval.reports.viewer.documents import is_judged_by_box, stored_size, truth_mask
 from refeval.store.samples import Match, SplitIndex, with_cases, wording
 
@@ -33,6 +34,11 @@ def export(matches: Sequence[Match], export_format: str, file: Path | None = Non
         raise UserError("No sample is selected, so there is nothing to export.")
     if export_format == "coco":
         return Exported(msgspec.json.encode(coco_document(matches)), [])
+    if tasks := {match.split.data.task for match in matches} & {"detect", "count"}:
+        raise UserError(
+            f"Samples of the task {min(tasks)} have no expression with a target, so they make no rows. "
+            "Choose another task with --task, or export COCO JSON, with a name that ends in coco.json."
+        )
     rows = list(custom_rows(matches, file and file.parent))
     is_list = file is not None and file.suffix.lower() == ".json"
     content = msgspec.json.encode(rows) if is_list else msgspec.json.Encoder().encode_lines(rows)
@@ -48,6 +54,10 @@ Row = dict[str, Any]
 def answer_fields(case: Case) -> Row:
     """A model's answer, as `samples --json` and the exports give it."""
     prediction, answer = case.prediction, case.answer
+    of_task: Row = {} if prediction.count is None else {"count": prediction.count}
+    if case.sample.classes:
+        classes = boxes_by_class(case.sample, prediction)
+        of_task = {"labels": prediction.labels, "scores": prediction.scores, "classes": classes}
     return {
         "outcome": case.result.outcome,
         "values": case.result.values,
@@ -55,6 +65,7 @@ def answer_fields(case: Case) -> Row:
         "reasoning": answer and answer.reasoning,
         "boxes": prediction.boxes,
         "points": prediction.points,
+        **of_task,
     }
 
 
@@ -176,12 +187,16 @@ def _mask(mask: Rle) -> Entry:
     return _box(masks.bounding_box(mask)) | {"segmentation": runs, "area": masks.area(mask)}
 
 
+def _labelled(shapes: list[Entry], labels: Sequence[str]) -> list[Entry]:
+    return [shape | {"label": label} for shape, label in zip(shapes, labels, strict=False)] or shapes
+
+
 def _true_shapes(sample: Sample) -> list[Entry]:
     if (mask := truth_mask(sample)) and masks.area(mask):
         return list(map(_mask, sample.target_masks or [mask]))
     if sample.outline and len(sample.boxes) == 1:
         return [_box(sample.boxes[0]) | {"segmentation": sample.outline}]
-    return list(map(_box, sample.boxes))
+    return _labelled(list(map(_box, sample.boxes)), sample.labels)
 
 
 def _predicted_shapes(prediction: Prediction) -> Iterator[Entry]:
@@ -204,7 +219,8 @@ def _coco_image(match: Match, image_id: int) -> Entry:
 
 def coco_document(matches: Sequence[Match]) -> Entry:
     images: dict[tuple[str, str | None], Entry] = {}
-    category_ids: dict[str | None, int] = {None: 1}  # by model; None is the truth
+    # By model, where None is the truth, and in detection by label.
+    category_ids: dict[tuple[str | None, str | None], int] = {}
     annotations: list[Entry] = []
     for match, cases in with_cases(matches):
         sample = match.sample
@@ -215,19 +231,31 @@ def coco_document(matches: Sequence[Match]) -> Entry:
         for model, case in cases.items():
             fields = answer_fields(case)
             texts = {name: fields[name] for name in ("outcome", "answer", "reasoning") if fields[name]}
-            layers.append((model, list(_predicted_shapes(case.prediction)), about | texts))
+            layers.append(
+                (
+                    model,
+                    _labelled(list(_predicted_shapes(case.prediction)), case.prediction.labels),
+                    about | texts,
+                )
+            )
         for owner, shapes, attributes in layers:
-            category = category_ids.setdefault(owner, len(category_ids) + 1)
+            if not sample.classes:
+                category_ids.setdefault((owner, None), len(category_ids) + 1)
             for shape in shapes:
+                category = category_ids.setdefault((owner, shape.pop("label", None)), len(category_ids) + 1)
                 ids = {"id": len(annotations) + 1, "image_id": images[key]["id"], "category_id": category}
                 annotations.append(
                     {**ids, "segmentation": [], "iscrowd": 0, **shape, "attributes": attributes}
                 )
     pointing = {annotation["category_id"] for annotation in annotations if "keypoints" in annotation}
     categories = [
-        {"id": number, "name": model or "truth", "supercategory": "prediction" if model else "truth"}
+        {
+            "id": number,
+            "name": ": ".join(filter(None, (model, label))) or "truth",
+            "supercategory": "prediction" if model else "truth",
+        }
         | ({"keypoints": ["point"], "skeleton": []} if number in pointing else {})
-        for model, number in category_ids.items()
+        for (model, label), number in category_ids.items()
     ]
     return {
         "info": {"description": "Samples chosen with refeval"},

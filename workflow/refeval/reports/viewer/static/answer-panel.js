@@ -1,5 +1,6 @@
 // What one model was given for a sample, and all that it answered.
 import { html } from "./dom.js";
+import { VERDICTS } from "./scene.js";
 
 // The span counts characters as Python does, where JavaScript counts an emoji twice.
 function marked(text, span) {
@@ -35,7 +36,15 @@ function roundTexts(round, place, rounds) {
   ].flat();
 }
 
-function readAs({ boxes, points, mask, caption }) {
+function byClass(classes) {
+  const row = (cell, texts) => html("tr", {}, texts.map((text) => html(cell, {}, String(text))));
+  const rows = classes.map((each) => row("td", [each.label || "(no label)", ...VERDICTS.map((verdict) => each[verdict].length)]));
+  return [html("h4", {}, "Boxes by class, at IoU 0.5"), html("table", { class: "by-class" }, row("th", ["class", ...VERDICTS]), rows)];
+}
+
+function readAs({ boxes, points, mask, caption, classes, count }) {
+  if (classes) return classes.length ? byClass(classes) : [];
+  if (count) return labelled("Read as", "read-as", `${count.given}, where ${count.true} is right`);
   if (caption != null) return labelled("Predicted caption", "read-as", caption);
   if (mask) return labelled("Read as", "read-as", "a mask");
   const shapes = listed([...boxes, ...points]).join("\n");

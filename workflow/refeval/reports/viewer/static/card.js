@@ -1,7 +1,7 @@
 // One sample in the gallery. The whole card is a link to its large view.
 import { addressOf } from "./address.js";
 import { html } from "./dom.js";
-import { answerLayer, answersInOrder, drawScene, predictionClass, truthLayers } from "./scene.js";
+import { answerLayer, answersInOrder, drawScene, predictionClass, truthLayers, VERDICTS } from "./scene.js";
 import { formatIou, outcomeTag, sampleWords } from "./wording.js";
 
 export function isPair(filters) {
@@ -19,7 +19,9 @@ export function answerLine(answer, place) {
 
 function answerLines(answer, place) {
   const caption = answer.caption != null && html("p", { class: "clamped" }, html("span", { class: "label" }, "Its caption "), `“${answer.caption}”`);
-  return html("div", {}, html("p", { class: "answer-line" }, answerLine(answer, place)), caption);
+  const total = (verdict) => `${answer.classes.reduce((sum, each) => sum + each[verdict].length, 0)} ${verdict}`;
+  const totals = answer.classes && html("p", { class: "aside" }, VERDICTS.map(total).join(", "));
+  return html("div", {}, html("p", { class: "answer-line" }, answerLine(answer, place)), caption, totals);
 }
 
 export function card(sample, filters) {

@@ -6,6 +6,8 @@ import { maskOutlines } from "./masks.js";
 const HATCH_ANGLES = [45, -45, 0, 90, 22, -22, 68, -68]; // one for each colour in scene.css
 const HATCHES_ACROSS = 70;
 const SMALL_TARGET = 0.025; // of the image's longer side
+const CAPTIONS_ACROSS = 48; // lines of a box's caption that would fill the longer side
+export const VERDICTS = ["matched", "missed", "false"];
 let patternCount = 0;
 
 function corners([x1, y1, x2, y2]) {
@@ -14,7 +16,8 @@ function corners([x1, y1, x2, y2]) {
 
 function layerOf(name, kind, shapes, size) {
   const regions = [...(shapes.polygons ?? []), ...(shapes.mask ? maskOutlines(shapes.mask, size) : [])];
-  return { name, kind, regions, boxes: (shapes.boxes ?? []).map(corners), points: shapes.points ?? [] };
+  const boxes = shapes.classes ? [] : (shapes.boxes ?? []).map(corners);
+  return { name, kind, regions, boxes, points: shapes.points ?? [], classes: shapes.classes };
 }
 
 export function truthLayers(sample) {
@@ -55,6 +58,15 @@ function outlined(polygons, className, fill = "none") {
   return d ? [svg("path", { class: "halo", d }), svg("path", { class: className, d, fill })] : [];
 }
 
+// A detection's boxes of one verdict. The caption of a missed one lies below, clear of a box that nearly hit it.
+function judged(classes, verdict) {
+  const boxes = classes.flatMap((each) => each[verdict].map((box) => [box, each.label]));
+  const isMissed = verdict === "missed";
+  const caption = ([[x, top, , bottom], label]) =>
+    svg("text", { x, y: isMissed ? bottom : top, dx: ".25em", dy: isMissed ? "-.35em" : "1.05em" }, verdict === "matched" ? label : `${verdict} ${label}`);
+  return boxes.length > 0 && svg("g", { class: `verdict-${verdict}` }, outlined(boxes.map(([box]) => corners(box)), "box"), boxes.map(caption));
+}
+
 function drawn(layer) {
   const id = `hatch-${patternCount++}`;
   const isHatched = layer.angle != null && layer.regions.length > 0;
@@ -67,6 +79,7 @@ function drawn(layer) {
     outlined(layer.regions, "region", isHatched ? `url(#${id})` : "currentColor"),
     outlined(layer.windows ?? [], "window"),
     outlined(layer.boxes, "box"),
+    layer.classes && VERDICTS.toReversed().map((verdict) => judged(layer.classes, verdict)),
     dots && [svg("path", { class: "point-halo", d: dots }), svg("path", { class: "point", d: dots })],
   );
 }
@@ -82,6 +95,7 @@ function locator(truth, size) {
 // Shows the part [x, y, width, height] of the image.
 export function frameScene(scene, part) {
   scene.setAttribute("viewBox", part.join(" "));
+  scene.setAttribute("font-size", Math.max(part[2], part[3]) / CAPTIONS_ACROSS);
   for (const pattern of scene.querySelectorAll("pattern")) {
     pattern.setAttribute("patternTransform", `rotate(${pattern.dataset.angle}) scale(${Math.max(part[2], part[3]) / HATCHES_ACROSS})`);
   }
