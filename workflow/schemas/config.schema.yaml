@@ -192,6 +192,8 @@ properties:
             gpus: {type: integer, minimum: 0}
             mem_mb: {type: integer, minimum: 1}
             start_timeout: {type: number, exclusiveMinimum: 0}
+        trust_remote_code: {description: Runs the code that comes with the checkpoint. refeval never asks., type: boolean,
+          default: false}
         api_key_env: {description: The name of the environment variable that holds the key. By default no key is
             sent. A key in the config or the URL is refused., type: string}
         api_key_header:
@@ -236,8 +238,6 @@ properties:
         batch_size: {description: Requests in one batch of a local chat model., type: integer, minimum: 1, default: 8}
         adapter: {description: 'A LoRA adapter''s hub name or folder, loaded on top of `model`.', type: string,
           format: path, minLength: 1}
-        trust_remote_code: {description: Runs the code that comes with the checkpoint. refeval never asks., type: boolean,
-          default: false}
         device_map:
           description: Spreads the model over several devices, in place of `device`. A strategy, or a mapping from
             module to device.
