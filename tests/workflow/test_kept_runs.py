@@ -29,7 +29,8 @@ def test_runs_outlive_results_and_a_name_with_other_settings_replaces_nothing(pr
     said = project.refeval(*evaluation(server, toy, "a", "--revision", "2", "--limit", "6")).output
     assert "Also kept: 1 earlier run of a." in said
     assert len(said.splitlines()) < 30
-    project.refeval(*evaluation(server, toy, "a", "--revision", "2"))
+    assert "Those runs have more answers" in said
+    said = project.refeval(*evaluation(server, toy, "a", "--revision", "2")).output
     shutil.rmtree(project / "results")
 
     latest, earlier = find_runs()
