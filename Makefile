@@ -3,9 +3,13 @@ PYTHON ?= python3
 VENV ?= .venv
 ARGS ?=
 SECONDS_EACH ?= 600
+# Between them, these use every dependency.
+FLOOR_TESTS = tests/download tests/files/test_own_data.py tests/files/test_users_images.py \
+	tests/models/test_server_replies.py tests/benchmarks/test_reasonseg.py tests/report/test_exports.py
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: run test test-slow lint format schema docs perf fuzz test-ollama test-vllm
+.PHONY: run test test-slow lint format schema docs perf fuzz
+.PHONY: test-ollama test-vllm test-transformers-serve test-ms-swift test-verl test-floors
 
 run: $(VENV)/.runs
 	$(VENV)/bin/snakemake --cores 8 $(ARGS)
@@ -23,6 +27,16 @@ test-ollama: $(VENV)/.develops $(VENV)/engines/ollama/.installed
 test-vllm: $(VENV)/.develops $(VENV)/engines/vllm/.installed
 	unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' sh \
 		$(VENV)/bin/pytest tests/real/check_vllm.py $(ARGS)
+
+test-transformers-serve: $(VENV)/.develops
+	$(VENV)/bin/pytest tests/real/check_transformers_serve.py $(ARGS)
+
+test-ms-swift test-verl: test-%: $(VENV)/beside/%/.installed
+	$(<D)/bin/$(PYTEST_BESIDE) tests/real/check_trainers.py -k $(subst -,_,$*) $(ARGS)
+
+test-floors: $(VENV)/beside/floors/.installed $(VENV)/beside/local-floors/.installed
+	$(VENV)/beside/floors/bin/$(PYTEST_BESIDE) -m "not slow" $(FLOOR_TESTS) $(ARGS)
+	$(VENV)/beside/local-floors/bin/$(PYTEST_BESIDE) tests/models/test_tiny_checkpoints.py $(ARGS)
 
 lint: $(VENV)/.develops
 	$(VENV)/bin/ruff check
@@ -59,6 +73,20 @@ $(VENV)/.runs: pyproject.toml constraints.txt
 	$(VENV)/bin/pip install --quiet --constraint constraints.txt --editable '.[local,slurm]'
 	@# An editable install compiles nothing, and where Python may not cache, every job would compile the library.
 	$(VENV)/bin/python -m compileall -q workflow/refeval
+	touch $@
+
+# Environments with other releases of some packages. They take the rest, PyTorch above all, from $(VENV).
+PACKAGES_ms-swift = . ms-swift==4.6.0 qwen-vl-utils 'kernels<0.13'
+PACKAGES_verl = '.[local]' verl==0.9.1 'kernels<0.13'
+PACKAGES_floors = $$($(PYTHON) tools/floors.py)
+PACKAGES_local-floors = $$($(PYTHON) tools/floors.py local) 'kernels<0.13'
+PYTEST_BESIDE = python -m pytest --disable-plugin-autoload
+SITE = -c 'import site; print(site.getsitepackages()[0])'
+
+$(VENV)/beside/%/.installed: pyproject.toml | $(VENV)/.develops
+	$(PYTHON) -m venv --clear --without-pip $(@D)
+	$(VENV)/bin/python $(SITE) > "$$($(@D)/bin/python $(SITE))/shared.pth"
+	$(@D)/bin/python -m pip install --quiet --no-compile --no-warn-conflicts $(PACKAGES_$*)
 	touch $@
 
 $(VENV)/engines/%/.installed:

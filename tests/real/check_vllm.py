@@ -75,3 +75,14 @@ def test_the_servers_pixel_limit_and_context_are_found():
             assert "--max-model-len" in warning
         with pytest.raises(refeval.UserError, match=r"its context is 512 tokens\). Leave `max_tokens` out"):
             vllm.evaluate(benchmark, max_tokens=4096)
+
+
+def test_serve_starts_it_and_names_the_cause_of_a_failure(project):
+    folder, benchmark = tiny_qwen(project / "checkpoint"), one_target("one", (644, 476), [300, 200, 500, 400])
+    keys = {"serve": {"engine": "vllm", "args": _ARGUMENTS}, "device": "cpu", "datasets": [benchmark]}
+    result = refeval.evaluate(str(folder), extra_body=forcing([170, 106, 283, 212]), **keys)
+    assert result.metrics["IoU"] > 0.99
+
+    os.truncate(folder / "model.safetensors", 1000)
+    with pytest.raises(refeval.UserError, match="SafetensorError"):
+        refeval.evaluate(str(folder), **keys)
