@@ -12,7 +12,7 @@ import pytest
 import refeval
 from refeval.cli import main
 from refeval.pipeline import stages
-from refeval.pipeline.in_process import inputs_of
+from refeval.pipeline.in_process import Fetched
 from support.asking import ask, plan_of
 from support.chat_server import completion
 from support.toy import exact_reply, toy_benchmark
@@ -167,11 +167,11 @@ def test_variants_at_work_together_spend_from_one_sum(project, server, toy):
     charging(server, lambda asked: {})
     variants = {f"t{tenths}": {"generation": {"temperature": tenths / 10}} for tenths in (0, 5, 9)}
     plan = plan_of([server.entry(price=PRICE, max_cost=20, variants=variants, spot_check=0)], [toy])
-    inputs = list(inputs_of(plan, plan.runs))
+    inputs = list(map(Fetched(plan).inputs, plan.runs))
 
     def job(group, own):
         with contextlib.suppress(refeval.UserError):
-            stages.infer(group, [own], plan.results / "logs", 0)
+            stages.infer(group, [own], "", plan.results / "logs", 0)
 
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(job, plan.groups, inputs))
