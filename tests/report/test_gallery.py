@@ -14,6 +14,7 @@ from playwright.sync_api import expect
 import refeval
 from refeval.core import masks
 from refeval.core.records import Answer, FollowUp, Request, Round
+from refeval.store.query import find_runs
 from refeval.store.runs import write_rows
 from support.foreign_text import FOREIGN
 from support.kept import keep_run, right_when
@@ -31,6 +32,7 @@ from support.showcase import (
     WITHOUT_IMAGE,
 )
 from support.sources import write
+from support.toy import exact_reply
 
 TRUTH_COLOUR = (0x22, 0xD3, 0xEE)
 QUERIES = [
@@ -350,6 +352,21 @@ def test_every_request_about_a_sample_is_shown_in_order(tmp_path, monkeypatch, o
             for sample, texts in expected.items():
                 shown = show(page, run.split_name, sample).locator(".panel > :is(h4, pre)").all_inner_texts()
                 assert shown[:-2] == texts  # the last two say how it was read
+
+
+def test_a_zoomed_sample_shows_its_window_its_crop_and_each_answer(server, toy, open_page):
+    server.reply = exact_reply
+    refeval.evaluate("m", server.url, [toy], family="generic-unit", zoom={"enlarge": False}, limit=1)
+    (run,) = find_runs()
+    (case,) = run.cases()
+    left, top, right, bottom = case.request.window
+    with refeval.view(port=0, browser=False) as viewer:
+        detail = show(open_page(viewer.url), run.split_name, case.sample.id)
+        outline = f"M{left} {top} {right} {top} {right} {bottom} {left} {bottom}z"
+        expect(detail.locator("path.window")).to_have_attribute("d", outline)
+        expect(detail.locator(".sent[open] img")).to_have_js_property("naturalWidth", right - left)
+        assert detail.locator("pre.answer").all_inner_texts() == [case.earlier[0].answer.text, case.text]
+        assert len(set(detail.locator(".found").all_inner_texts())) == 1  # both are read as the same box
 
 
 def test_samples_whose_ids_are_paths_that_end_alike_stay_apart_in_the_report(

@@ -188,3 +188,23 @@ def test_runs_killed_at_random_moments_resume_to_the_same_scores(server, tmp_pat
         assert (project / "results/scores.csv").read_bytes() == expected, seed
         assert REQUESTS <= sent + len(server.asked) <= REQUESTS + kills * CONCURRENCY, seed
         done += kills
+
+
+@pytest.mark.slow
+def test_a_zoomed_run_killed_at_random_moments_repeats_only_what_was_in_flight(server, tmp_path):
+    arguments = ["eval", "--model", "m", "--api-url", server.url, "--family", "generic-unit", "--zoom", "0.5"]
+    arguments += ["--spot-check", "0", "--concurrency", str(CONCURRENCY)]
+    arguments += ["--datasets", "custom", "--source", "toy/test.jsonl"]
+    whole, killed = (configured(tmp_path / name, server) for name in ("whole", "killed"))
+    server.reply = sloppy_reply
+    whole.refeval(*arguments)
+    assert len(server.asked) == 2 * REQUESTS
+
+    draw, sent, kills = random.Random(0), 0, 4
+    for _ in range(kills):
+        signal_at_request(killed, server, draw.randrange(15, 30), kill_group, arguments)
+        sent += len(server.asked)
+    server.reply, server.asked = sloppy_reply, []
+    killed.refeval(*arguments)
+    assert (killed / "results/scores.csv").read_bytes() == (whole / "results/scores.csv").read_bytes()
+    assert 2 * REQUESTS <= sent + len(server.asked) <= 2 * REQUESTS + kills * CONCURRENCY

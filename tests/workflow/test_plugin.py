@@ -68,6 +68,35 @@ def test_its_keys_are_flags_of_eval(with_plugin):
         assert "threshold: must be 255 or less" in with_plugin.refeval(*command, *flags, fails=True).stderr
 
 
+def test_its_strategy_asks_on_crops_and_a_bundle_verifies_it(with_plugin, server):
+    """The model sees only in an image that is not too wide."""
+
+    def reply(asked):
+        image = asked.image
+        box = image.convert("L").point(lambda brightness: brightness < 128).getbbox()
+        return json.dumps(box) if box and image.width <= 100 else "There is none."
+
+    server.reply = reply
+    command = [
+        "eval",
+        "--model",
+        "m",
+        "--api-url",
+        server.url,
+        "--family",
+        "generic-pixel",
+        "--spot-check",
+        0,
+    ]
+    command += ["--datasets", "signs", "--source", "signs", "--strategy"]
+    assert "strips fixed 2 samples" in with_plugin.refeval(*command, "strips").stdout
+    assert (with_plugin.scores()["ACC@0.5"], len(server.asked)) == (1, 2 + 3)
+    with_plugin.refeval("bundle", "--output", "runs.zip")
+    assert "reproduced" in with_plugin.refeval("verify", "runs.zip").stdout
+    said = with_plugin.refeval(*command, "{name: strips, count: 1}", fails=True).stderr
+    assert "strategy.count: must be 2 or more" in said
+
+
 def test_a_broken_plugin_stops_only_what_names_it(with_plugin):
     (with_plugin / "site/refeval_signs/__init__.py").write_text("import not_installed")
     (with_plugin / "p.jsonl").write_text('{"id": 0, "boxes": [[1, 2, 3, 4]]}')
@@ -80,7 +109,12 @@ def test_a_broken_plugin_stops_only_what_names_it(with_plugin):
 
 
 @pytest.mark.parametrize(
-    "name", ["pyproject.toml", "config.yaml", "src/refeval_signs/__init__.py", "src/refeval_signs/work.py"]
+    "name",
+    [
+        "pyproject.toml",
+        "config.yaml",
+        *(f"src/refeval_signs/{name}.py" for name in ("__init__", "work", "strategy")),
+    ],
 )
 def test_the_manual_shows_it_as_it_is(name):
     assert (PLUGIN / name).read_text() in (CHECKOUT / "docs/extending.md").read_text()

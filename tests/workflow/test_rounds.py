@@ -42,7 +42,7 @@ def benchmark(project, server, monkeypatch):
 @pytest.fixture
 def evaluate(server, benchmark):
     def run(**keys):
-        keys = {"protocol": "official", "family": "generic-pixel", **keys}
+        keys = {"protocol": "official", "family": "generic-pixel", "spot_check": 0, **keys}
         return refeval.evaluate("served", server.url, [benchmark], **keys)
 
     return run
