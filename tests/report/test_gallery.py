@@ -13,7 +13,9 @@ from playwright.sync_api import expect
 
 import refeval
 from refeval.core import masks
+from refeval.core.digests import file_digest
 from refeval.core.records import Answer, FollowUp, Request, Round
+from refeval.files.json_files import write_record
 from refeval.store.query import find_runs
 from refeval.store.runs import write_rows
 from support.foreign_text import FOREIGN
@@ -339,6 +341,10 @@ def test_every_request_about_a_sample_is_shown_in_order(tmp_path, monkeypatch, o
     earlier = [Round(first, Answer(text=FOREIGN[3], reasoning="Hm.", finish_reason="length"))]
     cases = [twice._replace(request=second, earlier=earlier), once._replace(request=first)]
     write_rows(run.folder / "answers.parquet", cases, list(twice.result.values))
+    write_record(
+        run.folder / "run.json",
+        replace(run.record, answers_sha256=file_digest(run.folder / "answers.parquet")),
+    )
     expected = {
         "twice": [
             *("Request 1 of 2", "Prompt", "Find it.", "Reasoning", "Hm.", "Answer (cut off)", FOREIGN[3]),

@@ -91,7 +91,7 @@ def test_its_strategy_asks_on_crops_and_a_bundle_verifies_it(with_plugin, server
     command += ["--datasets", "signs", "--source", "signs", "--strategy"]
     assert "strips fixed 2 samples" in with_plugin.refeval(*command, "strips").stdout
     assert (with_plugin.scores()["ACC@0.5"], len(server.asked)) == (1, 2 + 3)
-    with_plugin.refeval("bundle", "--output", "runs.zip")
+    with_plugin.refeval("bundle", "runs.zip")
     assert "reproduced" in with_plugin.refeval("verify", "runs.zip").stdout
     said = with_plugin.refeval(*command, "{name: strips, count: 1}", fails=True).stderr
     assert "strategy.count: must be 2 or more" in said
