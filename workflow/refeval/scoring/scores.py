@@ -347,7 +347,11 @@ def score_run(
             *parsed.summary.warnings,
             *data.warnings,
         ],
-        notes=[*measured.notes, *_notes(scores, draws, parsed, model), *([str(effect)] if effect else [])],
+        notes=[
+            *measured.notes,
+            *_notes(scores, draws, parsed, model),
+            *([f"{model.name}: {effect}"] if effect else []),
+        ],
         redone=_redone(parsed),
         effect=effect,
         more_room=_with_more_room(parsed),
