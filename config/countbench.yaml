@@ -5,8 +5,5 @@ models:
     model: Qwen/Qwen3-VL-8B-Instruct
     api_url: http://localhost:8000/v1
 
-  - name: whole-image
-    backend: baseline
-
 benchmarks:
   - name: countbench

@@ -5,9 +5,6 @@ models:
     model: Qwen/Qwen3-VL-8B-Instruct
     api_url: http://localhost:8000/v1
 
-  - name: whole-image
-    backend: baseline
-
 benchmarks:
   - name: odinw13
     splits: [test]

@@ -198,3 +198,13 @@ def test_the_interval_of_several_draws_is_around_their_mean(tmp_path, monkeypatc
     high, low = (by_pycocotools(truth, rows)["mAP"] for rows in draws)
     assert score.value == pytest.approx((high + low) / 2)
     assert low < score.ci_low < score.value < score.ci_high < high
+
+
+def test_labels_that_name_no_class_are_warned_of(tmp_path):
+    truth = made_up_truth(3)
+    rows = [
+        {"id": image["id"], "boxes": [[1, 2, 3, 4 + n]], "labels": [3]}
+        for n, image in enumerate(truth["images"])
+    ]
+    (warning,) = scored(tmp_path, truth, rows).warnings
+    assert warning.startswith("12 of 12 boxes have a label that is none of the classes ('3')")

@@ -48,7 +48,10 @@ def strategy_splits(model: Backend, splits: Sequence[Split]) -> Sequence[Split]:
             return splits
         usable = [split for split in splits if model.requested_task(split.task) in ("bbox_rec", "point")]
         if not usable:
-            raise UserError(f"{name} needs boxes or points. For masks, name a `segmenter`.")
+            raise UserError(
+                f"{name} needs boxes or points, as the tasks bbox_rec and point give. "
+                f"For masks, name a `segmenter`."
+            )
         for split in usable:
             if split.setup.restate:
                 raise UserError(f"{split} states places in the whole image, so it cannot be asked on a crop.")

@@ -13,7 +13,7 @@ from refeval.core.protocols import MOST_TOKENS, PROTOCOLS
 from refeval.core.signature import Signature
 from refeval.core.tasks import CAPTION_TASKS, TASKS
 from refeval.families.formats import in_words, resizing_in_words
-from refeval.metrics.statistics import INTERVAL_METHOD, TEST_METHOD
+from refeval.metrics.statistics import HALVES_METHOD, INTERVAL_METHOD, TEST_METHOD
 from refeval.scoring.predictions import refused_options
 from refeval.scoring.scored_model import ScoredModel
 from refeval.store.runs import KeptRun
@@ -34,7 +34,11 @@ _SETTING_TITLES = {
     "processor": "the processor settings",
     "dtype": "the precision",
 }
-_SCORING_PACKAGES = {"mask": "pycocotools", **dict.fromkeys(CAPTION_TASKS, "pycocoevalcap")}
+_SCORING_PACKAGES = {
+    "mask": "pycocotools",
+    "detect": "pycocotools",
+    **dict.fromkeys(CAPTION_TASKS, "pycocoevalcap"),
+}
 _LONGEST_QUOTE = 600
 
 
@@ -173,6 +177,8 @@ def _intervals(run: KeptRun) -> Iterator[str]:
         yield f"Intervals are widened percentile bootstrap intervals over images (seed {run.seed})"
     else:
         yield f"{INTERVAL_METHOD} (seed {run.seed})"
+        if run.result.data.task == "detect":
+            yield HALVES_METHOD
 
 
 def methods_paragraph(runs: Sequence[KeptRun]) -> str:

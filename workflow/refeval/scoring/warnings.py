@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
 from refeval.backends.faults import FULL_CONTEXT, THINKING_OFF
 from refeval.benchmarks.base import TaskSetup
@@ -26,6 +27,7 @@ from refeval.scoring.evidence import BASELINE, COPIED_TRUTH, counted, percent
 # Signs that a low score is the set-up's fault, and not the model's. Each answer counts under one cause.
 
 _NOTABLE_SHARE = 0.05
+_MANY_LABELS = 0.2
 _SAME_BOX_SHARE = 0.9
 _FEWEST_TO_JUDGE = 5
 
@@ -155,6 +157,20 @@ def sameness_warnings(
     if min_score is not None and abstained >= _SAME_BOX_SHARE * len(samples):
         text = f"answers have no box with a score of {min_score} or more. Lower `min_score`."
         yield counted("min-score", abstained, len(samples), text)
+
+
+def unknown_labels(samples: Sequence[Sample], predictions: Sequence[Prediction]) -> Iterator[WarningDetail]:
+    pairs = list(zip(samples, predictions, strict=True))
+    unknown = Counter(label for s, p in pairs for label in p.labels if label not in s.classes)
+    total = sum(len(prediction.labels) for prediction in predictions)
+    if unknown.total() > _MANY_LABELS * total:
+        commonest = first_few([label or "no label" for label, _ in unknown.most_common()])
+        text = (
+            "boxes have a label that is none of the classes {ids}, so they have no part in AP. "
+            "A label must be a class's name."
+        )
+        detail = counted("unknown-labels", unknown.total(), total, text, ids=commonest)
+        yield replace(detail, text=detail.text.replace(" (ids ", " (", 1))
 
 
 def baseline_warning(
@@ -355,6 +371,7 @@ def diagnose(
     repeated = [*samples] * (len(predictions) // len(samples))
     warnings = list(copied_truth(repeated, predictions, options.task, was_requested=was_requested))
     warnings += answer_warnings(predictions, options, was_requested=was_requested)
+    warnings += unknown_labels(repeated, predictions)
     warnings += sameness_warnings(repeated, predictions, min_score)
     if options.task in CAPTION_TASKS and len(samples) == 1:
         text = "CIDEr is 0 on a single sample, whatever the caption: it weighs words by their rarity."
