@@ -27,7 +27,7 @@ from refeval.core.summaries import (
 )
 from refeval.core.tasks import CAPTION_TASKS
 from refeval.families import describe
-from refeval.metrics.measurement import Measurement, Metric
+from refeval.metrics.measurement import Measurement, Metric, mean_over_draws
 from refeval.metrics.scorer import ScoringOptions, measure
 from refeval.metrics.statistics import group_scores
 from refeval.parsing.parser import Parser
@@ -151,6 +151,7 @@ def _pooled_metrics(draws: Sequence[Sequence[Metric]]) -> list[Metric]:
             alike[0],
             terms=sum(m.terms for m in alike) / len(alike),
             counted=np.any([m.counted for m in alike], axis=0),
+            weighted=alike[0].weighted and mean_over_draws(alike),
         )
         for alike in zip(*draws, strict=True)
     ]
