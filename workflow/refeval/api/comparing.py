@@ -2,26 +2,17 @@
 
 import dataclasses
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import msgspec
-import numpy as np
-import pyarrow as pa
-
+from refeval.api.inputs import Names, listed
 from refeval.api.results import Result
 from refeval.api.scoring import score
 from refeval.core.errors import UserError, excerpt
-from refeval.core.records import Sample
-from refeval.core.summaries import Case, RunResult
-from refeval.reports.averages import ScoredSamples
 from refeval.reports.comparison import Difference, differences
 from refeval.reports.summary import warning_lines
-from refeval.store.query import all_runs, find_runs
-from refeval.store.runs import VALUE_PREFIX, Headlines
+from refeval.store.runs import KeptRun, RunInMemory
+from refeval.store.selection import RunQuery
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,40 +20,11 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, eq=False)
-class _InMemory:
-    """A scored file, which reads like a kept run."""
-
-    result: RunResult
-    cases: Sequence[Case]
-    seed: int
-    has_samples: bool = True
-
-    @cached_property
-    def samples(self) -> list[Sample]:
-        return [case.sample for case in self.cases]
-
-    @cached_property
-    def headlines(self) -> Headlines:
-        scored = [case.result for case in self.cases]
-        ids, images, outcomes = (
-            [getattr(row, name) for row in scored] for name in ("id", "image", "outcome")
-        )
-        return Headlines(ids, images, outcomes, np.array([row.headline for row in scored]))
-
-    def columns(self, *names: str) -> pa.Table:
-        if names == ("prediction",):
-            return pa.table({"prediction": [msgspec.json.encode(case.prediction) for case in self.cases]})
-        metrics = (name.removeprefix(VALUE_PREFIX) for name in names)
-        values = [pa.array([case.result.values.get(m) for case in self.cases], pa.float64()) for m in metrics]
-        return pa.table(values, names=list(names))
-
-
-def _scored_file(path: str | Path, filters: dict[str, Any], keys: dict[str, Any]) -> list[ScoredSamples]:
+def _scored_file(path: str | Path, filters: dict[str, Any], keys: dict[str, Any]) -> KeptRun:
     if filters["benchmark"] is None:
         raise UserError(f"{path} is a file, so name its benchmark with --benchmark, as for `refeval score`.")
     scored: Result = score(predictions=path, **filters, **keys)
-    return [_InMemory(scored.runs[0], scored.cases[0], keys.get("seed", 0))]
+    return RunInMemory.of(scored.runs[0], scored.cases[0], keys.get("seed", 0))
 
 
 def compared(
@@ -70,6 +32,9 @@ def compared(
     b: str | Path,
     *,
     metric: str | None = None,
+    group: Names = (),
+    word: str | None = None,
+    exclude: str | Path | None = None,
     benchmark: str | None = None,
     split: str | None = None,
     task: str | None = None,
@@ -78,7 +43,16 @@ def compared(
 ) -> tuple[list[Difference], list[Difference]]:
     """By split, and overall. A kept model's name goes before a file of the same name."""
     filters: dict[str, Any] = {"benchmark": benchmark, "split": split, "task": task}
-    kept = {run.result.model for run in all_runs(project)}
+    query = RunQuery(
+        **filters,
+        exclude=exclude,
+        word=word,
+        metrics=listed(metric or ()),
+        groups=listed(group),
+        intervals=False,
+        project=project,
+    )
+    kept = {run.result.model for run in query.kept}
     files = [given for given in (a, b) if given not in kept and Path(given).is_file()]
     for given in (a, b):
         if given not in kept and given not in files and (not kept or isinstance(given, Path)):
@@ -86,13 +60,12 @@ def compared(
     if score_keys and not files:
         flags = ", ".join("--" + name.replace("_", "-") for name in score_keys)
         raise UserError(f"{flags}: only a predictions file is scored here. A kept run has its own settings.")
-    sides: list[Sequence[ScoredSamples]] = [
-        _scored_file(given, filters, score_keys)
-        if given in files
-        else find_runs([str(given)], **filters, project=project)
-        for given in (a, b)
+    scored = {given: _scored_file(given, filters, score_keys) for given in files}
+    query.unkept = list(scored.values())
+    sides = [
+        query.narrow([scored[given]]) if given in files else query.runs([str(given)]) for given in (a, b)
     ]
-    found = differences(sides[0], sides[1], metric)
+    found = differences(sides[0], sides[1], metric, listed(group))
     shown = {(row.split, row.task) for row in found[0]}
     results = [run.result for side in sides for run in side]
     for line in warning_lines([r for r in results if (r.data.split, r.data.task) in shown]):
@@ -109,6 +82,9 @@ def compare(
     b: str | Path,
     *,
     metric: str | None = None,
+    group: Names = (),
+    word: str | None = None,
+    exclude: str | Path | None = None,
     overall: bool = False,
     benchmark: str | None = None,
     split: str | None = None,
@@ -119,16 +95,19 @@ def compare(
     """Compare two models, sample by sample, on each split that both have.
 
     Args:
-        a, b: Each is the model of kept runs, or a predictions file.
+        a, b: Each is the model of kept runs, a mean such as `ours=s1,s2,s3`, or a predictions file.
         metric: By default each split's headline.
+        group: One or several, in place of the whole split.
+        word, exclude: Only these samples, as for `table`.
         overall: Add a row for the mean of the splits.
         benchmark, split, task: Only these runs. For a file, what it is scored on.
         project: The folder that keeps the runs.
         **score_keys: For a file, further arguments of `score`, such as `source` and `family`.
 
     Returns:
-        A row a split, with `a`, `b`, `difference` and its `ci_low` and `ci_high` as fractions, `p`,
-        `verdict`, `only_a`, `only_b`, `n`, the `groups` that moved most, and `notes` on what is not alike.
+        A row a split and `group`, with `a`, `b`, `difference` and its `ci_low` and `ci_high` as fractions,
+        `p`, `verdict`, `only_a`, `only_b`, `n`, the `groups` that moved most, and `notes` on what is not
+        alike.
 
     Raises:
         UserError: If no split can be compared.
@@ -136,6 +115,16 @@ def compare(
     import pandas as pd
 
     by_split, means = compared(
-        a, b, metric=metric, benchmark=benchmark, split=split, task=task, project=project, **score_keys
+        a,
+        b,
+        metric=metric,
+        group=group,
+        word=word,
+        exclude=exclude,
+        benchmark=benchmark,
+        split=split,
+        task=task,
+        project=project,
+        **score_keys,
     )
     return pd.DataFrame(map(as_dict, [*by_split, *(means if overall else ())]))

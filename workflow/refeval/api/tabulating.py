@@ -10,7 +10,7 @@ from refeval.core.names import split_at_commas
 from refeval.reports.main_table import given_rows, main_table, published_row
 from refeval.reports.summary import warning_lines
 from refeval.reports.table_formats import FORMATS, render, table_values
-from refeval.store.query import find_runs
+from refeval.store.selection import select_runs
 from refeval.store.sharing import anonymous
 
 if TYPE_CHECKING:
@@ -26,6 +26,8 @@ def table(
     format: str | None = None,
     metric: Names = (),
     group: Names = (),
+    word: str | None = None,
+    exclude: str | Path | None = None,
     intervals: bool = False,
     published: Names = (),
     rows: str | Path | None = None,
@@ -37,10 +39,13 @@ def table(
     """The kept runs as a paper's table: a row a model and a column a split, in percent.
 
     Args:
-        models, *more_models: The rows, in this order. By default all.
+        models, *more_models: The rows, in this order. By default all. `ours=s1,s2,s3` is one row, with
+            the mean and standard deviation of these models.
         format: `text`, `md`, `tex` or `csv`, to get what `refeval table` prints.
         metric: One or several, in place of each split's headline.
         group: One or several, in place of the whole split, which is `all`.
+        word: Score only the expressions with this whole word, or with any of several: "left,right".
+        exclude: A file of samples to leave out: one a line, as `benchmark/split/id`, or an image's name.
         intervals: Add the 95% intervals.
         published: Models whose published scores get a row.
         rows: A file of further rows, laid out like the table's own CSV.
@@ -55,7 +60,18 @@ def table(
     """
     check_choice("format", format or "text", FORMATS)
     names = listed(models, more_models)
-    runs = find_runs(names, benchmark=benchmark, split=split, task=task, project=project)
+    runs = select_runs(
+        names,
+        benchmark=benchmark,
+        split=split,
+        task=task,
+        exclude=exclude,
+        word=word,
+        metrics=listed(metric),
+        groups=listed(group),
+        intervals=intervals,
+        project=project,
+    )
     if format:  # such a table is passed on
         runs = anonymous(runs)
     groups = [score.group for run in runs for score in run.result.scores]

@@ -17,9 +17,10 @@ from refeval.files.atomic import write_file
 from refeval.reports.viewer import exports
 from refeval.reports.viewer.exports import answer_fields
 from refeval.reports.viewer.server import ViewerServer
-from refeval.store.query import all_runs, find_runs
+from refeval.store.query import all_runs, find_runs, members_of
 from refeval.store.runs import KeptRun
 from refeval.store.samples import Match, Query, SampleIndex, Selection, with_cases, wording
+from refeval.store.selection import RunQuery
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -68,6 +69,8 @@ def select_samples(
     project: str | Path = ".",
     right: Names = (),
     wrong: Names = (),
+    model: str | None = None,
+    exclude: str | Path | None = None,
     limit: int | None = None,
     export: str | Path | None = None,
     export_format: str | None = None,
@@ -78,10 +81,23 @@ def select_samples(
         raise UserError("limit: must be 1 or more.")
     if export_format and export is None:
         raise UserError("export format: name the file too, with --export.")
-    runs = find_runs(listed(models), benchmark=benchmark, split=split, task=task, project=project)
-    selection = Selection(
-        _index(runs), Query(right=tuple(listed(right)), wrong=tuple(listed(wrong)), **conditions)
-    )
+    found = RunQuery(benchmark=benchmark, split=split, task=task, exclude=exclude, project=project)
+    runs, known = found.whole_runs(listed(models)), {run.result.model for run in found.kept}
+    means = dict(members_of(name, known) for name in listed(models))
+
+    def members(names: Names) -> tuple[str, ...]:
+        """A sample is right for a mean of models if it is right for each, and likewise wrong."""
+        return tuple(each for name in listed(names) for each in means.get(name) or members_of(name, known)[1])
+
+    shown = members(model or ())
+    if shown[1:]:
+        runs = [run for run in runs if run.result.model in (*shown, *members(right), *members(wrong))]
+    conditions |= {
+        "right": members(right),
+        "wrong": members(wrong),
+        "model": shown[0] if len(shown) == 1 else None,
+    }
+    selection = Selection(_index(runs), Query(exclusions=found.exclusions, **conditions))
     matches = selection.matches(0, limit)
     if export is not None:
         file = Path(export)
@@ -110,6 +126,8 @@ def samples(
     wrong: Names = (),
     all_wrong: bool = False,
     group: str | None = None,
+    word: str | None = None,
+    exclude: str | Path | None = None,
     outcome: str | None = None,
     min_iou: float | None = None,
     max_iou: float | None = None,
@@ -138,6 +156,8 @@ def samples(
             has no prediction is left out, as in `compare`.
         all_wrong: Samples that no model gets right, baselines aside.
         group: Samples of this group.
+        word: Samples with this whole word in the expression, or with any of several: "left,right".
+        exclude: A file of samples to leave out: one a line, as `benchmark/split/id`, or an image's name.
         outcome: Such as "hit" or "loose box", or "mistakes" for all that are wrong.
         min_iou: The least IoU, from 0 to 1.
         max_iou: The greatest IoU.
@@ -165,6 +185,8 @@ def samples(
         wrong=wrong,
         all_wrong=all_wrong,
         group=group,
+        word=word,
+        exclude=exclude,
         outcome=outcome,
         min_iou=min_iou,
         max_iou=max_iou,

@@ -29,8 +29,19 @@ def add_filters(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--work-dir", dest="project", metavar="FOLDER", help=_WORK_DIR_HELP)
 
 
+def add_selection(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--word", action=_AddsToList, help="only expressions with this whole word: left,right"
+    )
+    parser.add_argument(
+        "--exclude", metavar="FILE", help="leave out its samples: a line is benchmark/split/id, or an image"
+    )
+
+
 def _add_table(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("models", nargs="*", metavar="MODEL", help="the rows, in this order; by default all")
+    parser.add_argument(
+        "models", nargs="*", metavar="MODEL", help="the rows; ours=s1,s2,s3 is a mean; by default all"
+    )
     parser.add_argument("--format", choices=("text", "md", "tex", "csv"), default="text")
     parser.add_argument("--metric", action="append", help="in place of the headline; several with commas")
     parser.add_argument("--group", action="append", help="in place of the whole split, `all`; likewise")
@@ -39,13 +50,18 @@ def _add_table(parser: argparse.ArgumentParser) -> None:
         "--published", nargs="+", action="extend", metavar="NAME", help="add these models' published scores"
     )
     parser.add_argument("--rows", metavar="FILE", help="add rows, laid out like the table's own CSV")
+    add_selection(parser)
     add_filters(parser)
 
 
 def _add_compare(parser: argparse.ArgumentParser, add_file_flags: AddFlags) -> None:
-    parser.add_argument("a", metavar="A", help="a kept model, or a predictions file")
+    parser.add_argument(
+        "a", metavar="A", help="a kept model, a mean like ours=s1,s2,s3, or a predictions file"
+    )
     parser.add_argument("b", metavar="B", help="likewise")
     parser.add_argument("--metric", help="in place of the headline")
+    parser.add_argument("--group", action="append", help="in place of the whole split; several with commas")
+    add_selection(parser)
     parser.add_argument("--json", dest="as_json", action="store_true", help="an object for each shared split")
     parser.add_argument("--overall", action="store_true", help="with --json, add the mean of the splits")
     add_filters(parser)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from refeval.cli.results import AddCommand, add_filters
+from refeval.cli.results import AddCommand, add_filters, add_selection
 from refeval.core.errors import one_line
 
 if TYPE_CHECKING:
@@ -33,6 +33,7 @@ def _add_samples(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--max-iou", type=float, metavar="X")
     parser.add_argument("--search", metavar="TEXT", help="in the expression or the answer, in any case")
     parser.add_argument("--group")
+    add_selection(parser)
     parser.add_argument("--image", metavar="NAME", help="an image's name, or a part of it")
     parser.add_argument("--id")
     parser.add_argument("--sort", metavar="ORDER", help="iou for the lowest first, or iou-desc")

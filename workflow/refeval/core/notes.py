@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 PARTIAL, INFERRED_READING, DOUBTFUL_READING = "partial", "inferred-reading", "doubtful-reading"
+EXCLUDED, WORD = "excluded", "word"
 
 
 class Note(NamedTuple):
@@ -23,6 +24,8 @@ NOTES = {
     ),
     INFERRED_READING: Note("read in the coordinate format that the answers show", (INFERRED_READING,)),
     PARTIAL: Note("only a part of the split was scored"),
+    EXCLUDED: Note("scored without the samples that a file lists", (EXCLUDED,)),
+    WORD: Note("scored on the expressions that hold a given word", (WORD,)),
     "failed": Note("some requests failed", ("failed",)),
     "missing": Note("some samples have no prediction", ("missing",)),
     "cut-off": Note("some answers were cut off", ("cut-off",), "answers were cut off"),

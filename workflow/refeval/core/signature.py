@@ -30,6 +30,9 @@ class Signature:
     segmenter: str | None = None
     min_score: str | None = None
     repeats: str | None = None
+    mean_of: str | None = None  # how many models, in a query like `ours=s1,s2,s3`
+    exclude: str | None = None  # a digest of the samples that a query left out
+    word: str | None = None
     limit: str
     seed: str
     n: str  # the samples scored and the split's size, as `100/10834`

@@ -39,6 +39,7 @@ class Metric:
     whole_split_only: bool = False
     is_share: bool = True  # it lies between 0 and 1
     unit: str = ""  # empty for a value that is shown in percent
+    weighs_classes: bool = False  # a sample's denominator follows from the size of its class
     weighted: Weighted | None = None  # in place of the terms, which are then 0
 
     @property
@@ -86,6 +87,18 @@ def mean_over_draws(draws: Sequence[Metric]) -> Weighted | None:
     return (lambda weights: np.mean([metric.at(weights) for metric in draws], axis=0)) if draws else None
 
 
+def over_draws(draws: Sequence[Metric]) -> Metric:
+    """Each sample's mean terms, so that resampling images takes all of an image's draws along."""
+    if len(draws) == 1:
+        return draws[0]
+    return replace(
+        draws[0],
+        terms=np.mean([metric.terms for metric in draws], axis=0),
+        counted=np.any([metric.counted for metric in draws], axis=0),
+        weighted=draws[0].weighted and mean_over_draws(draws),
+    )
+
+
 def ratio(name: str, numerators: ArrayLike, denominators: ArrayLike, where: ArrayLike = True) -> Metric:
     above, below, counted = np.broadcast_arrays(numerators, denominators, np.asarray(where, bool))
     return Metric(name, np.stack([above * counted, below * counted], axis=1).astype(float), counted)
@@ -99,7 +112,7 @@ def class_mean(name: str, values: ArrayLike, classes: Sequence[str | None]) -> M
     """The mean of the classes' means, as a weighted mean: each class weighs the same, whatever its size."""
     _, index, sizes = np.unique(list(map(str, classes)), return_inverse=True, return_counts=True)
     weights = len(classes) / (len(sizes) * sizes[index])
-    return ratio(name, np.asarray(values) * weights, weights)
+    return replace(ratio(name, np.asarray(values) * weights, weights), weighs_classes=True)
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,12 @@
 """Intervals and paired tests that resample images, since an image's expressions are not independent."""
 
 import functools
-import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, replace
+from statistics import NormalDist
+from typing import Final, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,14 +16,17 @@ from refeval.core.records import Sample, Score
 from refeval.metrics.measurement import Flags, Floats, Measurement, Metric, Weighted, on_rows, quotient
 
 RESAMPLES = 1000
-SWAPS = 2000
+TEST_RESAMPLES = 2000
 LEVEL = 0.05
 FEWEST_IMAGES = 5  # for an interval
 FEWEST_IMAGES_UNBOUNDED = 10  # for an interval of a metric that has no bounds, such as CIDEr
 INTERVAL_NOTE = f"95% bootstrap intervals over images; none under {FEWEST_IMAGES} images."
-TIE_NOTE = (
-    f"Tied: not behind the leader at p < {LEVEL}, by a paired test over images that allows for all pairs "
-    "of models. Untested: too few shared images for any lead to be significant."
+SEVERAL_MODELS_NOTE = (
+    "With more than two models this allows for all their pairs, so it is stricter than the test of one pair."
+)
+LEAD_NOTE = (
+    f"Not significant: behind the leader, but not at p < {LEVEL} in a paired test over images. "
+    f"{SEVERAL_MODELS_NOTE} Untested: too few images for any lead to be significant."
 )
 _UNSEEN_WEIGHT = 0.6  # of an image. At 1, intervals cover 98%; at 0.5, as little as 92%
 INTERVAL_METHOD = (
@@ -36,9 +39,14 @@ HALVES_METHOD = (
     f"{RESAMPLES:,} random halves of the images"
 )
 TEST_METHOD = (
-    "Two models are compared on their shared samples by a two-sided paired permutation test over images "
-    f"({SWAPS:,} random swaps, or all where there are fewer). A model is tied with the leader unless it is "
-    f"behind at p < {LEVEL} after a max-T correction for all pairs of models."
+    f"The difference between two models has its 95% interval and its two-sided p-value from one paired "
+    f"Bayesian bootstrap of the images ({TEST_RESAMPLES:,} resamples), so it is significant at {LEVEL} "
+    "exactly when the interval excludes 0. Where the best of more than two models is marked, the p-values "
+    "are corrected for all pairs by Tukey's method."
+)
+SEEDS_METHOD = (
+    "Intervals and tests of a mean of several models, such as training seeds, also allow for their spread, "
+    "by Student's t."
 )
 
 _CELLS_AT_ONCE = 1_000_000  # bounds the memory of the resampling weights
@@ -49,18 +57,18 @@ Interval = tuple[float, float]
 
 
 class Terms(NamedTuple):
-    """One split's samples under one model: each one's numerator and denominator, and its image.
-
-    With `ids`, two models are compared on the samples that both have. Without, row by row.
-    """
+    """One split's samples under one model: each one's numerator and denominator, and its image."""
 
     terms: Floats
     images: Sequence[str]
     ids: Sequence[str] | None = None
     weighted: Weighted | None = None  # gives the score, where the terms only count the samples
+    seeds: tuple["Terms", ...] = ()  # of a mean of several models, whose mean terms these then are
 
     @property
     def value(self) -> float:
+        if self.seeds:
+            return float(np.mean([seed.value for seed in self.seeds]))
         if self.weighted:
             return float(self.weighted(np.ones((1, len(self.terms))))[0])
         return float(quotient(self.terms.sum(axis=0)))
@@ -72,6 +80,7 @@ class Terms(NamedTuple):
             [self.images[row] for row in rows],
             None if self.ids is None else [self.ids[row] for row in rows],
             self.weighted and on_rows(self.weighted, np.array(rows, int), len(self.terms)),
+            tuple(seed.take(rows) for seed in self.seeds),
         )
 
 
@@ -84,20 +93,20 @@ def _batches(draws: int, images: int) -> Iterator[tuple[int, int]]:
     return ((min(step, draws - done), images) for done in range(0, draws, step))
 
 
-def _image_weights(images: int, seed: int) -> Iterator[Floats]:
+def _image_weights(images: int, seed: int, draws: int) -> Iterator[Floats]:
     """The Bayesian bootstrap: each image gets a random weight, so none ever drops out."""
-    return map(np.random.default_rng(seed).standard_exponential, _batches(RESAMPLES, images))
+    return map(np.random.default_rng(seed).standard_exponential, _batches(draws, images))
 
 
 @functools.lru_cache(maxsize=1)
-def _kept_weights(images: int, seed: int) -> list[Floats]:
-    return list(_image_weights(images, seed))
+def _kept_weights(images: int, seed: int, draws: int) -> list[Floats]:
+    return list(_image_weights(images, seed, draws))
 
 
-def _resampled_sums(rows: Floats, seed: int, *, is_repeated: bool = False) -> Floats:
+def _resampled_sums(rows: Floats, seed: int, draws: int = RESAMPLES, *, is_repeated: bool = False) -> Floats:
     """`is_repeated` says that other models will follow on the same images, and so with the same weights."""
-    keeps = is_repeated and RESAMPLES * len(rows) <= _CELLS_KEPT
-    weights = (_kept_weights if keeps else _image_weights)(len(rows), seed)
+    keeps = is_repeated and draws * len(rows) <= _CELLS_KEPT
+    weights = (_kept_weights if keeps else _image_weights)(len(rows), seed, draws)
     return np.concatenate([batch @ rows for batch in weights])
 
 
@@ -117,8 +126,13 @@ def _on_halves(weighted: Weighted, images: int, seed: int) -> tuple[float, Float
 
 
 @functools.lru_cache(maxsize=64)  # a group's metrics mostly have the same images
-def _unseen_shares(images: float, count: int, seed: int) -> Floats:
-    return np.random.default_rng([seed, 1]).beta(_UNSEEN_WEIGHT, images, count)
+def _unseen_shares(images: float, count: int, seed: int, weight: float = _UNSEEN_WEIGHT) -> Floats:
+    return np.random.default_rng([seed, 1]).beta(weight, images, count)
+
+
+def _effective_images(weights: Floats) -> float:
+    """Kish's count, in which unequal images are fewer."""
+    return float(weights.sum() ** 2 / np.square(weights).sum())
 
 
 def _quantile(values: Floats, share: float) -> float:
@@ -136,7 +150,7 @@ def _interval(values: Floats, weights: Floats, bounds: Interval | None, seed: in
     values = values[~np.isnan(values)]
     if not values.size or np.count_nonzero(weights) < (FEWEST_IMAGES if bounds else FEWEST_IMAGES_UNBOUNDED):
         return None
-    images = weights.sum() ** 2 / np.square(weights).sum()  # Kish's: unequal images count as fewer
+    images = _effective_images(weights)
     if bounds is None:
         reach = _UNSEEN_DEVIATIONS * values.std() * math.sqrt(images)
         if reach < 1e-9:
@@ -160,7 +174,7 @@ def _of_images(weighted: Weighted, images: ArrayLike, counted: Flags) -> Weighte
 
 
 def intervals(
-    metrics: Sequence[Metric], rows: ArrayLike, images: ArrayLike, seed: int
+    metrics: Sequence[Metric], rows: ArrayLike, images: ArrayLike, seed: int, *, is_repeated: bool = False
 ) -> list[Interval | None]:
     """A 95% interval for each metric over these rows. None where it rests on too few images."""
     rows = np.asarray(rows)
@@ -168,7 +182,7 @@ def intervals(
     if len(names) < FEWEST_IMAGES:
         return [None] * len(metrics)
     blocks = [_by_image(metric.terms[rows], index, len(names)) for metric in metrics]
-    sums = _resampled_sums(np.hstack(blocks), seed)
+    sums = _resampled_sums(np.hstack(blocks), seed, is_repeated=is_repeated)
     parts = np.split(sums, np.cumsum([block.shape[1] for block in blocks])[:-1], axis=1)
     found = []
     for metric, block, part in zip(metrics, blocks, parts, strict=True):
@@ -184,12 +198,6 @@ def intervals(
     return found
 
 
-def _mean_ratio(sums: Floats) -> Floats:
-    """From two columns a split, the plain mean of the splits' scores."""
-    result: Floats = quotient(sums.reshape(*sums.shape[:-1], -1, 2)).mean(axis=-1)
-    return result
-
-
 def _weights(rows: Floats) -> Floats:
     """Each image's part in the mean of several splits. Nothing, if any split is too small to resample."""
     sizes = rows[:, 1::2]
@@ -199,199 +207,224 @@ def _weights(rows: Floats) -> Floats:
     return result
 
 
+def _mean_ratio(sums: Floats) -> Floats:
+    """From two columns a split, the plain mean of the splits' scores."""
+    result: Floats = quotient(sums.reshape(*sums.shape[:-1], -1, 2)).mean(axis=-1)
+    return result
+
+
 def _are_shares(splits: Sequence[Terms]) -> bool:
     return all(((s.terms[:, 0] >= 0) & (s.terms[:, 0] <= s.terms[:, 1] + 1e-9)).all() for s in splits)
-
-
-class _Aligned:
-    """Models side by side: a row an image and two columns a split, so that splits share an image's draw."""
-
-    def __init__(self, models: Sequence[Sequence[Terms]]) -> None:
-        # Runs on one split mostly share one list of its images.
-        lists = {id(split.images): split.images for model in models for split in model}
-        names = sorted(set().union(*lists.values()))
-        number = {name: row for row, name in enumerate(names)}
-        self.image_count = len(names)
-        self._models = models
-        numbered = {key: np.fromiter(map(number.get, images), int) for key, images in lists.items()}
-        self._images = [[numbered[id(split.images)] for split in model] for model in models]
-        # Models that have the same samples, as nearly all do, share their work.
-        kinds: dict[object, int] = {}
-        self._ids = [
-            tuple(range(len(s.images)) if s.ids is None else tuple(s.ids) for s in m) for m in models
-        ]
-        self._kind = [kinds.setdefault(ids, model) for model, ids in enumerate(self._ids)]
-        self.is_weighted = any(split.weighted for model in models for split in model)
-        self._halves: dict[tuple[int, int], tuple[float, Floats]] = {}
-
-    def view(self, model: int, other: int) -> tuple[int, int]:
-        """Names the part of a model's samples that the other has too."""
-        return (model, self._kind[other])
-
-    def shared(self, model: int, other: int) -> list[Flags]:
-        if self._kind[model] == self._kind[other]:
-            return [np.ones(len(ids), bool) for ids in self._ids[model]]
-        pairs = zip(self._ids[model], map(set, self._ids[other]), strict=True)
-        return [np.array([name in theirs for name in ours], bool) for ours, theirs in pairs]
-
-    def rows(self, model: int, other: int) -> Floats:
-        parts = zip(self._models[model], self._images[model], self.shared(model, other), strict=True)
-        return np.hstack(
-            [_by_image(s.terms[kept], images[kept], self.image_count) for s, images, kept in parts]
-        )
-
-    def on_halves(self, model: int, other: int, seed: int) -> tuple[float, Floats]:
-        """For the mean of the model's splits, on the shared samples. All models get the same halves."""
-        if (view := self.view(model, other)) not in self._halves:
-            parts = zip(self._models[model], self._images[model], self.shared(model, other), strict=True)
-            splits = [_of_images(_as_weighted(split), images, kept) for split, images, kept in parts]
-            self._halves[view] = _on_halves(
-                lambda weights: np.mean([split(weights) for split in splits], axis=0), self.image_count, seed
-            )
-        return self._halves[view]
 
 
 def _as_weighted(split: Terms) -> Weighted:
     return split.weighted or (lambda weights: quotient(weights @ split.terms))
 
 
-def mean_interval(splits: Sequence[Terms], seed: int) -> Interval | None:
-    """An interval for the plain mean of several splits' scores."""
-    aligned = _Aligned([splits])
-    rows = aligned.rows(0, 0)
-    if aligned.is_weighted:
-        value, strays = aligned.on_halves(0, 0, seed)
-        return _interval((value + strays).clip(0, 1), _weights(rows), (0, 1), seed)
-    bounds = (0, 1) if _are_shares(splits) else None
-    return _interval(_mean_ratio(_resampled_sums(rows, seed, is_repeated=True)), _weights(rows), bounds, seed)
+class _Resampled(NamedTuple):
+    """A model's score, which is the mean over its splits and seeds."""
+
+    value: float
+    values: Floats  # one a resample of the images
+    seeds: list[float]  # each one's score
+    rows: Floats  # a row an image, and a numerator and a denominator for each split and seed
+    samples: int
+    is_share: bool
+
+    @property
+    def seed_error(self) -> float:
+        return float(np.std(self.seeds, ddof=1)) / math.sqrt(len(self.seeds)) if self.seeds[1:] else 0.0
+
+    def with_seed_spread(self, seed: int, side: int) -> Floats:
+        """Other training seeds would have given another mean. Few seeds tell little of how far off."""
+        if not self.seed_error:
+            return self.values
+        strays = np.random.default_rng([seed, 2, side]).standard_t(len(self.seeds) - 1, self.values.size)
+        return self.values + self.seed_error * strays
 
 
-def _swapped_sums(rows: Floats, seed: int) -> Floats:
-    """Sums over the images that are swapped: none in the first row. Few images are swapped in every way."""
-    count = len(rows)
-    if count <= math.log2(SWAPS):
-        return ((np.arange(2**count)[:, None] >> np.arange(count)) & 1) @ rows
-    generator = np.random.default_rng(seed)
-    drawn = [generator.integers(2, size=shape, dtype=bool) @ rows for shape in _batches(SWAPS, count)]
-    return np.concatenate([np.zeros((1, rows.shape[1])), *drawn])
-
-
-class _Test(NamedTuple):
-    difference: float
-    p_value: float
-    images: int
-
-
-def _test_on_halves(aligned: _Aligned, count: int, seed: int) -> list[_Test]:
-    """As `_test_against_first`, with the spread of each difference over halves of the images."""
-    largest, observed = np.zeros(RESAMPLES), []
-    for a, b in itertools.combinations(range(count), 2):
-        (ours, our_strays), (theirs, their_strays) = (
-            aligned.on_halves(a, b, seed),
-            aligned.on_halves(b, a, seed),
-        )
-        strays = np.nan_to_num(our_strays - their_strays)
-        spread = max(float(strays.std()), 1e-12)
-        largest = np.maximum(largest, np.abs(strays) / spread)
-        images = 0 if math.isnan(ours - theirs) else int(aligned.rows(a, b).any(axis=1).sum())
-        observed.append((ours - theirs, abs(ours - theirs) / spread, images))
-    tests = []
-    for difference, size, images in observed[: count - 1]:
-        # A lead on every one of a few images has no spread, yet may be luck.
-        least = min(1.0, math.comb(count, 2) * 2.0 ** (1 - images))
-        p_value = (1 + np.sum(largest >= size - 1e-9)) / (1 + RESAMPLES)
-        tests.append(_Test(difference, max(float(p_value), least), images))
-    return tests
-
-
-def _test_against_first(aligned: _Aligned, count: int, seed: int) -> list[_Test]:
-    """Swap each pair's results image by image. A difference is held against the largest that any pair
-    then shows, in units of that pair's spread (Westfall and Young's max-T)."""
-    if aligned.is_weighted:
-        return _test_on_halves(aligned, count, seed)
-    pairs = [(aligned.view(a, b), aligned.view(b, a)) for a, b in itertools.combinations(range(count), 2)]
-    rows = {view: aligned.rows(*view) for view in dict.fromkeys(itertools.chain(*pairs))}
-    differs = np.any([(rows[first] != rows[second]).any(axis=1) for first, second in pairs], axis=0)
-    sums = _swapped_sums(np.hstack([block[differs] for block in rows.values()]), seed)
-    swapped = dict(zip(rows, np.split(sums, len(rows), axis=1), strict=True))
-    totals = {view: block.sum(axis=0) for view, block in rows.items()}
-    largest, observed = np.zeros(len(sums)), []
-    for first, second in pairs:
-        moved = swapped[second] - swapped[first]
-        differences = _mean_ratio(totals[first] + moved) - _mean_ratio(totals[second] - moved)
-        spread = math.sqrt(np.square(np.nan_to_num(differences)).mean())  # 0 if they share no sample
-        sizes = np.abs(differences) / spread if spread > 1e-12 else np.zeros(len(sums))
-        largest = np.maximum(largest, np.nan_to_num(sizes, nan=np.inf))
-        observed.append((float(differences[0]), sizes[0], (rows[first] + rows[second]).any(axis=1).sum()))
-    return [
-        _Test(
-            difference, float(np.mean(largest >= size - 1e-9)), 0 if math.isnan(difference) else int(images)
-        )
-        for difference, size, images in observed[: count - 1]
+def _resample(models: Sequence[Sequence[Terms]], seed: int, draws: int) -> list[_Resampled]:
+    """An image has one weight in all models and splits, which is what pairs them."""
+    # Runs on one split mostly share one list of its images.
+    lists = {id(split.images): split.images for model in models for split in model}
+    number = {name: row for row, name in enumerate(sorted(set().union(*lists.values())))}
+    numbered = {key: np.fromiter(map(number.get, images), int) for key, images in lists.items()}
+    parts = [
+        [(each, numbered[id(split.images)]) for split in model for each in split.seeds or [split]]
+        for model in models
     ]
+    rows = [np.hstack([_by_image(each.terms, images, len(number)) for each, images in own]) for own in parts]
+
+    def on_halves(own: Sequence[tuple[Terms, ArrayLike]]) -> Floats:
+        splits = [_of_images(_as_weighted(each), at, np.ones(len(each.terms), bool)) for each, at in own]
+        value, strays = _on_halves(
+            lambda w: np.mean([split(w) for split in splits], axis=0), len(number), seed
+        )
+        return (value + np.nan_to_num(strays)).clip(0, 1)
+
+    if any(each.weighted for own in parts for each, _ in own):
+        resampled = list(map(on_halves, parts))
+    else:
+        sums = _resampled_sums(np.hstack(rows), seed, draws, is_repeated=True)
+        edges = np.cumsum([block.shape[1] for block in rows])[:-1]
+        resampled = list(map(_mean_ratio, np.split(sums, edges, axis=1)))
+    found = []
+    for model, values, block in zip(models, resampled, rows, strict=True):
+        seeds = np.mean([[each.value for each in split.seeds or [split]] for split in model], axis=0)
+        samples = sum(len(split.terms) for split in model)
+        found.append(
+            _Resampled(float(seeds.mean()), values, seeds.tolist(), block, samples, _are_shares(model))
+        )
+    return found
+
+
+def mean_interval(splits: Sequence[Terms], seed: int) -> Interval | None:
+    """An interval for the plain mean of several splits' scores, or of several seeds'."""
+    (score,) = _resample([splits], seed, RESAMPLES)
+    values = score.with_seed_spread(seed, 0)
+    if score.is_share and score.seed_error:
+        values = values.clip(0, 1)
+    return _interval(values, _weights(score.rows), (0, 1) if score.is_share else None, seed)
+
+
+# The difference between two models.
+
+NOT_SIGNIFICANT: Final = "not significant"
+_NORMAL = NormalDist()
+_GRID = np.linspace(-8, 8, 161)
 
 
 def _could_tell_apart(images: int, models: int) -> bool:
-    """Even a lead on every image arises in 2 of the 2^images ways to swap them, for each pair."""
+    """Even a lead on every image arises by chance 2 times in 2^images, for each pair."""
     return images > math.log2(2 * math.comb(models, 2) / LEVEL)
 
 
 @dataclass(frozen=True)
 class Comparison:
-    difference: float  # the first model less the second; NaN if they share no sample
+    """Its interval holds 0 exactly when p is 0.05 or more. Without an interval, p always is."""
+
+    difference: float  # the first model less the second
     interval: Interval | None
     p_value: float
     samples: int
     images: int
+    standard_errors: float = 0  # how far it lies from 0, for the correction for many pairs
 
     @property
-    def verdict(self) -> Literal["different", "tied", "untested"]:
+    def verdict(self) -> Literal["different", "not significant", "untested"]:
         """With too few images no difference is significant, and that does not make the models alike."""
         if self.p_value < LEVEL:
             return "different"
-        return "tied" if _could_tell_apart(self.images, 2) or abs(self.difference) < 1e-12 else "untested"
+        is_tested = self.interval and _could_tell_apart(self.images, 2)
+        return NOT_SIGNIFICANT if is_tested or abs(self.difference) < 1e-12 else "untested"
 
 
-def compare(first: Sequence[Terms], second: Sequence[Terms], seed: int) -> Comparison:
-    """A paired test of two models on one split, or on the mean of several. It holds at any size."""
-    aligned = _Aligned([first, second])
-    (test,) = _test_against_first(aligned, 2, seed)
-    ours, theirs = aligned.rows(0, 1), aligned.rows(1, 0)
-    if aligned.is_weighted:
-        resampled = [np.add(*aligned.on_halves(*view, seed)) for view in ((0, 1), (1, 0))]
-    else:
-        sums = _resampled_sums(np.hstack([ours, theirs]), seed, is_repeated=True)
-        resampled = list(map(_mean_ratio, np.split(sums, 2, axis=1)))
-    bounds = (-1, 1) if _are_shares([*first, *second]) else None
-    interval = _interval(resampled[0] - resampled[1], _weights(ours + theirs), bounds, seed)
-    samples = sum(int(kept.sum()) for kept in aligned.shared(0, 1))
-    return Comparison(test.difference, interval, test.p_value, samples, test.images)
+def _unseen_weight(first: _Resampled, second: _Resampled) -> float:
+    """Where whole images are won and lost it is 1, which makes the test McNemar's exact one."""
+    ours, theirs = (
+        quotient(side.rows.reshape(len(side.rows), -1, 2).sum(axis=1)) for side in (first, second)
+    )
+    gaps = np.abs(np.nan_to_num(ours - theirs))
+    return float(np.clip(gaps[gaps > 1e-12].mean(), _UNSEEN_WEIGHT, 1)) if (gaps > 1e-12).any() else 1.0
+
+
+def _lead_of(first: _Resampled, second: _Resampled, seed: int) -> Comparison:
+    """Each end allows for an unseen image that goes wholly the other way, as in `_interval`."""
+    difference, samples = first.value - second.value, max(first.samples, second.samples)
+    fewest = min(int(np.count_nonzero(side.rows[:, 1::2], axis=0).min()) for side in (first, second))
+    count = min(int(side.rows.any(axis=1).sum()) for side in (first, second))
+    is_share = first.is_share and second.is_share
+    if fewest < (FEWEST_IMAGES if is_share else FEWEST_IMAGES_UNBOUNDED):
+        return Comparison(difference, None, 1.0, samples, count)
+
+    images = min(_effective_images(_weights(side.rows)) for side in (first, second))
+    by_images = first.values - second.values
+    bounds = (-1.0, 1.0)
+    if not is_share:
+        spread = max(by_images.std(), first.values.std() / 2, second.values.std() / 2)
+        reach = max(_UNSEEN_DEVIATIONS * spread * math.sqrt(images), 2 * abs(difference))
+        bounds = (difference - reach, difference + reach)
+    values = first.with_seed_spread(seed, 0) - second.with_seed_spread(seed, 1)
+    values = values.clip(-1, 1) if is_share else values
+    unseen = _unseen_shares(images, values.size, seed, _unseen_weight(first, second))
+    # Rounded, since the last bits of a matrix product differ between machines.
+    lows, highs = (np.sort(values + unseen * (bound - values)).round(8) for bound in bounds)
+
+    # The interval's ends are the last resamples that may lie across 0 while p stays under the level.
+    across = min(np.count_nonzero(lows <= 0), np.count_nonzero(highs >= 0))
+    p_value = min(1.0, (2 * int(across) + 1) / (values.size + 1))
+    allowed = math.ceil((LEVEL * (values.size + 1) - 1) / 2) - 1
+    interval = (float(lows[allowed]), float(highs[-1 - allowed]))
+
+    # The spread is taken about 0, as in a score test, so that a few images that agree prove little.
+    shifted = by_images + unseen * (bounds[0] - by_images)
+    variance = shifted.var() + shifted.mean() ** 2 / images + first.seed_error**2 + second.seed_error**2
+    errors = max(float(shifted.mean()), 0) / math.sqrt(variance) if variance else 0.0
+    if across and (first.seed_error or second.seed_error):  # Student's t has longer tails
+        errors = min(errors, -_NORMAL.inv_cdf(p_value / 2))
+    return Comparison(difference, interval, p_value, samples, count, errors)
+
+
+def _p_of_widest_gap(standard_errors: float, models: int) -> float:
+    """Tukey's: how often the best and the worst of equally good models lie this far apart."""
+    gap = standard_errors * math.sqrt(2)
+    within = np.array(
+        [_NORMAL.pdf(x) * (_NORMAL.cdf(x + gap) - _NORMAL.cdf(x)) ** (models - 1) for x in _GRID]
+    )
+    return float(1 - models * within.sum() * (_GRID[1] - _GRID[0]))
+
+
+Standing = Literal["leader", "not significant", "behind", "untested"]
 
 
 @dataclass(frozen=True)
 class Lead:
     """How a model stands to the leader."""
 
-    verdict: Literal["leader", "tied", "behind", "untested"]
+    verdict: Standing
     p_value: float | None
 
 
-def against_leader(models: Sequence[Sequence[Terms]], seed: int) -> list[Lead]:
-    """Each model's standing, where the first is the leader.
+class PairedTests:
+    """Of any two of these models, each on one split or on the mean of several. They are resampled once.
 
-    The leader was picked by these very scores, so any pair might have been the one to be tested. The
-    p-values allow for all pairs: of equally good models, none is called behind in 95 tables of 100.
+    A model counts with all of the samples that it is given, so a test is of the very scores that are shown.
     """
-    if len(models) < 2:
-        return [Lead("leader", None)] * len(models)
 
-    def lead(test: _Test) -> Lead:
-        if test.p_value < LEVEL:  # a model that covers a part can be ahead on that part
-            return Lead("behind" if test.difference > 0 else "tied", test.p_value)
-        is_tested = _could_tell_apart(test.images, len(models)) or abs(test.difference) < 1e-12
-        return Lead("tied" if is_tested else "untested", test.p_value)
+    def __init__(self, models: Sequence[Sequence[Terms]], seed: int) -> None:
+        self._scores, self._seed = _resample(models, seed, TEST_RESAMPLES), seed
 
-    return [Lead("leader", None), *map(lead, _test_against_first(_Aligned(models), len(models), seed))]
+    def compare(self, first: int, second: int) -> Comparison:
+        """With the higher score first, so that the order of the two has no say."""
+        ours, theirs = self._scores[first], self._scores[second]
+        if ours.value >= theirs.value:
+            return _lead_of(ours, theirs, self._seed)
+        test = _lead_of(theirs, ours, self._seed)
+        interval = test.interval and (-test.interval[1], -test.interval[0])
+        return replace(test, difference=-test.difference, interval=interval)
+
+    def lead(self, other: int) -> Lead:
+        """Of the first model, which is the leader.
+
+        The leader was picked by these very scores, so any pair might have been the one to be tested. The
+        p-value allows for all pairs: of equally good models, none is called behind in 95 tables of 100.
+        """
+        test, models = self.compare(0, other), len(self._scores)
+        p_value = max(test.p_value, _p_of_widest_gap(test.standard_errors, models) if models > 2 else 0)
+        if p_value < LEVEL and test.difference > 0:
+            return Lead("behind", p_value)
+        is_tested = test.verdict != "untested" and _could_tell_apart(test.images, models)
+        return Lead(NOT_SIGNIFICANT if is_tested or abs(test.difference) < 1e-12 else "untested", p_value)
+
+
+def compare(first: Sequence[Terms], second: Sequence[Terms], seed: int) -> Comparison:
+    return PairedTests([first, second], seed).compare(0, 1)
+
+
+def against_leader(models: Sequence[Sequence[Terms]], seed: int) -> list[Lead]:
+    """Each model's standing, where the first is the leader."""
+    tests = PairedTests(models, seed)
+    return [Lead("leader", None), *map(tests.lead, range(1, len(models)))]
 
 
 def format_p(p_value: float) -> str:

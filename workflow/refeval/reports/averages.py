@@ -1,116 +1,20 @@
-"""The terms of kept runs' scores, and averages over splits."""
+"""The mean over the splits that papers average, such as the eight of RefCOCO, RefCOCO+ and RefCOCOg."""
 
-import functools
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
-import msgspec
 import numpy as np
-import pyarrow as pa
 
 from refeval.benchmarks import BENCHMARKS
-from refeval.benchmarks.split import Split, benchmark_entry
 from refeval.core.notes import in_order
-from refeval.core.records import Prediction, Sample, Score
+from refeval.core.records import Score
 from refeval.core.signature import Signature, average_signature
-from refeval.core.summaries import Average, RunResult
+from refeval.core.summaries import Average
 from refeval.core.tasks import GROUNDING_TASKS
-from refeval.metrics.measurement import Flags, Floats, Measurement, Weighted, mean_over_draws, quotient
-from refeval.metrics.scorer import measure
-from refeval.metrics.statistics import Terms, mean_interval
-from refeval.store.runs import VALUE_PREFIX, Headlines, KeptRun, as_floats
-
-# A kept run's score, sample by sample, as intervals and paired tests need it.
-
-
-class ScoredSamples(Protocol):
-    """What is read of a kept run here. A file that was scored in memory can stand in for one."""
-
-    @property
-    def result(self) -> RunResult: ...
-    @property
-    def seed(self) -> int: ...
-    @property
-    def has_samples(self) -> bool: ...
-    @property
-    def samples(self) -> list[Sample]: ...
-    @property
-    def headlines(self) -> Headlines: ...
-    def columns(self, *names: str) -> pa.Table: ...
-
-
-def _mean_terms(run: ScoredSamples, metric: str) -> Floats:
-    values = as_floats(run.columns(VALUE_PREFIX + metric)).reshape(-1, len(run.samples))
-    terms: Floats = np.stack([np.nan_to_num(values), ~np.isnan(values)], axis=-1).mean(axis=0)
-    return terms
-
-
-@functools.lru_cache(maxsize=16)
-def _measured_again(run: ScoredSamples) -> list[Measurement]:
-    """Each draw, from the predictions as they are kept."""
-    result, data, samples = run.result, run.result.data, run.samples
-    entry = benchmark_entry(data.benchmark, scorer=Signature.parse(result.signature).scorer)
-    split = Split(entry, data.split, data.task, data.partition, result.protocol)
-    options = split.scoring(multi_target=data.multi_target)
-    kept = run.columns("prediction")["prediction"].to_pylist()
-    predictions = [msgspec.json.decode(each, type=Prediction) for each in kept]
-    starts = range(0, len(predictions), len(samples))
-    return [measure(samples, predictions[start : start + len(samples)], options) for start in starts]
-
-
-def _as_function(run: ScoredSamples, metric: str, group: str) -> Weighted | None:
-    """The score as a function of weights on the samples, for a run whose headline is no sum over them."""
-    if run.headlines.terms.any() or run.result.data.benchmark not in BENCHMARKS:
-        return None
-    draws = ((group != "all" and each.group_metrics) or each.metrics for each in _measured_again(run))
-    return mean_over_draws([each for metrics in draws for each in metrics if each.name == metric])
-
-
-def terms_of(
-    run: ScoredSamples, metric: str | None = None, group: str = "all", *, answered_only: bool = False
-) -> Terms | None:
-    """None where the score cannot be rebuilt from what is kept of each sample.
-
-    That holds for a run of which only the scores are left, and for a metric such as cIoU, which is no
-    mean of the samples' values, unless it is the headline.
-    """
-    score = run.result.score(metric, group)
-    if score is None or not run.has_samples:
-        return None
-    headlines, is_headline = run.headlines, score.metric == run.result.headline
-    if weighted := _as_function(run, score.metric, group):
-        terms = np.ones((len(headlines.ids), 2))
-    else:
-        terms = headlines.terms if is_headline else _mean_terms(run, score.metric)
-    whole = Terms(terms, headlines.images, headlines.ids, weighted)
-
-    def part(rows: Flags) -> Terms:
-        return whole if rows.all() else whole.take(np.flatnonzero(rows).tolist())
-
-    rows = np.ones(len(terms), bool) if group == "all" else np.array([group in s.groups for s in run.samples])
-    if not (is_headline and group == "all") and not math.isclose(part(rows).value, score.value, abs_tol=1e-9):
-        return None
-    # A file that covers a part is not beaten by its gaps.
-    if answered_only and "missing" in headlines.outcomes:
-        rows &= np.array(headlines.outcomes) != "missing"
-    return part(rows) if rows.any() else None
-
-
-def terms_of_all(
-    runs: Sequence[ScoredSamples],
-    metric: str | None = None,
-    group: str = "all",
-    *,
-    answered_only: bool = False,
-) -> list[Terms] | None:
-    """Of an average's runs: of all of them, or of none."""
-    found = [terms for run in runs if (terms := terms_of(run, metric, group, answered_only=answered_only))]
-    return found if len(found) == len(runs) else None
-
-
-# The mean over the splits that papers average, such as the eight of RefCOCO, RefCOCO+ and RefCOCOg.
+from refeval.metrics.measurement import quotient
+from refeval.metrics.statistics import mean_interval
+from refeval.store.runs import KeptRun, as_floats
+from refeval.store.terms import terms_of_all
 
 
 def _averaged_splits(title: str) -> list[tuple[str, str, str]]:
@@ -162,7 +66,11 @@ class AveragedRuns:
         terms = terms_of_all(self.runs, metric) if resampled else None
         low, high = (terms and mean_interval(terms, self.runs[0].seed)) or (None, None)
         spread = None
-        if terms and self.repeats > 1 and metric == headline and any(s.sd is not None for s in scores):
+        if self.runs[0].members[1:]:
+            by_split = [[seed.result.score(metric) for seed in run.members] for run in self.runs]
+            seeds = np.mean([[score.value for score in each if score] for each in by_split], axis=0)
+            spread = float(seeds.std(ddof=1))
+        elif terms and self.repeats > 1 and metric == headline and any(s.sd is not None for s in scores):
             draws = np.mean([_draw_values(run)[: self.repeats] for run in self.runs], axis=0)
             spread = float(draws.std(ddof=1))
         return Score(

@@ -9,17 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from refeval.core.errors import UserError, check_choice, one_line
-from refeval.core.names import natural_order
+from refeval.core.names import natural_order, split_at_commas
 from refeval.core.notes import PARTIAL
 from refeval.core.summaries import RunResult
 from refeval.core.tasks import TASKS
 from refeval.metrics.measurement import quotient
 from refeval.metrics.statistics import Terms, compare, format_p
-from refeval.reports.averages import ScoredSamples, terms_of
-from refeval.reports.formatting import format_score
+from refeval.reports.formatting import format_difference, format_score
 from refeval.reports.main_table import split_order
 from refeval.reports.score_tables import plain_table
 from refeval.reports.table_formats import paragraph
+from refeval.store.runs import KeptRun
+from refeval.store.terms import terms_of
 
 _GROUPS_SHOWN = 3
 
@@ -40,13 +41,14 @@ class Difference:
     split: str
     task: str
     metric: str
+    group: str = "all"
     a: float | None
     b: float | None
     difference: float | None = None  # a less b
     ci_low: float | None = None
     ci_high: float | None = None
     p: float | None = None
-    verdict: str = "not comparable"  # or different, tied or untested
+    verdict: str = "not comparable"  # or different, not significant or untested
     only_a: int | None = None
     only_b: int | None = None
     n: int | None = None
@@ -68,6 +70,8 @@ class _Paired(NamedTuple):
 
 def _pooled_value(parts: Sequence[Terms]) -> float:
     """Of samples from several splits. AP cannot be pooled, so it is the splits' mean."""
+    if seeds := list(zip(*(part.seeds for part in parts), strict=True)):
+        return float(np.mean(list(map(_pooled_value, seeds))))
     if any(part.weighted for part in parts):
         return float(np.mean([part.value for part in parts]))
     return float(quotient(np.concatenate([part.terms for part in parts]).sum(axis=0)))
@@ -78,28 +82,28 @@ def _is_on_other_images(a: RunResult, b: RunResult) -> bool:
     return a.is_kept and b.is_kept and a.data.image_set != b.data.image_set
 
 
-def _obstacle(a: RunResult, b: RunResult, metric: str) -> str | None:
+def _obstacle(a: RunResult, b: RunResult, metric: str, group: str) -> str | None:
     if a.data.partition != b.data.partition:
         return f"the partitions differ ({a.data.partition} and {b.data.partition})"
     if (a.data.digest, a.data.multi_target) != (b.data.digest, b.data.multi_target):
         return "the samples or their truth differ"
     if _is_on_other_images(a, b):
         return "the images differ"
-    if lacking := [result.model for result in (a, b) if not result.score(metric)]:
+    if lacking := [result.model for result in (a, b) if not result.score(metric, group)]:
         return f"{lacking[0]} has no {metric}"
     return None
 
 
-_HAS_NOTES = " has the notes "
+_HAS_NOTES, _IS_A_MEAN = " has the notes ", " is the mean of "
 
 
-def _caveats(a: RunResult, b: RunResult, shared: int) -> Iterator[str]:
+def _caveats(a: RunResult, b: RunResult, shared: int, is_partial: bool) -> Iterator[str]:
     if a.protocol != b.protocol:
         yield f"the protocols differ ({a.protocol} and {b.protocol}), which is a part of the difference"
     if a.headline != b.headline:
         yield f"the scorers differ, and lead with {a.headline} and {b.headline}"
     counts = [result.counts["samples"] for result in (a, b)]
-    if shared < max(counts):
+    if is_partial:
         answered = [count - result.counts["missing"] for count, result in zip(counts, (a, b), strict=True)]
         yield (
             f"partial: on the {shared:,} samples that both answered "
@@ -112,8 +116,12 @@ def _caveats(a: RunResult, b: RunResult, shared: int) -> Iterator[str]:
             yield f"{result.model}{_HAS_NOTES}{', '.join(words)}"
 
 
-def _paired(a: ScoredSamples, b: ScoredSamples, metric: str) -> _Paired | None:
-    found = [terms_of(side, metric, answered_only=True) for side in (a, b)]
+def _seeds_note(run: KeptRun) -> str:
+    return f"{run.result.model}{_IS_A_MEAN}{len(run.members)} models, and the test allows for their spread"
+
+
+def _paired(a: KeptRun, b: KeptRun, metric: str, group: str) -> _Paired | None:
+    found = [terms_of(side, metric, group, answered_only=True) for side in (a, b)]
     if not (found[0] and found[0].ids and found[1] and found[1].ids):
         return None
     in_both = set(found[0].ids) & set(found[1].ids)
@@ -127,7 +135,9 @@ def _paired(a: ScoredSamples, b: ScoredSamples, metric: str) -> _Paired | None:
             metric == a.result.headline == b.result.headline and not TASKS[a.result.data.task].is_caption
         )
         hits = np.array([outcomes[sample.id] == "hit" for sample in samples], float)
-        wins.append(hits if by_outcome or terms.weighted else quotient(sides[-1].terms))
+        wins.append(
+            hits if (by_outcome and not side.members) or terms.weighted else quotient(sides[-1].terms)
+        )
     if not all(side.terms[:, 1].any() for side in sides):
         return None
     only_a, only_b = int((wins[0] > wins[1]).sum()), int((wins[1] > wins[0]).sum())
@@ -135,7 +145,10 @@ def _paired(a: ScoredSamples, b: ScoredSamples, metric: str) -> _Paired | None:
 
 
 def _moved_most(splits: Sequence[_Paired]) -> list[GroupChange]:
-    """By the change times the root of the size, so that a handful of samples does not lead by chance."""
+    """By the change times the root of the size, so that a handful of samples does not lead by chance.
+
+    The greatest gain and the worst loss are always among them.
+    """
     parts = defaultdict(list)
     for split in splits:
         members = defaultdict(list)
@@ -150,7 +163,12 @@ def _moved_most(splits: Sequence[_Paired]) -> list[GroupChange]:
         changes.append(GroupChange(group, _pooled_value(a), _pooled_value(b), sum(len(p.terms) for p in a)))
     total = sum(len(split.groups) for split in splits)
     moved = [change for change in changes if abs(change.a - change.b) > 1e-12 and change.n < total]
-    return sorted(moved, key=lambda c: (-abs(c.a - c.b) * math.sqrt(c.n), c.group))[:_GROUPS_SHOWN]
+    moved.sort(key=lambda c: (-abs(c.a - c.b) * math.sqrt(c.n), c.group))
+    shown = []
+    for alike in filter(None, ([c for c in moved if c.a > c.b], [c for c in moved if c.a < c.b])):
+        shown += [alike[0], max(alike, key=lambda c: abs(c.a - c.b))]
+    shown = list(dict.fromkeys([*shown, *moved]))[: max(_GROUPS_SHOWN, len(set(shown)))]
+    return [change for change in moved if change in shown]
 
 
 def _tested(row: Difference, splits: Sequence[_Paired], seed: int) -> Difference:
@@ -172,35 +190,39 @@ def _tested(row: Difference, splits: Sequence[_Paired], seed: int) -> Difference
     )
 
 
-def _untestable(a: ScoredSamples, b: ScoredSamples, metric: str) -> str:
+def _untestable(a: KeptRun, b: KeptRun, metric: str, group: str) -> str:
     if not (a.has_samples and b.has_samples):
         return "only the scores of one run were kept; run it again, which repeats no request"
-    if not (terms_of(a, metric) and terms_of(b, metric)):
+    if not (terms_of(a, metric, group) and terms_of(b, metric, group)):
         return f"{metric} is no mean over samples, so it has no paired test"
     return "no sample was answered by both"
 
 
-def _on_split(a: ScoredSamples, b: ScoredSamples, metric: str | None) -> tuple[Difference, _Paired | None]:
+def _on_split(a: KeptRun, b: KeptRun, metric: str | None, group: str) -> tuple[Difference, _Paired | None]:
     data, metric = a.result.data, metric or a.result.headline
-    first, second = a.result.score(metric), b.result.score(metric)
+    first, second = a.result.score(metric, group), b.result.score(metric, group)
     row = Difference(
         benchmark=a.result.data.label if a.result.data.label == b.result.data.label else _label(a.result),
         partition=data.partition,
         split=data.split,
         task=data.task,
         metric=metric,
+        group=group,
         a=first.value if first else None,
         b=second.value if second else None,
         partial=a.result.partial or b.result.partial,
         unit=first.unit if first else "",
     )
-    obstacle = _obstacle(a.result, b.result, metric)
-    if obstacle or not (paired := _paired(a, b, metric)):
-        return replace(row, notes=[obstacle or _untestable(a, b, metric)]), None
+    obstacle = _obstacle(a.result, b.result, metric, group)
+    if obstacle or not (paired := _paired(a, b, metric, group)):
+        return replace(row, notes=[obstacle or _untestable(a, b, metric, group)]), None
     shared = len(paired.groups)
-    notes = list(_caveats(a.result, b.result, shared))
-    is_partial = row.partial or shared < a.result.counts["samples"]
-    return _tested(replace(row, notes=notes, partial=is_partial), [paired], a.seed), paired
+    lacks_some = shared < max(
+        sum(group == "all" or group in s.groups for s in side.samples) for side in (a, b)
+    )
+    notes = list(_caveats(a.result, b.result, shared, lacks_some))
+    notes += [_seeds_note(side) for side in (a, b) if side.members]
+    return _tested(replace(row, notes=notes, partial=row.partial or lacks_some), [paired], a.seed), paired
 
 
 def _label(result: RunResult) -> str:
@@ -208,13 +230,11 @@ def _label(result: RunResult) -> str:
     return result.data.label.partition("@")[0] or result.data.label
 
 
-def _couples(
-    first: Sequence[ScoredSamples], second: Sequence[ScoredSamples]
-) -> Iterator[tuple[ScoredSamples, ScoredSamples]]:
-    def place(run: ScoredSamples) -> tuple[str, str, str]:
+def _couples(first: Sequence[KeptRun], second: Sequence[KeptRun]) -> Iterator[tuple[KeptRun, KeptRun]]:
+    def place(run: KeptRun) -> tuple[str, str, str]:
         return (_label(run.result), run.result.data.split, run.result.data.task)
 
-    def order(run: ScoredSamples) -> tuple[object, ...]:
+    def order(run: KeptRun) -> tuple[object, ...]:
         data = run.result.data
         return (
             list(TASKS).index(data.task),
@@ -233,7 +253,7 @@ def _couples(
 
 
 def differences(
-    first: Sequence[ScoredSamples], second: Sequence[ScoredSamples], metric: str | None = None
+    first: Sequence[KeptRun], second: Sequence[KeptRun], metric: str | None = None, groups: Sequence[str] = ()
 ) -> tuple[list[Difference], list[Difference]]:
     """One for each shared split, and one for the mean of the splits that share a task and a metric.
 
@@ -250,18 +270,29 @@ def differences(
             for runs in (first, second)
         )
         raise UserError("{} share no split. The first has {}; the second has {}.".format(names, *splits))
-    found = [_on_split(a, b, metric) for a, b in couples]
+    known = dict.fromkeys(score.group for a, _ in couples for score in a.result.scores)
+    groups = split_at_commas(groups, known) or ["all"]
+    for group in groups:
+        check_choice("group", group, known)
+    found = [
+        _on_split(a, b, metric, group)
+        for a, b in couples
+        for group in groups
+        if group == "all" or any(score.group == group for score in a.result.scores)
+    ]
     alike = defaultdict(list)
     for row, paired in found:
         if paired:
-            alike[row.task, row.metric].append((row, paired))
+            alike[row.task, row.metric, row.group].append((row, paired))
     if not alike:
         causes = "; ".join(f"on {row.benchmark} {row.split}, {row.notes[0]}" for row, _ in found)
         raise UserError(f"{names} cannot be compared: {causes}.")
     overall = []
     for pairs in (pairs for pairs in alike.values() if len(pairs) > 1):
         rows = [row for row, _ in pairs]
-        doubts = dict.fromkeys(note for row in rows for note in row.notes if _HAS_NOTES in note)
+        doubts = dict.fromkeys(
+            note for row in rows for note in row.notes if _HAS_NOTES in note or _IS_A_MEAN in note
+        )
         whole = replace(
             rows[0],
             benchmark="overall",
@@ -278,38 +309,22 @@ def differences(
 
 _HEADER = ("split", "metric", "A", "B", "A - B", "95% interval", "p", "verdict", "only A", "only B", "n")
 _LEGEND = (
-    "In percent, on the samples that both answered. p is from a paired test over images, each row by itself. "
+    "In percent, on the samples that both answered. The interval and p are from one paired test over images, "
+    "of this pair and each row by itself. "
     "only A: right for A and wrong for B; for captions or another metric than the headline, higher for A."
 )
-
-
-_WIDE_INTERVAL = (
-    "An interval can hold 0 where p is small. With few images it allows for an unseen one that goes wholly "
-    "the other way. Trust p for which is higher, and the interval for how little the size is known."
-)
-
-
-def _is_different_but_holds_zero(row: Difference) -> bool:
-    return row.verdict == "different" and (row.ci_low or 0) < 0 < (row.ci_high or 0)
-
-
-def _signed(value: float, unit: str) -> str:
-    text = format_score(abs(value), unit)
-    if not text.strip("0."):
-        return text
-    return f"-{text}" if value < 0 else f"+{text}"
 
 
 def _cells(row: Difference, place: str) -> list[str]:
     scores = ["-" if value is None else format_score(value, row.unit) for value in (row.a, row.b)]
     if row.difference is None or row.p is None:
         return [place, row.metric, *scores, "", "", "", row.verdict, "", "", ""]
-    ends = [_signed(end, row.unit) for end in (row.ci_low, row.ci_high) if end is not None]
+    ends = [format_difference(end, row.unit) for end in (row.ci_low, row.ci_high) if end is not None]
     verdict: str = row.verdict
     if verdict == "different":
         verdict = "B is higher" if row.difference < 0 else "A is higher"
     test = (
-        _signed(row.difference, row.unit),
+        format_difference(row.difference, row.unit),
         f"[{', '.join(ends)}]" if ends else "",
         format_p(row.p),
         verdict,
@@ -322,9 +337,13 @@ def comparison_text(a: str, b: str, rows: Sequence[Difference]) -> str:
     places = [f"{row.benchmark} {row.split}" for row in rows]
     if len({row.task for row in rows}) > 1:
         places = [f"{row.benchmark} {row.split} {row.task}" for row in rows]
+    if any(row.group != "all" for row in rows):
+        places = [f"{place}, {row.group}" for place, row in zip(places, rows, strict=True)]
     moved = [
         f"  {one_line(place)}: "
-        + ", ".join(f"{one_line(g.group)} {_signed(g.a - g.b, row.unit)} (n {g.n:,})" for g in row.groups)
+        + ", ".join(
+            f"{one_line(g.group)} {format_difference(g.a - g.b, row.unit)} (n {g.n:,})" for g in row.groups
+        )
         for place, row in zip(places, rows, strict=True)
         if row.groups
     ]
@@ -332,14 +351,11 @@ def comparison_text(a: str, b: str, rows: Sequence[Difference]) -> str:
     for place, row in zip(places, rows, strict=True):
         for note in row.notes:
             noted.setdefault(note, []).append(place)
-    legend = [_LEGEND]
-    if any(map(_is_different_but_holds_zero, rows)):
-        legend.append(_WIDE_INTERVAL)
     blocks = (
         f"A: {one_line(a)}\nB: {one_line(b)}",
         plain_table(_HEADER, map(_cells, rows, places)),
         "\n".join(["Groups that moved most (A - B, not tested):", *moved]) if moved else "",
         "\n".join(paragraph([f"{', '.join(where)}: {note}."]) for note, where in noted.items()),
-        paragraph(legend),
+        paragraph([_LEGEND]),
     )
     return "\n\n".join(filter(None, blocks))

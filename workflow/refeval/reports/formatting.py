@@ -28,6 +28,17 @@ def format_score(value: float, unit: str = "") -> str:
     return f"{value:,.0f}" if unit else f"{100 * value:.1f}"
 
 
+def format_difference(value: float, unit: str = "") -> str:
+    """With its sign, and with as many places as it takes to show on which side of 0 it lies."""
+    text = format_score(abs(value), unit)
+    if abs(value) < 1e-9:
+        return text
+    if not text.strip("0."):
+        size = abs(value) if unit else 100 * abs(value)
+        text = f"{size:.{-math.floor(math.log10(size))}f}"
+    return f"-{text}" if value < 0 else f"+{text}"
+
+
 def format_cost(cost: float) -> str:
     """A trial's cost is far under a cent, and must not show as nothing."""
     return f"{cost:,.2f}" if cost >= 0.1 or not cost else f"{cost:.{1 - math.floor(math.log10(cost))}f}"

@@ -19,10 +19,11 @@ from refeval.core.tasks import TASKS
 from refeval.files import rows as files
 from refeval.files.numbers import to_number
 from refeval.files.rows import column_name
-from refeval.metrics.statistics import against_leader
-from refeval.reports.averages import AveragedRuns, averaged_runs, terms_of_all
+from refeval.metrics.statistics import Standing, against_leader
+from refeval.reports.averages import AveragedRuns, averaged_runs
 from refeval.reports.formatting import format_score, split_title
 from refeval.store.runs import KeptRun
+from refeval.store.terms import terms_of_all
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +55,7 @@ class Cell:
     score: Score
     runs: tuple[KeptRun, ...] = ()  # one, an average's several, or none for a score from elsewhere
     is_best: bool = False
-    verdict: Literal["leader", "tied", "behind", "untested"] | None = None  # against the best measured
+    verdict: Standing | None = None  # against the best measured
     source: str | None = None  # of a score from elsewhere
 
     @property
@@ -199,7 +200,7 @@ def _mark_best(table: MainTable) -> None:
 
 def _judge(cells: Sequence[Cell], metric: str, group: str) -> None:
     """Give each cell its verdict against the first. One that keeps no samples to test on is untested."""
-    terms = [terms_of_all(cell.runs, metric, group, answered_only=True) for cell in cells]
+    terms = [terms_of_all(cell.runs, metric, group) for cell in cells]
     for cell in cells:
         cell.verdict = "untested"
     if terms[0]:

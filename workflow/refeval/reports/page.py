@@ -57,6 +57,7 @@ def _environment(shown: Callable[[str], str]) -> jinja2.Environment:
         percent=formatting.format_score,
         interval=formatting.interval,
         split_title=formatting.split_title,
+        difference=formatting.format_difference,
         p_value=statistics.format_p,
         with_code=with_code,
         count=lambda number: f"{number:,}",

@@ -12,13 +12,13 @@ from refeval.core.names import natural_order
 from refeval.core.protocols import PROTOCOLS
 from refeval.core.records import STATUSES, Score
 from refeval.core.tasks import TASKS
-from refeval.metrics.statistics import Comparison, compare
-from refeval.reports.averages import terms_of_all
+from refeval.metrics.statistics import Comparison, PairedTests
 from refeval.reports.formatting import coverage
 from refeval.reports.history import Chart, Version
 from refeval.reports.main_table import Cell, Column, MainTable
 from refeval.store.runs import KeptRun
 from refeval.store.samples import NO_MISTAKES, SampleIndex, SplitIndex
+from refeval.store.terms import terms_of_all
 
 MOST_MODELS_FOR_ALL_PAIRS = 6
 _UNREAD = tuple(status for status in STATUSES if status not in ("ok", "abstained"))
@@ -82,16 +82,19 @@ class Board:
 
     @cached_property
     def pairs(self) -> list[Pair]:
-        terms = [terms_of_all(cell.runs, self.column.metric, answered_only=True) for cell in self.cells]
-        testable = [(cell, found) for cell, found in zip(self.cells, terms, strict=True) if found]
-        couples = list(itertools.combinations(testable, 2))
-        if len(testable) > MOST_MODELS_FOR_ALL_PAIRS:
-            couples = couples[: len(testable) - 1]  # the leader against each other
+        terms = [terms_of_all(cell.runs, self.column.metric) for cell in self.cells]
+        cells = list(itertools.compress(self.cells, terms))
+        if len(cells) < 2:
+            return []
+        tests = PairedTests(list(filter(None, terms)), cells[0].runs[0].seed)
+        couples = list(itertools.combinations(enumerate(cells), 2))
+        if len(cells) > MOST_MODELS_FOR_ALL_PAIRS:
+            couples = couples[: len(cells) - 1]  # the leader against each other
         pairs = []
-        for (first, ours), (second, theirs) in couples:
-            if (test := compare(ours, theirs, first.runs[0].seed)).samples:
-                only = (self._right_only_for(first, second), self._right_only_for(second, first))
-                pairs.append(Pair(first.runs[0].result.model, second.runs[0].result.model, test, *only))
+        for (ours, first), (theirs, second) in couples:
+            only = (self._right_only_for(first, second), self._right_only_for(second, first))
+            names = (first.runs[0].result.model, second.runs[0].result.model)
+            pairs.append(Pair(*names, tests.compare(ours, theirs), *only))
         return pairs
 
     @cached_property

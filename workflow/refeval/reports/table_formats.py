@@ -11,8 +11,9 @@ from typing import NamedTuple
 from tabulate import tabulate
 
 from refeval.core.errors import check_choice, one_line
-from refeval.core.notes import NOTES, PARTIAL, in_order
-from refeval.metrics.statistics import INTERVAL_NOTE, LEVEL
+from refeval.core.notes import NOTES, PARTIAL, WORD, in_order
+from refeval.core.signature import Signature
+from refeval.metrics.statistics import INTERVAL_NOTE, LEVEL, NOT_SIGNIFICANT, SEVERAL_MODELS_NOTE
 from refeval.reports.formatting import (
     coverage,
     for_latex,
@@ -28,20 +29,22 @@ from refeval.reports.main_table import Cell, Column, MainTable, Row
 
 class Marks(NamedTuple):
     best: str  # how the notes name it
-    tied: str
+    not_significant: str
     untested: str
     partial: str
     noted: str = "!"
 
     def of(self, cell: Cell) -> str:
-        verdict = {"tied": self.tied, "untested": self.untested}.get(cell.verdict or "", "")
+        verdict = {NOT_SIGNIFICANT: self.not_significant, "untested": self.untested}.get(
+            cell.verdict or "", ""
+        )
         doubts = (self.partial if cell.is_partial else "") + (self.noted if _doubts(cell) else "")
         return ("" if cell.is_best else verdict) + doubts
 
 
 def _doubts(cell: Cell) -> list[str]:
-    """Its notes, but for the one that has a mark of its own."""
-    return [word for word in cell.score.notes if word != PARTIAL]
+    """Its notes, but for the one that has a mark of its own, and the one that holds for the whole table."""
+    return [word for word in cell.score.notes if word not in (PARTIAL, WORD)]
 
 
 PLAIN_MARKS = Marks("*", "=", "?", "~")
@@ -77,12 +80,18 @@ def _what_is_shown(table: MainTable) -> Iterator[str]:
     elif protocols and "standard" not in protocols:
         yield f"Protocol: {next(iter(protocols))}."
     draws = _by_fact(
-        (row.model, f"{cell.runs[0].result.repeats} draws")
+        (
+            row.model,
+            f"{len(run.members)} models" if (run := cell.runs[0]).members else f"{run.result.repeats} draws",
+        )
         for row, _, cell in _single_runs(table)
         if cell.score.sd is not None
     )
     if draws:
         yield f"Mean and standard deviation for {_listed(draws)}."
+    runs = [run for _, _, cell in table.cells() for run in cell.runs if WORD in cell.score.notes]
+    if runs:
+        yield f"Only the expressions with the word “{Signature.parse(runs[0].result.signature).word}”."
 
 
 def _what_marks_mean(table: MainTable, marks: Marks) -> Iterator[str]:
@@ -91,8 +100,11 @@ def _what_marks_mean(table: MainTable, marks: Marks) -> Iterator[str]:
     best = "the best measured" if any(row.source for row in table.rows) else "the best"
     if any(cell.is_best for cell in cells):
         yield f"{marks.best} best."
-    if "tied" in verdicts:
-        yield f"{marks.tied} tied with {best} (paired test over images at {LEVEL}, corrected for all pairs)."
+    if NOT_SIGNIFICANT in verdicts:
+        test = f"paired test over images at {LEVEL}"
+        yield f"{marks.not_significant} the gap to {best} is not significant ({test})."
+        if sum(not row.source for row in table.rows) > 2:
+            yield SEVERAL_MODELS_NOTE
     if "untested" in verdicts:
         yield f"{marks.untested} could not be tested against {best}."
     parts = {
@@ -155,6 +167,8 @@ def row_notes(table: MainTable, row: Row) -> str:
         for result in (run.result for run in cell.runs if not column.members):
             if result.protocol != "standard":
                 said.append(f"protocol {result.protocol}")
+            if word := Signature.parse(result.signature).word:
+                said.append(f"word {word}")
             if result.partial:
                 said.append(f"{column.place}: {coverage(result)}")
             if missing := result.counts["missing"]:
@@ -184,7 +198,7 @@ def fitting_parts(table: MainTable, fits: Callable[[MainTable], bool]) -> Iterat
 
 _PAGE_POINTS = 450  # the narrowest common text width is ACL's 455
 _LONGEST_NAME = 36  # characters on one line
-_MARKS = {PRINT_MARKS.tied: r"\dagger", PRINT_MARKS.partial: r"\ddagger"}
+_MARKS = {PRINT_MARKS.not_significant: r"\dagger", PRINT_MARKS.partial: r"\ddagger"}
 
 
 class _Size(NamedTuple):

@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from refeval.core.errors import UserError, check_choice
+from refeval.core.errors import UserError, check_choice, excerpt
 from refeval.core.locations import KEPT_RUNS
 from refeval.core.names import answered, claim_to_name, natural_order, split_at_commas, version_tag
 from refeval.core.summaries import RunResult
@@ -71,6 +71,24 @@ def all_runs(project: str | Path = ".", *, skip_damaged: bool = True) -> list[Ke
     )
 
 
+def members_of(model: str, kept: Collection[str]) -> tuple[str, list[str]]:
+    """`ours=s1,s2,s3` is a name and the models that it stands for. Any other model stands for itself."""
+    if model in kept or "=" not in model:
+        check_choice("model", model, kept)
+        return model, [model]
+    # A variant's own name may hold the sign too.
+    readings = [(model[:at], model[at + 1 :]) for at, letter in enumerate(model) if letter == "="]
+    name, rest = next((r for r in readings if split_at_commas([r[1]], kept)[0] in kept), readings[0])
+    members = split_at_commas([rest], kept)
+    if not name.strip() or not all(members):
+        raise UserError(f"{excerpt(model)}: write a mean of models as ours=s1,s2,s3, without spaces.")
+    for member in members:
+        check_choice("model", member, kept)
+    if rest not in kept and len(members) <= rest.count(","):
+        raise UserError(f"{excerpt(model)} names a model twice.")
+    return name.strip(), members
+
+
 def find_runs(
     models: Collection[str] = (),
     *,
@@ -81,21 +99,34 @@ def find_runs(
 ) -> list[KeptRun]:
     """The runs that count, of these models in this order, or of all. `benchmark` is a label or a name.
 
-    A filter may list several, with commas between them.
+    A filter may list several, with commas between them. A model like `ours=s1,s2` gives its members' runs.
 
     Raises:
         UserError: if a name matches nothing.
     """
-    runs = [run for run in all_runs(project) if run.state == "finished"]
+    return runs_among(all_runs(project), models, benchmark=benchmark, split=split, task=task, project=project)
+
+
+def runs_among(
+    kept: Sequence[KeptRun],
+    models: Collection[str],
+    *,
+    benchmark: str | None,
+    split: str | None,
+    task: str | None,
+    project: str | Path,
+) -> list[KeptRun]:
+    """As `find_runs`, for a caller that has opened all of the project's runs."""
+    runs = [run for run in kept if run.state == "finished"]
     if not runs:
         raise UserError(
             f"No run is kept in {Path(project, KEPT_RUNS).absolute()}. `refeval eval`, `refeval run` and "
             "`refeval score --name` keep theirs in the folder that they run in."
         )
-    for model in models:
-        check_choice("model", model, dict.fromkeys(run.result.model for run in runs))
     if models:
-        runs = [run for model in dict.fromkeys(models) for run in runs if run.result.model == model]
+        known = dict.fromkeys(run.result.model for run in runs)
+        members = dict.fromkeys(member for model in models for member in members_of(model, known)[1])
+        runs = [run for model in members for run in runs if run.result.model == model]
     labels = {run.result.data.label for run in runs}
     filters: tuple[tuple[str, str | None, Callable[[KeptRun, str], str]], ...] = (
         (

@@ -17,6 +17,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
+from refeval.core.digests import digest_of
 from refeval.core.errors import UserError
 from refeval.core.records import Answer, Prediction, Request, Round, Sample
 from refeval.core.summaries import Case, RunResult, SampleResult
@@ -143,8 +144,12 @@ def _row(case: Case) -> dict[str, Any]:
     }
 
 
+def _schema(metrics: Iterable[str]) -> pa.Schema:
+    return pa.schema([*_COLUMNS.items(), *((VALUE_PREFIX + name, pa.float64()) for name in metrics)])
+
+
 def write_rows(path: Path, cases: Iterable[Case], metrics: Sequence[str]) -> None:
-    schema = pa.schema([*_COLUMNS.items(), *((VALUE_PREFIX + name, pa.float64()) for name in metrics)])
+    schema = _schema(metrics)
     with replacing(path) as temporary, pq.ParquetWriter(temporary, schema, compression="zstd") as writer:
         for batch in in_batches(cases):
             writer.write_table(as_table(list(map(_row, batch)), schema))
@@ -240,6 +245,7 @@ class KeptRun:
     result: RunResult
     # A run is superseded by one with the same settings and more answers, or as many later ones.
     state: Literal["finished", "superseded"] = "finished"
+    members: tuple["KeptRun", ...] = ()  # the runs that it is the mean of, in a query like `ours=s1,s2,s3`
 
     @classmethod
     def open(cls, folder: Path) -> "KeptRun":
@@ -318,16 +324,49 @@ class KeptRun:
         samples, rows = self.samples, rows_at(self.folder / ANSWERS_FILE, positions)
         return [case_from(row, samples[n % len(samples)]) for n, row in zip(positions, rows, strict=True)]
 
+    def _names(self) -> tuple[list[str], list[str]]:
+        return _ids_and_images(self.samples_path.absolute())
+
     @cached_property
     def headlines(self) -> Headlines:
         samples = self.samples
         table = self.columns("outcome", "numerator", "denominator")
         terms = as_floats(table.select(["numerator", "denominator"]))
         return Headlines(
-            *_ids_and_images(self.samples_path.absolute()),
+            *self._names(),
             list(map(sys.intern, table["outcome"][: len(samples)].to_pylist())),
             terms.reshape(-1, len(samples), 2).mean(axis=0),
         )
 
     def __str__(self) -> str:
         return f"{self.result.model} on {self.split_name}"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RunInMemory(KeptRun):
+    """A file that was scored and not kept, for what reads a run's samples and columns."""
+
+    own_samples: list[Sample]
+    table: pa.Table
+
+    @classmethod
+    def of(cls, result: RunResult, cases: Sequence[Case], seed: int) -> "RunInMemory":
+        model = KeptModel(id="", entry={}, method="")
+        samples = [case.sample for case in cases if not case.draw]
+        name = digest_of([result.data.digest, [sample.id for sample in samples]])
+        record = KeptRecord(
+            finished="", model=model, split={"seed": seed}, scored_as=None, samples_file=name, result=result
+        )
+        schema = _schema(dict.fromkeys(score.metric for score in result.scores))
+        table = pa.concat_tables(as_table(list(map(_row, batch)), schema) for batch in in_batches(cases))
+        return cls(Path(), record, result, own_samples=samples, table=table)
+
+    @property
+    def samples(self) -> list[Sample]:
+        return self.own_samples
+
+    def columns(self, *names: str) -> pa.Table:
+        return self.table.select(list(names))
+
+    def _names(self) -> tuple[list[str], list[str]]:
+        return [sample.id for sample in self.samples], [sample.image for sample in self.samples]

@@ -18,6 +18,7 @@ from refeval.core.errors import UserError, check_choice
 from refeval.core.records import STATUSES, Sample
 from refeval.core.summaries import Case
 from refeval.metrics.measurement import Flags, Floats
+from refeval.store.exclusions import Exclusions, with_word
 from refeval.store.runs import VALUE_PREFIX, KeptRun, as_floats
 
 # Each model's outcome on each sample, in arrays that are small enough to filter at once.
@@ -223,6 +224,8 @@ class Query:
     wrong: tuple[str, ...] = ()
     all_wrong: bool = False
     group: str | None = None
+    word: str | None = None
+    exclusions: Exclusions | None = None
     outcome: str | None = None
     min_iou: float | None = None
     max_iou: float | None = None
@@ -294,6 +297,10 @@ def _sample_conditions(split: SplitIndex, query: Query, images: set[str] | None)
         yield split.wrong_for_all
     if query.group is not None:
         yield _only(split, split.groups.get(query.group, ()))
+    if query.word is not None:
+        yield with_word(map(wording, split.samples), query.word)
+    if query.exclusions:
+        yield ~query.exclusions.listed(split.samples, split.data)
     if query.id is not None:
         yield _only(split, [split.position_of[query.id]] if query.id in split.position_of else [])
     if images is not None:
