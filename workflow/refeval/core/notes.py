@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 PARTIAL, INFERRED_READING, DOUBTFUL_READING = "partial", "inferred-reading", "doubtful-reading"
 EXCLUDED, WORD = "excluded", "word"
+FITTED_IMAGES = "fitted-images"
+OTHER_FRAME = "The token counts show that the model saw the images at another size than is assumed"
 
 
 class Note(NamedTuple):
@@ -22,6 +24,7 @@ NOTES = {
     DOUBTFUL_READING: Note(
         "another coordinate format fits better", ("coordinate-format",), "The coordinates fit another"
     ),
+    "doubtful-frame": Note("the model saw the images at an unknown size", phrase=OTHER_FRAME),
     INFERRED_READING: Note("read in the coordinate format that the answers show", (INFERRED_READING,)),
     PARTIAL: Note("only a part of the split was scored"),
     EXCLUDED: Note("scored without the samples that a file lists", (EXCLUDED,)),
@@ -39,6 +42,7 @@ NOTES = {
     "baseline-level": Note("no better than never looking at the image", ("baseline",), "no better than the"),
     "identical-draws": Note("all draws gave the same answers", ("identical-draws",)),
     "refused-setting": Note("the server used its own default for a setting", phrase="The server refused `"),
+    FITTED_IMAGES: Note("some images were made to fit the server's limit", phrase="images as too large"),
     "several-models": Note("the answers come from several served models", phrase="several served models"),
 }
 

@@ -18,13 +18,20 @@ from PIL import Image
 from refeval.backends.base import Backend, RequestBackend
 from refeval.core import images
 from refeval.core.geometry import Size
+from refeval.core.notes import OTHER_FRAME
 from refeval.core.protocols import PROTOCOLS
 from refeval.core.records import Answer, Request, Round, Sample
 from refeval.core.tasks import CAPTION_TASKS
 from refeval.families import PIXEL_LIMITS, resizes_as_qwen, seen_size
 from refeval.files.atomic import write_file
 from refeval.inference.journal import Journal
-from refeval.inference.token_counts import Count, limits_from_measurement, limits_from_run, stalled_size
+from refeval.inference.token_counts import (
+    Count,
+    limits_from_measurement,
+    limits_from_run,
+    rule_out_assumed_limits,
+    stalled_size,
+)
 
 Model = TypeVar("Model", bound=Backend)
 
@@ -228,6 +235,16 @@ def with_counted_limits(model: Model, own: Sequence[Count], journal: Journal | N
     sizes = {count.size for count in own}
     is_alike = all(seen_size(assumed, size) == seen_size(counted.coordinate_family, size) for size in sizes)
     return model if is_alike else counted
+
+
+def unknown_frame_warnings(model: Backend, own: Sequence[Count], journal: Journal | None) -> list[str]:
+    """For a run that was not measured, and whose counts show only that its frame is not the assumed one."""
+    if (journal and measured_counts(journal)) or not rule_out_assumed_limits(own, model.coordinate_family):
+        return []
+    return [
+        f"{OTHER_FRAME}, and are too few to say which. Run more samples, or with a `spot_check` above 0, or "
+        "state the server's limit as `max_pixels`."
+    ]
 
 
 def shrinking_warnings(own: Sequence[Count]) -> list[str]:

@@ -144,6 +144,14 @@ def limits_from_run(counts: Sequence[Count], family: Family) -> Limits | None:
     return min(rivals, key=lambda limits: (np.not_equal(limits, run.assumed).sum(), limits != best))
 
 
+def rule_out_assumed_limits(counts: Sequence[Count], family: Family) -> bool:
+    """Whether the counts fit Qwen's rule, but cannot come from the family's limits."""
+    if len({count.tokens for count in counts}) < 2:
+        return False
+    run = _Counts(_spread(counts), family)
+    return not np.isfinite(run.misfit(run.cells(run.assumed))) and next(run.fits(), None) is not None
+
+
 def limits_from_measurement(measured: Sequence[Count], own: Sequence[Count], family: Family) -> Limits | None:
     """The limits that fit counts of one text exactly. Among several, the run's `own` counts choose."""
     if len(measured) < _FEWEST_MEASURED or len({count.tokens for count in measured}) < 2:

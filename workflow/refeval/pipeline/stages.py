@@ -36,6 +36,7 @@ from refeval.inference.rounds import Question, stored_rounds
 from refeval.inference.runner import check_failures, describe_reuse
 from refeval.inference.segmenting import add_masks
 from refeval.inference.shards import Shard
+from refeval.inference.token_counts import rule_out_assumed_limits
 from refeval.scoring.predictions import (
     Parsed,
     Reading,
@@ -194,7 +195,7 @@ def _identified(shard: Shard, inputs: Sequence[RunInputs], command: str) -> Iden
 def _measure_frames(
     shard: Shard, inputs: Sequence[RunInputs], answers: Mapping[str, Answer], since: str
 ) -> None:
-    """Only for a run with new answers: nothing is sent, and no server is started, for stored ones."""
+    """For stored answers no server is started, and one that runs is asked only if they are misread."""
     for each in inputs:
         model, split = cast(RequestBackend, each.run.model), each.run.split
         if (
@@ -203,7 +204,9 @@ def _measure_frames(
             and frames.needs_frame(model, split.task, split.protocol)
         ):
             rounds = [Round(request, answers.get(request.key)) for request in each.requests]
-            if any(own.answer and (own.answer.date or "") >= since for own in rounds):
+            is_new = any(own.answer and (own.answer.date or "") >= since for own in rounds)
+            counts = frames.counts_of(each.prepared.samples, [[own] for own in rounds])
+            if is_new or (not model.is_local and rule_out_assumed_limits(counts, model.coordinate_family)):
                 shard.measure_frame(model, rounds)
 
 
@@ -272,7 +275,8 @@ def infer(
                 draws = _answer_with_crops(shard, model, own, identified.check_keys, started)
             else:
                 draws = shard.answer(model, _questions(own), identified.check_keys)
-                _measure_frames(shard, own, draws[0], started)
+                if not identified.is_off:
+                    _measure_frames(shard, own, draws[0], started)
             counts[model.name], stored = sum(map(len, draws)), []
             for draw, answers in enumerate(draws):
                 for key, answer in answers.items():
