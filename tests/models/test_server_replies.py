@@ -184,9 +184,9 @@ def test_a_server_that_is_not_there_is_named(server, toy, monkeypatch):
 def test_a_job_that_was_too_busy_to_connect_does_not_blame_the_server(server, toy, monkeypatch):
     encode, delays = wire.ChatCompletions.encode, [1.2, 0]
 
-    def slow_encode(self, request):
+    def slow_encode(*arguments):
         time.sleep(delays.pop() if delays else 0)
-        return encode(self, request)
+        return encode(*arguments)
 
     monkeypatch.setattr(wire.ChatCompletions, "encode", slow_encode)
     monkeypatch.setattr(transport, "_CONNECT_SECONDS", 1)

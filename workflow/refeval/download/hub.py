@@ -23,7 +23,7 @@ from refeval.download.http import check_content, fetch
 from refeval.files.atomic import write_file
 
 if TYPE_CHECKING:
-    from huggingface_hub import RepoFile
+    from huggingface_hub.hf_api import RepoFile
 
 _NAMES_AT_ONCE = 500  # in one question to the hub
 _PARALLEL_DOWNLOADS = 8
@@ -70,7 +70,7 @@ class HubDataset:
     def _remote_files(self, pattern: str) -> list["RepoFile"]:
         # These take a second to import, and a run from the cache needs neither.
         from datasets.data_files import resolve_pattern
-        from huggingface_hub import HfApi, RepoFile
+        from huggingface_hub.hf_api import HfApi, RepoFile
 
         base = f"hf://datasets/{self.repository}@{self.commit}"
         infos = []
