@@ -8,7 +8,7 @@ from refeval.core.notes import ScoreWarning
 from refeval.version import __version__
 
 if TYPE_CHECKING:
-    from refeval.api.bundling import bundle, verify
+    from refeval.api.bundling import bundle, import_runs, verify
     from refeval.api.comparing import compare
     from refeval.api.evaluating import evaluate, init
     from refeval.api.evaluator import Evaluator
@@ -33,6 +33,7 @@ __all__ = [
     "compare",
     "evaluate",
     "forget",
+    "import_runs",
     "init",
     "listing",
     "load_results",
@@ -62,7 +63,7 @@ _MODULES = {
     "compare": "comparing",
     **dict.fromkeys(("forget", "listing"), "listing"),
     "table": "tabulating",
-    **dict.fromkeys(("bundle", "verify"), "bundling"),
+    **dict.fromkeys(("bundle", "import_runs", "verify"), "bundling"),
     **dict.fromkeys(("report", "samples", "view"), "viewing"),
 }
 

@@ -1,4 +1,4 @@
-"""`refeval bundle` and `refeval verify`."""
+"""`refeval bundle`, `refeval verify` and `refeval import`."""
 
 import logging
 import zipfile
@@ -9,6 +9,7 @@ from refeval.api.inputs import Names, listed
 from refeval.core.errors import UserError
 from refeval.scoring.scores import is_partial
 from refeval.store.bundles import is_bundle, write_bundle
+from refeval.store.importing import Imported, import_bundle
 from refeval.store.query import find_runs
 from refeval.store.verifying import Verdict, verify_bundle
 
@@ -97,3 +98,34 @@ def verify(file: str | Path) -> "pd.DataFrame":
     import pandas as pd
 
     return pd.DataFrame(map(verdict_row, verify_bundle(Path(file))))
+
+
+def imported_row(imported: Imported) -> dict[str, Any]:
+    run = imported.run
+    return {
+        "model": imported.model,
+        "in_bundle": run.model,
+        "benchmark": imported.label,
+        "split": run.data.split,
+        "task": run.data.task,
+        "state": "imported" if imported.is_new else "kept already",
+    }
+
+
+def import_runs(file: str | Path, *, project: str | Path = ".") -> "pd.DataFrame":
+    """Verify a bundle, and make its runs kept runs. No run that is kept here is replaced or renamed.
+
+    Args:
+        file: What `bundle` wrote.
+        project: The folder that keeps the runs.
+
+    Returns:
+        A row a run, whose `state` is `imported` or `kept already`. Its `model` is its name here: like
+        `ours@3fa2c1`, where its name `in_bundle` stands for another model.
+
+    Raises:
+        UserError: If the file is no bundle, or any run is not reproduced. Nothing is kept then.
+    """
+    import pandas as pd
+
+    return pd.DataFrame(map(imported_row, import_bundle(Path(file), Path(project))))

@@ -26,7 +26,7 @@ from refeval.strategies.base import Strategy
 log = logging.getLogger(__name__)
 
 # Stored runs say this only in words.
-_REFUSED = "The server refused `{}`, so {:,} answers were made with its own default."
+REFUSED = "The server refused `{}`, so {:,} answers were made with its own default."
 _REFUSED_PATTERN = re.compile(r"The server refused `(.+?)`, so ([\d,]+) answers")
 
 
@@ -73,7 +73,7 @@ def _served_models(answers: Iterable[Answer]) -> list[str]:
 def _mixed_origins(answers: Collection[Answer]) -> Iterator[str]:
     refused = Counter(option for answer in answers for option in answer.refused_options)
     for option, count in sorted(refused.items()):
-        yield _REFUSED.format(option, count)
+        yield REFUSED.format(option, count)
     if fits := [answer.fit for answer in answers if answer.fit]:
         width, height = min(fits).size
         yield (

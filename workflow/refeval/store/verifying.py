@@ -26,7 +26,7 @@ from refeval.metrics import SCORERS
 from refeval.scoring.predictions import parse_rounds
 from refeval.scoring.reading import Answered, choose_readings
 from refeval.scoring.scored_model import ScoredModel
-from refeval.scoring.scores import score_run
+from refeval.scoring.scores import ScoredRun, score_run
 from refeval.store.bundles import (
     BUNDLE_FORMAT,
     MANIFEST,
@@ -148,7 +148,8 @@ def _split(run: BundledRun) -> Split:
         if name is not None and name not in registry:
             remedy = f"It came from {first_few(run.plugins)}." if run.plugins else "Upgrade refeval."
             raise UserError(f"the {kind} {excerpt(name)} is not installed here. {remedy}")
-    split = Split.from_settings(run.split)
+    without_paths = {key: value for key, value in entry.items() if key not in ("source", "images")}
+    split = Split.from_settings({**run.split, "entry": without_paths, "cache": ""})
     if (split.entry.name, split.name, split.task) != (run.data.benchmark, run.data.split, run.data.task):
         raise UserError("it names one split and is scored as another.")
     return split
@@ -220,7 +221,7 @@ def _rows(run: BundledRun, archive: Archive, samples: Sequence[Sample]) -> list[
     return rows
 
 
-def _scored_again(run: BundledRun, archive: Archive) -> tuple[RunResult, list[str]]:
+def scored_again(run: BundledRun, archive: Archive) -> tuple[ScoredRun, list[str]]:
     """With the ids of the answers that are now read otherwise."""
     split, model = _split(run), msgspec.convert(run.scored_as, ScoredModel)
     samples = _samples(run, archive)
@@ -239,7 +240,7 @@ def _scored_again(run: BundledRun, archive: Archive) -> tuple[RunResult, list[st
         [Answered(model, split, run.data, samples, parsed)], "the bundle has another"
     )
     parsed = dataclasses.replace(parsed, reading=reading)
-    return score_run(model, split, run.data, samples, parsed, is_check=True).result, changed
+    return score_run(model, split, run.data, samples, parsed, is_check=True), changed
 
 
 def _signature_differences(run: BundledRun, again: RunResult) -> Iterator[str]:
@@ -254,7 +255,7 @@ def _signature_differences(run: BundledRun, again: RunResult) -> Iterator[str]:
 def _verdict(run: BundledRun, archive: Archive, digests: dict[str, str], changes: Sequence[str]) -> Verdict:
     """`changes` are those to the manifest."""
     try:
-        again, changed = _scored_again(run, archive)
+        scored, changed = scored_again(run, archive)
         altered = [n for n in (run.samples_file, run.answers_file) if archive.digest(n) != digests.get(n)]
     except UserError as error:
         return Verdict(run, "not checked", problems=[str(error)])
@@ -262,6 +263,7 @@ def _verdict(run: BundledRun, archive: Archive, digests: dict[str, str], changes
         cause = f"{type(error).__name__}: {excerpt(str(error), 200)}"
         return Verdict(run, "not checked", problems=[f"its contents cannot be scored ({cause})."])
 
+    again = scored.result
     problems, intervals = _differences(run.scores, again.scores)
     doubts = in_order([*again.doubts, *(word for score in run.scores for word in score.notes)])
     notes = [f"{word}: {NOTES[word].meaning}" for word in doubts if word != PARTIAL]
@@ -285,6 +287,12 @@ def _verdict(run: BundledRun, archive: Archive, digests: dict[str, str], changes
     return Verdict(run, "differs" if problems else "reproduced", again, problems, notes)
 
 
+def verdicts_of(archive: Archive) -> list[Verdict]:
+    manifest = _manifest(archive)
+    changes = list(_manifest_changes(manifest, archive))
+    return [_verdict(run, archive, manifest.sha256, changes) for run in manifest.runs]
+
+
 def verify_bundle(path: Path) -> list[Verdict]:
     """One for each run.
 
@@ -292,6 +300,4 @@ def verify_bundle(path: Path) -> list[Verdict]:
         UserError: if the file is no bundle, or is past a limit.
     """
     with within(path), opened(path) as archive:
-        manifest = _manifest(archive)
-        changes = list(_manifest_changes(manifest, archive))
-        return [_verdict(run, archive, manifest.sha256, changes) for run in manifest.runs]
+        return verdicts_of(archive)
