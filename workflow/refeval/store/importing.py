@@ -108,7 +108,7 @@ def _label(run: BundledRun, kept: Sequence[KeptRun]) -> str:
 
 
 def _name_and_id(runs: Sequence[_Checked], kept: Sequence[KeptRun]) -> tuple[str, str]:
-    """For one model's runs. They join a model that is kept here only where they supersede none of its runs."""
+    """For one model's runs. They join a model that is kept here only if they supersede none of its runs."""
     first = runs[0].run
     own_id = digest_of(["bundle", first.settings, first.split.get("protocol")], 12)
     twins = {twin for run in runs for twin in run.twins}
