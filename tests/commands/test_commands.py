@@ -30,16 +30,16 @@ def test_evaluate_gives_the_table_of_scores_csv(project, server, toy):
     server.reply = exact_reply
     result = refeval.evaluate("served", server.url, "custom", source=toy["source"], limit=8, concurrency=2)
     assert result.metrics == project.scores()
-    assert (result.metrics["ACC@0.9"], result.counts["ok"], len(server.asked)) == (1, 8, 8)
+    assert (result.metrics["ACC@0.9"], result.counts["ok"], len(server.asked)) == (1, 8, 10 + 8)
     header = (project / "results/scores.csv").read_text().splitlines()[0]
     released = "model,benchmark,partition,split,task,group,metric,value,ci_low,ci_high,n,signature"
-    assert header == f"{released},repeats,sd"
+    assert header == f"{released},repeats,sd,notes"
     assert ",".join(result.table.columns) == header
     assert result.report.is_file()
 
     again = ["--model", "served", "--api-url", server.url, "--datasets", "custom", "--source", toy["source"]]
     assert "8 of 12, partial" in project.refeval("eval", *again, "--limit", 8, "--concurrency", 2).stdout
-    assert len(server.asked) == 8
+    assert len(server.asked) == 10 + 8 + 8  # the probe, the samples, and a spot check
 
 
 def test_a_failed_evaluate_raises_with_the_cause(server, toy):
@@ -51,7 +51,7 @@ def test_score_prints_only_json_on_stdout(project, toy):
     write(project / "guess.jsonl", [{"id": 0, "boxes": [[0, 0, 20, 60]]}, {"id": 99, "boxes": []}])
     arguments = ["--benchmark", "custom", "--source", toy["source"], "--predictions", "guess.jsonl"]
     printed = json.loads(project.refeval("score", *arguments, "--json").stdout)
-    assert list(printed) == ["metrics", "intervals", "groups", "counts", "warnings", "signature"]
+    assert list(printed) == ["metrics", "intervals", "groups", "counts", "warnings", "signature", "notes"]
     assert printed["counts"] == {
         "samples": 12,
         "ok": 1,

@@ -79,7 +79,7 @@ def test_the_python_example(project, server):
     (code,) = blocks("docs/runs.md", "python")
     code = code.replace(ADDRESS, server.url) + "assert same.table.equals(table)"
     project.command(sys.executable, "-c", code)
-    assert len(server.asked) == 10
+    assert sum("the red rectangle" not in asked.prompt for asked in server.asked) == 10  # beside the probe's
 
 
 def test_the_example_of_ones_own_function(project):

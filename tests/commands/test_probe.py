@@ -32,8 +32,10 @@ def writing(convert):
 
 
 def probe(server, capsys, *options):
-    assert main(["probe", "--model", "unknown", "--api-url", server.url, *options]) == 0
-    return capsys.readouterr().out
+    status = main(["probe", "--model", "unknown", "--api-url", server.url, *options])
+    printed = capsys.readouterr().out
+    assert status == ("None of the families fits" in printed)
+    return printed
 
 
 @pytest.mark.parametrize(

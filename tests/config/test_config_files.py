@@ -271,7 +271,7 @@ def test_a_real_option_is_no_typo(option):
 def test_another_backends_tuning_keys_and_defaults_are_still_taken():
     floor = {"name": "floor", "backend": "baseline"}
     extras = {"concurrency": 4, "timeout": 9, "dtype": "float16", "batch_size": 2, "extra_body": {}}
-    benchmarks = [{"name": "demo", "box_format": "xyxy", "normalized": False}]
+    benchmarks = [{"name": "demo", "box_format": "xyxy"}]
     values = loaded(json.dumps({"models": [floor | extras], "benchmarks": benchmarks}))
     assert values == {"models": [floor], "benchmarks": [{"name": "demo"}]}
 

@@ -30,9 +30,16 @@ def test_no_stored_answer_is_asked_again(stored, server, protocol, task):
         stored["models"][0] | {"api_url": server.url},
         stored["benchmarks"][0] | {"tasks": [task]},
     )
-    answers = ask(model, benchmark, protocol=protocol)
+    answers = ask(model | {"spot_check": 0}, benchmark, protocol=protocol)
     assert [answer.text for answer in answers] == ["[0.25, 0.25, 0.75, 0.75]"] * 2
     assert not server.asked
+
+
+def test_stored_answers_pass_a_spot_check_and_are_not_probed_for(stored, server):
+    model, benchmark = stored["models"][0], stored["benchmarks"][0] | {"tasks": ["bbox_rec"]}
+    result = refeval.evaluate(model["model"], server.url, [benchmark])
+    assert (result.metrics["IoU"], len(server.asked)) == (0.75, 2)
+    assert not any("found_revision" in run.read_text() for run in Path("kept-runs").glob("runs/*/*/run.json"))
 
 
 def test_results_and_history_open(stored):

@@ -89,9 +89,9 @@ def test_its_bundle_is_reproduced():
     assert headlines(verdicts) == pytest.approx(HEADLINES)
 
 
-def test_its_config_runs_again_without_a_request(project, server):
-    project.refeval("run", "--cores", 2)
-    assert not server.asked
+def test_its_config_runs_again_with_only_a_spot_check(project, server):
+    assert "the same weights as before" in project.refeval("run", "--cores", 2).output
+    assert len(server.asked) == 6
     assert scores(project.folder) == pytest.approx(scores(STORED), abs=1e-6)
     assert headlines(runs("finished")) == pytest.approx(HEADLINES)
     assert len(refeval.listing("history")) == 2
@@ -99,5 +99,5 @@ def test_its_config_runs_again_without_a_request(project, server):
 
 def test_its_stopped_run_asks_only_for_the_rest(server):
     refeval.evaluate("stopped", server.url, "custom", source="toy/test.jsonl")
-    assert len(server.asked) == 4
+    assert len(server.asked) == 2 + 4  # the spot check, and the rest
     assert not runs("stopped")

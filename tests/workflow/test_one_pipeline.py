@@ -151,7 +151,7 @@ def test_a_hubs_new_commit_does_not_move_a_projects_model(toy, monkeypatch):
     commits = iter(("first", "second"))
     monkeypatch.setattr(in_process, "download_weights", lambda *_: Weights("toy", next(commits)))
     plan = plan_of([{"name": "owl", "backend": "detector", "model": "lab/owl"}], [toy])
-    found = [next(in_process.inputs_of(plan, plan.runs)).weights.identity for _ in range(2)]
+    found = [in_process.Fetched(plan).inputs(plan.runs[0]).weights.identity for _ in range(2)]
     assert found == ["first", "first"]
 
 

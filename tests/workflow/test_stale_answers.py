@@ -13,7 +13,7 @@ from refeval.config.entries import Config
 from refeval.config.plan import Plan
 from refeval.files.watch import changes, watch
 from refeval.pipeline import stages
-from refeval.pipeline.in_process import inputs_of
+from refeval.pipeline.in_process import Fetched
 from support.asking import ask
 from support.chat_server import Raw
 from support.toy import exact_reply
@@ -46,10 +46,10 @@ def test_a_changed_image_is_noticed_across_commands_and_so_is_a_lost_answer(proj
 
 def test_an_image_that_changes_after_rendering_is_not_sent(project, server, toy):
     plan = plan_of([server.entry()], toy)
-    inputs = list(inputs_of(plan, plan.runs))
+    inputs = list(map(Fetched(plan).inputs, plan.runs))
     mirror_images(project)
     with pytest.raises(refeval.UserError, match="has changed since its request was made"):
-        stages.infer(plan.groups[0], inputs, project / "logs", allow_failed=0)
+        stages.infer(plan.groups[0], inputs, "command", project / "logs", allow_failed=0)
     assert not server.asked
 
 

@@ -76,6 +76,7 @@ def test_repeats_are_independent_draws_with_their_mean_and_spread(project, serve
 
     server.reply = reply
     keys = {"generation": {"temperature": 0.7, "seed": 5}, "price": {"input": 9000, "output": 10000}}
+    keys |= {"family": "generic-unit", "spot_check": 0}
     refeval.evaluate("served", server.url, [toy], **keys)
     result = refeval.evaluate("served", server.url, [toy], repeats=3, **keys)
     assert len(server.asked) == 36  # the first draw was there

@@ -50,7 +50,8 @@ def _data_name(run: KeptRun, known: _Names) -> str:
     is_usual = benchmark is None or data.partition == benchmark.papers_partition
     label = data.label if is_usual else f"{data.label}-{data.partition}"
     own, names = data.id, known.names.setdefault(f"{data.split}/{data.task}", {})
-    source = run.record.split["entry"].get("source") if data.label == "custom" else None
+    is_unnamed = benchmark and benchmark.takes_any_split and data.label == data.benchmark  # a user's own data
+    source = run.record.split["entry"].get("source") if is_unnamed else None
     other = Path(source).stem if source else label
     free = (name for name in (label, other) if name not in names.values())
     return names.setdefault(f"{label} {own}", next(free, f"{other}-{own[:6]}"))
