@@ -190,6 +190,15 @@ def test_a_server_that_resizes_is_measured_once(server, count, task, metric, lim
     assert len(measuring(server)) == 6
 
 
+def test_a_frame_that_was_not_measured_is_doubted_and_then_measured(server):
+    server.reply = qwen(max_pixels=100_352)
+    assert "doubtful-frame" in run(server, SIZES[:3], spot_check=0).doubts
+    assert not measuring(server)
+    result = run(server, SIZES[:3])
+    assert result.score("ACC@0.9").value == 1
+    assert "doubtful-frame" not in result.doubts
+
+
 def test_a_runs_own_counts_show_the_frame(server):
     server.reply = qwen(max_pixels=200_704)
     result = run(server, SIZES * 2, task="mask", spot_check=0)

@@ -138,6 +138,8 @@ def in_seen_frame(
     counts, seen = frames.counts_of(samples, parsed.rounds), entry
     if frames.needs_frame(entry, split.task, split.protocol):
         seen = frames.with_counted_limits(entry, counts, journal)
+        if seen is entry:
+            parsed.summary.warnings += frames.unknown_frame_warnings(entry, counts, journal)
     sizes = [count.size for count in counts] + [
         own[0].request.size for own in parsed.rounds if own[0].request
     ]
