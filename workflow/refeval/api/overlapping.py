@@ -1,30 +1,40 @@
 """`refeval overlap`: checking a training list against the images of all kept runs."""
 
 import contextlib
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from refeval.api.results import load_results
 from refeval.core.errors import UserError
 from refeval.core.locations import KEPT_RUNS
-from refeval.core.names import COCO_NAME, coco_id
-from refeval.files.text import read_text
+from refeval.files.atomic import write_file
+from refeval.store.narrowing import Part, Wanted, narrowed
 from refeval.store.query import all_runs, runs_with_results
 from refeval.store.runs import KeptRun
+from refeval.store.training_lists import TrainingList
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_PLAIN_ID = re.compile(
-    r'"(?:image_id|coco_id)"\s*:\s*"?(\d{1,12})\b|(?:^|[\[,])[ \t]*"?(\d{1,12})"?[ \t]*(?=[,\]]|$)',
-    re.MULTILINE,
-)
-_FILE_NAME = re.compile(
-    r"""(?<![^/\\"',;\t\n])[^/\\"',;\t\n]{1,200}?\.(?:jpe?g|png|webp|bmp|tiff?)\b""", re.IGNORECASE
-)
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class SeenAndUnseen:
+    """A run's headline score on the images in the list, and on the others. None where there are none."""
+
+    model: str
+    task: str
+    metric: str
+    seen: float | None
+    unseen: float | None
+    n_seen: int
+    n_unseen: int
 
 
 @dataclass(frozen=True)
@@ -38,18 +48,7 @@ class Overlap:
     shared: list[str]  # those of them that are in the list
     not_checked: list[str]  # the runs whose images are unknown
     clear: bool
-
-
-def _listed(path: Path) -> tuple[set[int], set[str]]:
-    """The COCO ids and file names in any list. Bare numbers count only in a list of nothing else."""
-    text = read_text(path)
-    ids = set(map(int, COCO_NAME.findall(text)))
-    names = {name.strip() for name in _FILE_NAME.findall(text)}
-    is_bare = not names and "{" not in text
-    ids |= {int(keyed or bare) for keyed, bare in _PLAIN_ID.findall(text) if keyed or is_bare}
-    if not ids and not names:
-        raise UserError(f"{path}: it holds no COCO id and no image's file name.")
-    return ids, names
+    scores: list[SeenAndUnseen]
 
 
 def _has_the_samples_of(run: KeptRun, other: KeptRun) -> bool:
@@ -62,30 +61,73 @@ def _has_the_samples_of(run: KeptRun, other: KeptRun) -> bool:
     return run.has_samples and is_same_data and (not run.result.partial or draw(run) == draw(other))
 
 
-def _overlap(runs: Sequence[KeptRun], ids: set[int], names: set[str]) -> Overlap:
+def _score_on(run: KeptRun, part: Part) -> float | None:
+    if not part.samples:
+        return None
+    score = (run if part.kept.all() else narrowed(run, part, Wanted(intervals=False))).result.score()
+    return score.value if score else None
+
+
+def _seen_and_unseen(runs: Sequence[KeptRun], shared: set[str]) -> Iterator[SeenAndUnseen]:
+    parts: dict[Path, list[Part]] = {}
+    for run in (run for run in runs if run.state == "finished" and run.has_samples):
+        if run.samples_path not in parts:
+            is_seen = np.array([sample.image in shared for sample in run.samples])
+            parts[run.samples_path] = [Part(run.samples, flags, {}, []) for flags in (is_seen, ~is_seen)]
+        (seen, unseen), result = parts[run.samples_path], run.result
+        scores = (_score_on(run, seen), _score_on(run, unseen))
+        counts = (len(seen.samples), len(unseen.samples))
+        yield SeenAndUnseen(result.model, result.data.task, result.headline, *scores, *counts)
+
+
+def _overlap(runs: Sequence[KeptRun], listed: TrainingList) -> Overlap:
     data = runs[0].result.data
-    distinct = {run.samples_path: run for run in runs if run.has_samples}.values()
-    images = dict.fromkeys(sample.image for run in distinct for sample in run.samples)
-    shared = [image for image in images if coco_id(image) in ids or Path(image).name in names]
+    files: dict[str, Path | None] = {}
+    for run in {run.samples_path: run for run in runs if run.has_samples}.values():
+        for sample in run.samples:
+            if not files.get(sample.image):
+                files[sample.image] = run.project / sample.path if sample.path else None
+    shared = [image for image, file in files.items() if listed.holds(image, file)]
     unknown = [
         str(run)
         for run in runs
         if not run.has_samples and not any(_has_the_samples_of(other, run) for other in runs)
     ]
-    is_clear = not shared and not unknown
-    return Overlap(data.label, data.partition, data.split, len(images), shared, unknown, is_clear)
+    is_clear = not (shared or unknown or listed.nameless)
+    scores = list(_seen_and_unseen(runs, set(shared)))
+    return Overlap(data.label, data.partition, data.split, len(files), shared, unknown, is_clear, scores)
 
 
-def overlaps(training_list: Path, project: Path) -> list[Overlap]:
+def _export(file: Path, found: Sequence[Overlap], training_list: Path, runs: Sequence[KeptRun]) -> None:
+    """Only an earlier export is replaced."""
+    if file.exists():
+        known = {sample.image for run in runs if run.has_samples for sample in run.samples}
+        lines = file.read_bytes().decode(errors="replace").splitlines() if file.is_file() else ["/"]
+        if file.samefile(training_list) or not known.issuperset(lines):
+            raise UserError(f"{file} exists, is no earlier export, and is left as it is. Give another name.")
+    write_file(file, "".join(f"{image}\n" for image in sorted({i for row in found for i in row.shared})))
+
+
+def overlaps(training_list: Path, project: Path, export: str | Path | None = None) -> list[Overlap]:
     runs = all_runs(project, skip_damaged=False)
     if not runs:
         raise UserError(f"No run is kept in {(project / KEPT_RUNS).absolute()}, so nothing can be checked.")
-    ids, names = _listed(training_list)
+    listed = TrainingList.read(training_list)
+    if listed.nameless:
+        log.warning(
+            "Warning: %s holds %d images without a name. Only their exact copies can be found, so no split "
+            "is called clear.",
+            training_list,
+            listed.nameless,
+        )
     by_split: dict[tuple[str, str, str], list[KeptRun]] = {}
     for run in runs:
         data = run.result.data
         by_split.setdefault((data.label, data.partition, data.split), []).append(run)
-    return [_overlap(by_split[split], ids, names) for split in sorted(by_split)]
+    found = [_overlap(by_split[split], listed) for split in sorted(by_split)]
+    if export is not None:
+        _export(Path(export), found, training_list, runs)
+    return found
 
 
 def project_of_results(results: Path) -> Path:
@@ -100,22 +142,26 @@ def project_of_results(results: Path) -> Path:
     )
 
 
-def overlap(training_list: str | Path, *, project: str | Path = ".") -> "pd.DataFrame":
+def overlap(
+    training_list: str | Path, *, export: str | Path | None = None, project: str | Path = "."
+) -> "pd.DataFrame":
     """Check a training list against the images of all kept runs, superseded ones too.
 
     Args:
-        training_list: A text, CSV or JSON file with images' file names or COCO ids.
+        training_list: A text, CSV, JSON or Parquet file with images' file names or COCO ids, or a folder of
+            such files or of images.
+        export: Write the shared images' names to this file, for `exclude`.
         project: The folder that keeps the runs.
 
     Returns:
         A row for each `benchmark`, `partition` and `split`. `evaluated` counts its images, and `shared` names
         those that are in the list. `not_checked` names the runs of which only the scores were kept. `clear`
-        is true if both are empty.
+        is true if both are empty. `scores` has each run's headline on the `seen` and the `unseen` images.
 
     Raises:
         UserError: If the list names no image, no run is kept, or a kept run is damaged.
     """
     import pandas as pd
 
-    found = overlaps(Path(training_list), Path(project))
-    return pd.DataFrame(map(vars, found))
+    found = overlaps(Path(training_list), Path(project), export)
+    return pd.DataFrame(map(asdict, found))

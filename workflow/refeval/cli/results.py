@@ -1,13 +1,17 @@
 """The commands that read kept runs as a whole: their flags, and what they print."""
 
 import argparse
+import dataclasses
 import json
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from refeval.core.errors import first_few, one_line
+
+if TYPE_CHECKING:
+    from refeval.api.overlapping import Overlap
 
 AddCommand = Callable[..., argparse.ArgumentParser]
 AddFlags = Callable[[argparse.ArgumentParser], None]
@@ -69,7 +73,10 @@ def _add_compare(parser: argparse.ArgumentParser, add_file_flags: AddFlags) -> N
 
 
 def _add_overlap(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("training_list", metavar="FILE", help="file names or COCO ids, in any text format")
+    parser.add_argument(
+        "training_list", metavar="LIST", help="file names or COCO ids: text, Parquet or a folder"
+    )
+    parser.add_argument("--export", metavar="FILE", help="write the shared images' names, for --exclude")
     parser.add_argument("--json", dest="as_json", action="store_true", help="an object for each split")
     where = parser.add_mutually_exclusive_group()
     where.add_argument("--work-dir", dest="project", metavar="FOLDER", help=_WORK_DIR_HELP)
@@ -220,12 +227,42 @@ def forget(**options: Any) -> int:
     return 0
 
 
-def overlap(training_list: str, as_json: bool = False, project: str = ".", results: str | None = None) -> int:
+def _print_seen_and_unseen(rows: Sequence["Overlap"]) -> None:
+    from refeval.reports.formatting import format_score
+    from refeval.reports.score_tables import plain_table
+
+    def shown(value: float | None, count: int) -> list[str]:
+        return ["-" if value is None else format_score(value), f"{count:,}"]
+
+    lines = [
+        [
+            s.model,
+            f"{row.benchmark} {row.split}",
+            s.metric,
+            *shown(s.seen, s.n_seen),
+            *shown(s.unseen, s.n_unseen),
+        ]
+        for row in rows
+        for s in row.scores
+    ]
+    if lines:
+        print("\n" + plain_table(("model", "split", "metric", "seen", "n", "unseen", "n"), lines))
+
+
+def overlap(
+    training_list: str,
+    as_json: bool = False,
+    project: str = ".",
+    results: str | None = None,
+    export: str | None = None,
+) -> int:
     from refeval.api.overlapping import overlaps, project_of_results
 
-    found = overlaps(Path(training_list), project_of_results(Path(results)) if results else Path(project))
+    found = overlaps(
+        Path(training_list), project_of_results(Path(results)) if results else Path(project), export
+    )
     if as_json:
-        print(json.dumps(list(map(vars, found))))
+        print(json.dumps(list(map(dataclasses.asdict, found))))
     else:
         for row in found:
             name = f"{row.benchmark} {row.split}"
@@ -237,4 +274,7 @@ def overlap(training_list: str, as_json: bool = False, project: str = ".", resul
                 print(one_line(f"{name}: {count} evaluated images are in the list{examples}"))
             for run in row.not_checked:
                 print(f"{one_line(run)} could not be checked: only its scores were kept. Run it again.")
+        _print_seen_and_unseen([row for row in found if row.shared])
+        if export:
+            print(f"\nWrote {one_line(export)}. `--exclude` with it scores on the unseen images.")
     return 0 if all(row.clear for row in found) else 1
