@@ -7,11 +7,10 @@ from hypothesis import strategies as st
 
 import refeval
 from refeval.benchmarks.prepare import prepare_split
-from refeval.core.records import Answer
 from refeval.metrics.scorer import measure
 from refeval.reports.main_table import main_table
 from refeval.store.query import find_runs
-from support.detection import AP_METRICS, by_pycocotools, made_up_results, made_up_truth
+from support.detection import AP_METRICS, answering, by_pycocotools, made_up_results, made_up_truth
 from support.kept import keep_run
 from support.needs import DATA
 from support.scoring import imported, samples_of, split_of
@@ -136,20 +135,6 @@ def test_f1_at_mean_on_humanref_is_rex_omnis(tmp_path):
     assert result.metrics["F1@Mean"] == pytest.approx(expected, abs=1e-12)
 
 
-def answering(truth, results):
-    names = {each["id"]: each["name"] for each in truth["categories"]}
-
-    def answer(position, sample):
-        own = [row for row in results if str(row["image_id"]) == sample.id]
-        return Answer(
-            boxes=tuple((x, y, x + w, y + h) for x, y, w, h in (row["bbox"] for row in own)),
-            scores=tuple(row["score"] for row in own),
-            labels=tuple(names[row["category_id"]] for row in own),
-        )
-
-    return answer
-
-
 def test_kept_runs_are_compared_and_marked_by_their_ap(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     truth = made_up_truth(5, images=60)
@@ -165,7 +150,7 @@ def test_kept_runs_are_compared_and_marked_by_their_ap(tmp_path, monkeypatch):
         assert (row.a, row.b) == pytest.approx((good[metric], poor[metric]))
         assert row.verdict == "different"
         assert 0 < row.ci_low < row.difference < row.ci_high
-    assert refeval.compare("good", "twin").verdict[0] == "tied"
+    assert refeval.compare("good", "twin").verdict[0] == "not significant"
     assert refeval.compare("good", "poor", metric="F1@Mean").verdict[0] == "different"
 
     part = [
@@ -180,7 +165,7 @@ def test_kept_runs_are_compared_and_marked_by_their_ap(tmp_path, monkeypatch):
     cells = {row.model: row.cells[0] for row in main_table(find_runs()).rows}
     assert {name: cell.verdict for name, cell in cells.items()} == {
         "good": "leader",
-        "twin": "tied",
+        "twin": "not significant",
         "poor": "behind",
     }
 

@@ -1,5 +1,7 @@
 """The bootstrap's coverage, and the paired test."""
 
+import math
+
 import numpy as np
 import pytest
 from perf import coverage as simulation
@@ -99,7 +101,9 @@ def test_equally_good_models_are_told_apart_5_times_in_100():
         images, chances = clustered(generator, 30)
         other_chances = generator.beta(1.5, 0.5, 30)[images]
         first, second = (generator.random(len(images)) < odds for odds in (chances, other_chances))
-        alarms += compare([terms_of(first, images)], [terms_of(second, images)], trial).verdict != "tied"
+        alarms += (
+            compare([terms_of(first, images)], [terms_of(second, images)], trial).verdict != "not significant"
+        )
     assert 0.02 <= alarms / 400 <= 0.08
 
 
@@ -117,7 +121,7 @@ def test_real_models_are_told_apart_and_a_copy_is_not(shared):
     assert (apart.samples, apart.difference) == (1975, pytest.approx((1796 - 966) / 1975))
     assert apart.p_value < 0.002
     assert 0.38 < apart.interval[0] < apart.difference < apart.interval[1] < 0.46
-    assert (same.verdict, same.p_value) == ("tied", 1)
+    assert (same.verdict, same.p_value) == ("not significant", 1)
     assert -0.01 < same.interval[0] < 0 < same.interval[1] < 0.01
 
 
@@ -126,10 +130,10 @@ def test_too_few_images_to_tell_models_apart_is_no_tie(count, is_significant):
     images = list(map(str, range(count)))
     right, wrong = (Terms(np.array([[hit, 1.0]] * count), images) for hit in (1, 0))
     test = compare([right], [wrong], 0)
-    assert (test.p_value < 0.05, test.verdict == "tied") == (is_significant, False)
-    assert compare([right], [right], 0).verdict == "tied"
+    assert (test.p_value < 0.05, test.verdict == "not significant") == (is_significant, False)
+    assert compare([right], [right], 0).verdict == "not significant"
     assert test.verdict == ("different" if is_significant else "untested")
-    assert test.p_value == 2 / 2**count
+    assert test.p_value == (1 if count < 5 else pytest.approx(2 / 2**count, rel=0.3))
 
 
 def checkpoints(generator, rates, image_count):
@@ -145,14 +149,14 @@ def test_of_many_equally_good_models_none_is_called_behind():
     for trial in range(60):
         models = checkpoints(generator, [0.7] * 12, 40)
         corrected += any(lead.verdict == "behind" for lead in against_leader(models, trial))
-        uncorrected += compare(models[0], models[-1], trial).verdict != "tied"
+        uncorrected += compare(models[0], models[-1], trial).verdict != "not significant"
     assert corrected <= 6
     assert uncorrected >= 30
 
 
 def test_a_worse_model_is_behind_among_many():
     leads = against_leader(checkpoints(np.random.default_rng(5), [0.8] * 10 + [0.5], 100), 0)
-    assert [lead.verdict for lead in leads] == ["leader", *["tied"] * 9, "behind"]
+    assert [lead.verdict for lead in leads] == ["leader", *["not significant"] * 9, "behind"]
 
 
 def test_with_two_models_the_lead_is_the_paired_test():
@@ -165,18 +169,39 @@ def test_more_models_need_more_images_for_a_test():
     assert {lead.verdict for lead in against_leader(models, 0)[1:]} == {"untested"}
 
 
-def test_models_are_compared_on_the_samples_that_both_have():
-    def answered(numbers, hits):
-        return [terms_of(hits, numbers)._replace(ids=list(map(str, numbers)))]
+@pytest.mark.parametrize("case", simulation.PAIRS)
+def test_a_difference_has_one_answer_and_it_holds(case):
+    unequal, equal = (simulation.verdicts(case, 30, 100, are_equal=same) for same in (False, True))
+    assert unequal.contradictions == equal.contradictions == 0
+    assert min(unequal.covered, equal.covered) >= 0.9
 
-    whole = answered(range(40), [1] * 20 + [0] * 20)
-    part, apart = answered(range(19, -1, -1), [1] * 20), answered(range(40, 50), [1] * 10)
-    test = compare(whole, part, 0)
-    assert (test.difference, test.samples, test.verdict) == (0, 20, "tied")
-    verdicts = [
-        lead.verdict for lead in against_leader([whole, part, apart, answered(range(20), [0] * 20)], 0)
-    ]
-    assert verdicts == ["leader", "tied", "untested", "behind"]
+
+@pytest.mark.parametrize(("won", "lost"), [(7, 0), (4, 0), (15, 5), (14, 7), (30, 20)])
+def test_with_a_sample_an_image_p_is_mcnemars(won, lost):
+    first, second = ([hit] * won + [1 - hit] * lost + [1] * 200 for hit in (1, 0))
+    exact = 2 * sum(math.comb(won + lost, k) for k in range(lost + 1)) / 2 ** (won + lost)
+    pair = [[terms_of(hits, range(len(hits)))] for hits in (first, second)]
+    test, swapped = compare(*pair, 0), compare(*pair[::-1], 0)
+    assert test.p_value == swapped.p_value == pytest.approx(exact, rel=0.3, abs=0.005)
+    assert swapped.interval == (-test.interval[1], -test.interval[0])
+
+
+def test_seeds_that_disagree_make_a_lead_doubtful():
+    images = range(2000)
+
+    def mean_of(*rates):
+        seeds = tuple(terms_of(np.arange(2000) < 2000 * rate, images) for rate in rates)
+        return [seeds[0]._replace(terms=np.mean([seed.terms for seed in seeds], axis=0), seeds=seeds)]
+
+    base = [terms_of(np.arange(2000) < 1400, images)]
+    close, apart = compare(mean_of(0.749, 0.75, 0.751), base, 0), compare(mean_of(0.68, 0.75, 0.82), base, 0)
+    assert close.difference == pytest.approx(0.05) == apart.difference
+    assert (close.verdict, apart.verdict) == ("different", "not significant")
+
+
+def test_a_clear_lead_is_found_among_two_hundred_models():
+    models = checkpoints(np.random.default_rng(8), [0.8] * 199 + [0.4], 100)
+    assert against_leader(models, 0)[-1].verdict == "behind"
 
 
 def test_a_p_value_is_never_rounded_across_the_threshold():

@@ -8,6 +8,7 @@ import random
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
+from refeval.core.records import Answer
 from support.made_sources import photo
 from support.needs import DATA
 from support.sources import read, write
@@ -97,3 +98,17 @@ def odinw(folder):
         )
         write(copied.with_name("a.png"), photo())
     return folder
+
+
+def answering(truth, results):
+    names = {each["id"]: each["name"] for each in truth["categories"]}
+
+    def answer(position, sample):
+        own = [row for row in results if str(row["image_id"]) == sample.id]
+        return Answer(
+            boxes=tuple((x, y, x + w, y + h) for x, y, w, h in (row["bbox"] for row in own)),
+            scores=tuple(row["score"] for row in own),
+            labels=tuple(names[row["category_id"]] for row in own),
+        )
+
+    return answer
