@@ -81,6 +81,11 @@ properties:
           minimum: 1, maximum: 10000000000}
         min_pixels: {description: An image of fewer pixels is enlarged to this many before it is sent., type: integer,
           minimum: 1, maximum: 100000000}
+        ablation:
+          description: Shuffles the expression's words, leaves it out, or sends a grey image. The samples stay the
+            same.
+          type: string
+          enum: [shuffle-words, no-expression, blank-image]
         zoom:
           description: Asks again on a crop around the answer. The crop's share of each side, such as 0.5, or a
             mapping of `ratio` or `size`, `border`, `enlarge`, `depth` and `min_side`.

@@ -20,7 +20,7 @@ from refeval.families import PIXEL_LIMITS
 
 _SPLIT_SETTINGS = ("protocol", "limit", "seed", "cache")
 _IN_MEMORY_KEYS = (
-    *("name", "model", "revision", "family", "read_as", "min_score", *PIXEL_LIMITS),
+    *("name", "model", "revision", "family", "read_as", "min_score", "ablation", *PIXEL_LIMITS),
     *("prompt", "system_prompt", "generation", "extra_body", "series", "version", "date", "published"),
 )
 _SET_BY_ARGUMENTS = ("name", "splits", "tasks")  # from `benchmark`, `split` and `task`

@@ -289,7 +289,9 @@ def evaluate(
             raise UserError("A function has no `api_url`. Name its benchmarks with `datasets=`.")
         keys = {"protocol": protocol, "seed": seed, "limit": limit, "log_to": log_to, **model_keys}
         return evaluate_function(model, benchmarks, keys, allow_failed, Path(work_dir))
-    entry = {"name": model, "backend": "openai", "model": model, "api_url": api_url, **model_keys}
+    # An ablation must not take the name of the model that it is to be compared with.
+    name = f"{model}:{ablation}" if (ablation := model_keys.get("ablation")) else model
+    entry = {"name": name, "backend": "openai", "model": model, "api_url": api_url, **model_keys}
     settings = {"protocol": protocol, "seed": seed, "shards": shards, "allow_failed": allow_failed}
     settings |= {"log_to": trackers_from(log_to) or None}
     with key_in_environment(api_key) as key:

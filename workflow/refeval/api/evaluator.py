@@ -88,8 +88,8 @@ class Evaluator:
         thinking: Whether the chat template opens `<think>` in the prompt, so that an answer must close it.
             By default the answers and the `model`'s name tell.
         **keys: Config keys of the model (`name`, `model`, `read_as`, `prompt`, `system_prompt`,
-            `min_score`, `max_pixels`, `min_pixels`), of the benchmark (`images`, `partition`, `encoding` and
-            so on), and `protocol`, `limit`, `seed` and `cache`.
+            `min_score`, `max_pixels`, `min_pixels`, `ablation`), of the benchmark (`images`, `partition`,
+            `encoding` and so on), and `protocol`, `limit`, `seed` and `cache`.
 
     Attributes:
         samples: The split's samples, each with `id`, `expression`, `size`, `groups` and its truth.
@@ -170,7 +170,12 @@ class Evaluator:
         split = self._split
         assert isinstance(self._model, RequestBackend)  # `score`, whose model is not, asks for no prompt
         return Prompter(
-            self._model, split.task, split.protocol, multi_target=self._data.multi_target, setup=split.setup
+            self._model,
+            split.task,
+            split.protocol,
+            multi_target=self._data.multi_target,
+            setup=split.setup,
+            seed=split.seed,
         )
 
     @cached_property
@@ -178,7 +183,9 @@ class Evaluator:
         from refeval.inference.requests import ImageMaker
 
         split = self._split
-        return ImageMaker(split.task, split.protocol, split.cache, self._scored_as.sent_as)
+        return ImageMaker(
+            split.task, split.protocol, split.cache, self._scored_as.sent_as, self._scored_as.ablation
+        )
 
     def _read_with_images(self) -> None:
         for found in prepare_split(self._split, self._download).samples:

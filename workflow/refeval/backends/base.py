@@ -10,6 +10,7 @@ from refeval.backends.unused import ASKING_FIELDS, check_frame_fields, fields_in
 from refeval.benchmarks.entry import TASK_LIST
 from refeval.benchmarks.split import Split
 from refeval.core import journal_keys
+from refeval.core.ablations import Ablation
 from refeval.core.config_keys import NOT_A_KEY, ConfigError, about, key, values_of
 from refeval.core.limits import IMAGE_PIXELS
 from refeval.core.locations import ANSWERS
@@ -275,6 +276,7 @@ class RequestBackend(Backend):
     # Entries that differ only in these can be answered by one loaded model, or under one server's limits.
     request_keys: ClassVar[tuple[str, ...]] = (
         "prompt",
+        "ablation",
         "zoom",
         "strategy",
         *PIXEL_LIMITS,
@@ -307,6 +309,11 @@ class RequestBackend(Backend):
         maximum=IMAGE_PIXELS,
     )
 
+    ablation: Ablation | None = key(
+        "Shuffles the expression's words, leaves it out, or sends a grey image. The samples stay the same.",
+        None,
+        see="recipes.md#see-whether-it-reads-the-expression",
+    )
     zoom: float | Mapping[str, Any] | None = key(
         "Asks again on a crop around the answer. The crop's share of each side, such as 0.5, or a mapping of "
         "`ratio` or `size`, `border`, `enlarge`, `depth` and `min_side`.",

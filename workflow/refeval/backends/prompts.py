@@ -4,7 +4,9 @@ from dataclasses import replace
 
 from refeval.backends.base import RequestBackend
 from refeval.benchmarks.base import ANY_FAMILY, TaskSetup
+from refeval.core.ablations import ablated_texts, can_ablate
 from refeval.core.digests import digest_of
+from refeval.core.errors import UserError
 from refeval.core.geometry import Size
 from refeval.core.protocols import PROTOCOLS
 from refeval.core.tasks import TASKS
@@ -54,7 +56,11 @@ class Prompter:
         *,
         multi_target: bool,
         setup: TaskSetup = PLAIN_SETUP,
+        seed: int = 0,
     ) -> None:
+        if not can_ablate(model.ablation, task):
+            raise UserError(f"ablation: {model.ablation} needs an expression, and the task {task} has none.")
+        self._ablation, self._seed = model.ablation, seed
         targets: Targets = "any" if multi_target else "one"
         targets = "one_or_none" if setup.targets == "one_or_none" else targets
         self._templates = _chosen(model, task, protocol, setup, targets)
@@ -79,14 +85,17 @@ class Prompter:
             return self._templates
         if self._restate and instruction:
             expression, instruction = self._restate(expression, instruction, size, self._stated_as)
+        expression, wording = ablated_texts(self._ablation, expression, instruction or "", self._seed)
+        return self._filled(expression, size, **({"instruction": wording} if instruction else {}))
+
+    def _filled(self, expression: str, size: Size, **extra: str) -> Prompt:
         expression = expression.replace(", ", self._class_separator)
-        extra = {"instruction": instruction} if instruction else {}
         return self._templates.filled(**placeholders(self._family, size), expression=expression, **extra)
 
     @property
     def example(self) -> Prompt:
         """For signatures and methods; a size in it is that of a 640x480 image."""
-        return self.message("{expression}", (640, 480))
+        return self._templates if self._is_caption else self._filled("{expression}", (640, 480))
 
     @property
     def template(self) -> str:

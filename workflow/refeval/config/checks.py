@@ -11,6 +11,7 @@ from refeval.benchmarks.split import Split
 from refeval.config.entries import KeyPath
 from refeval.config.runs import Run
 from refeval.config.validation import validated_keys
+from refeval.core.ablations import can_ablate
 from refeval.core.config_keys import ConfigError, about, values_of
 from refeval.core.digests import digest_of
 from refeval.core.errors import UserError, check_choice, nearest_hint
@@ -31,6 +32,17 @@ def check_unique(names: Iterable[tuple[KeyPath, str]], remedy: str) -> None:
 def check_published(model: Backend) -> None:
     if model.published and model.published not in published_models():
         raise ConfigError(["published"], f"no such row. {nearest_hint(model.published, published_models())}")
+
+
+def ablation_splits(model: Backend, splits: Sequence[Split]) -> Sequence[Split]:
+    """Those on which the entry's ablation, if it has one, changes what the model is given."""
+    ablation = model.ablation if isinstance(model, RequestBackend) else None
+    usable = [split for split in splits if can_ablate(ablation, split.task)]
+    if splits and not usable:
+        raise ConfigError(
+            ["ablation"], f"{ablation} needs an expression, and the task {splits[0].task} has none."
+        )
+    return usable
 
 
 def strategy_splits(model: Backend, splits: Sequence[Split]) -> Sequence[Split]:

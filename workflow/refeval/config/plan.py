@@ -14,6 +14,7 @@ from refeval.benchmarks.entry import BenchmarkEntry
 from refeval.benchmarks.layouts import SplitNotFoundError
 from refeval.benchmarks.split import Split, locate
 from refeval.config.checks import (
+    ablation_splits,
     alike_draws,
     boxes_left_out,
     check_published,
@@ -238,7 +239,9 @@ class Plan:
                 models.append(model := owners.with_own_answers(stated))
                 runs += [
                     Run(model, split, file, project)
-                    for split, file in model.assignments(strategy_splits(model, splits))
+                    for split, file in model.assignments(
+                        strategy_splits(model, ablation_splits(model, splits))
+                    )
                 ]
         self.config = config = replace(config, models=models)
         self.project, self.results = project, project / config.results

@@ -26,6 +26,7 @@ class Signature:
     settings: str | None = None
     min_pixels: str | None = None  # with `max_pixels`, as stated for the image that is sent
     max_pixels: str | None = None
+    ablation: str | None = None
     strategy: str | None = None  # where a sample may take several requests
     segmenter: str | None = None
     min_score: str | None = None

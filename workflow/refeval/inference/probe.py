@@ -102,7 +102,7 @@ def _trial(model: RequestBackend, samples: Sequence[Sample], cache: Path, ask: A
     formats = [family, *map(get_family, specs[1:])]
     parsers = [Parser(family=each, task=task, sent_as=family) for each in formats]
 
-    requests = render_requests(model, samples, task, cache=cache)
+    requests = render_requests(replace(model, ablation=None), samples, task, cache=cache)
     strategy = Strategy(parsers[0], Retries(more_room=model.gets_more_room))
     answers = ask(model, [Question(*pair, strategy) for pair in zip(samples, requests, strict=True)])
     fits = [list(map(_fit, samples, map(parser.read, answers, samples))) for parser in parsers]

@@ -16,6 +16,7 @@ from refeval.backends.base import RequestBackend
 from refeval.backends.prompts import PLAIN_SETUP, Prompter
 from refeval.benchmarks.base import TaskSetup
 from refeval.core import images, journal_keys, masks
+from refeval.core.ablations import BLANK_IMAGE
 from refeval.core.errors import UserError
 from refeval.core.geometry import Size, Window
 from refeval.core.protocols import PROTOCOLS, Pen
@@ -42,12 +43,13 @@ class Renderer:
         protocol: str = "standard",
         multi_target: bool = False,
         setup: TaskSetup = PLAIN_SETUP,
+        seed: int = 0,
     ) -> None:
         self._model, self._task, self._multi_target = model, model.requested_task(task), multi_target
         self._full_resolution = model.asks_full_resolution(protocol)
         self._as_evalscope = PROTOCOLS[protocol].evalscope_style
-        self._prompter = Prompter(model, task, protocol, multi_target=multi_target, setup=setup)
-        self._maker = ImageMaker(task, protocol, cache, model.resizing_family(task, protocol))
+        self._prompter = Prompter(model, task, protocol, multi_target=multi_target, setup=setup, seed=seed)
+        self._maker = ImageMaker(task, protocol, cache, model.resizing_family(task, protocol), model.ablation)
 
     def _request(self, sample: Sample, image: "SentImage") -> Request:
         message = self._prompter.message(sample.expression, image.size, sample.instruction)
@@ -93,6 +95,7 @@ def render_requests(
 
 # Making the image of a request: the stored file where it will do, else a cached rendering.
 
+_BLANK = "blank"  # in place of a stored image's key
 _DEFAULT_PEN = ("red", 3)
 _LARGE_PIXELS = 2_000_000  # converting such an image takes a quarter of a second or more
 _ENDS = {"JPEG": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
@@ -142,6 +145,8 @@ def _inspect(sample: Sample) -> _Stored:
 
 @functools.lru_cache(maxsize=1)  # an image's objects are drawn one after another
 def _decoded(path: Path, key: str, size: Size, *, turn: bool) -> Image.Image:
+    if key == _BLANK:
+        return Image.new("RGB", size, "gray")
     content = path.read_bytes()
     if journal_keys.stored_image_key(content) != key:
         raise UserError(f"{path}: the file changed while it was being read. Run again.")
@@ -194,10 +199,17 @@ def convert(request: Request) -> None:
 
 
 class ImageMaker:
-    def __init__(self, task: str, protocol: str, cache: Path, resizing: Family | None = None) -> None:
+    def __init__(
+        self,
+        task: str,
+        protocol: str,
+        cache: Path,
+        resizing: Family | None = None,
+        ablation: str | None = None,
+    ) -> None:
         """`resizing` is the family whose pixel limits are applied, if any."""
         self._task, self._protocol, self._resizing = task, PROTOCOLS[protocol], resizing
-        self._is_drawn = task in CAPTION_TASKS
+        self._is_drawn, self._is_blank = task in CAPTION_TASKS, ablation == BLANK_IMAGE
         self._pen = self._protocol.pens.get(task, _DEFAULT_PEN)
         self._folder = cache / "images" / "sent"
         self._stored: dict[tuple[str | None, Size | None], _Stored] = {}
@@ -219,6 +231,8 @@ class ImageMaker:
         is_as_stored = stored.is_plain
         if self._protocol.follows_tool and self._task == "point":  # EvalScope sends a screenshot's own file
             prescribed, is_as_stored = None, stored.file_format in _ENDS and not stored.turn
+        if self._is_blank:
+            return _Stored(_BLANK, "PNG", stored.size, turn=False, is_plain=True), size, prescribed or "png"
         if is_as_stored and size == stored.size and not self._is_drawn and not prescribed:
             return stored, size, None
         return stored, size, prescribed or stored.encoding
@@ -267,7 +281,8 @@ class ImageMaker:
             stored.key, turn=stored.turn, size=size, encoding=encoding, drawn=self._drawing(sample)
         )
         target = self._file(key, encoding)
-        if leaves_large and not self._is_drawn and stored.size[0] * stored.size[1] > _LARGE_PIXELS:
+        is_large = stored.size[0] * stored.size[1] > _LARGE_PIXELS
+        if leaves_large and is_large and not (self._is_drawn or self._is_blank):
             conversion = Conversion(str(images.image_path(sample)), stored.key, stored.turn, encoding)
             return SentImage(str(target), key, size, "", conversion)
         if key not in self._file_digests:

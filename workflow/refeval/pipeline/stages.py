@@ -144,6 +144,7 @@ def _renderer(model: RequestBackend, split: Split, prepared: Prepared) -> Render
         protocol=split.protocol,
         multi_target=multi_target,
         setup=split.setup,
+        seed=split.seed,
     )
 
 

@@ -73,7 +73,8 @@ class Row:
     def title(self) -> str:
         """As papers write it: `ours + zoom`, unless its name says so."""
         runs = (run for cell in self.cells if cell for run in cell.runs)
-        chosen = dict.fromkeys(run.strategy for run in runs if run.strategy not in (None, "ask-again"))
+        named = (name for run in runs for name in (run.strategy, run.entry.get("ablation")))
+        chosen = dict.fromkeys(name for name in named if name and name != "ask-again")
         return " + ".join([self.model, *(name for name in chosen if name not in self.model.lower())])
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from refeval.backends.base import FILL_BOXES
 from refeval.benchmarks import BENCHMARKS
 from refeval.benchmarks.split import Split
+from refeval.core.ablations import ABLATIONS
 from refeval.core.anonymity import is_location, short_checkpoint
 from refeval.core.errors import UserError
 from refeval.core.protocols import MOST_TOKENS, PROTOCOLS
@@ -123,6 +124,8 @@ def _prompting(run: KeptRun) -> Iterator[str]:
 def _reading(run: KeptRun) -> Iterator[str]:
     result, signature = run.result, Signature.parse(run.result.signature)
     model = ScoredModel.from_fields(run.record.scored_as) if run.record.scored_as else None
+    if signature.ablation:
+        yield ABLATIONS[signature.ablation].format(seed=signature.seed)
     if model and model.sent_as and (resizing := resizing_in_words(model.sent_as)):
         yield f"Images were first fitted to {resizing}"
     if model and model.seen_as:

@@ -64,6 +64,7 @@ class ScoredModel:
     sends_requests: bool = False
     pixel_limits: Mapping[str, Any] = field(default_factory=dict)  # of its entry, which `read_as` inherits
     settings_digest: str | None = None  # None where all that can change an answer has its default
+    ablation: str | None = None
     strategy: str | None = None  # by which it was asked more than once about a sample
     strategy_keys: Mapping[str, Any] = field(default_factory=dict)
     more_room: bool = False  # an answer that the default limit cut off was asked again
@@ -156,6 +157,7 @@ class ScoredModel:
             sends_requests=isinstance(model, RequestBackend),
             pixel_limits=model.pixel_limits,
             settings_digest=_settings_digest(model, split.protocol),
+            ablation=model.ablation if isinstance(model, RequestBackend) else None,
             strategy=strategy,
             strategy_keys=keys,
             more_room=_gives_more_room(model, split.protocol),

@@ -27,7 +27,7 @@ from refeval.core.summaries import (
 )
 from refeval.core.tasks import CAPTION_TASKS
 from refeval.families import describe
-from refeval.metrics.measurement import Measurement, Metric, mean_over_draws
+from refeval.metrics.measurement import Measurement, Metric, over_draws
 from refeval.metrics.scorer import ScoringOptions, measure
 from refeval.metrics.statistics import group_scores
 from refeval.parsing.parser import Parser
@@ -80,6 +80,7 @@ def signature(
         settings=model.settings_digest,
         min_pixels=limits.get("min_pixels"),
         max_pixels=limits.get("max_pixels"),
+        ablation=model.ablation,
         strategy=str(model.strategy_for(split, multi_target=data.multi_target)) or None,
         segmenter=model.segmenter,
         min_score=None if parser.min_score is None else str(parser.min_score),
@@ -145,16 +146,7 @@ def _curve(measured: Measurement) -> list[tuple[float, float]]:
 
 
 def _pooled_metrics(draws: Sequence[Sequence[Metric]]) -> list[Metric]:
-    """Each sample's mean terms, so that resampling images takes all of an image's draws along."""
-    return [
-        dataclasses.replace(
-            alike[0],
-            terms=sum(m.terms for m in alike) / len(alike),
-            counted=np.any([m.counted for m in alike], axis=0),
-            weighted=alike[0].weighted and mean_over_draws(alike),
-        )
-        for alike in zip(*draws, strict=True)
-    ]
+    return list(map(over_draws, zip(*draws, strict=True)))
 
 
 def _pooled(draws: Sequence[Measurement]) -> Measurement:

@@ -10,6 +10,7 @@ from typing import Self
 
 import numpy as np
 
+from refeval.core.ablations import UNSPACED
 from refeval.core.errors import UserError, excerpt, first_few
 from refeval.core.names import coco_id
 from refeval.core.records import Sample
@@ -22,9 +23,7 @@ log = logging.getLogger(__name__)
 
 _COMMENT = re.compile(r"(?:^|\s)#.*")
 _HEADERS = ("id", "ids", "image", "images", "sample", "samples", "file_name", "name")
-# These scripts put no space between words.
-_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-_LETTER = f"[^\\W_{_UNSPACED}]"
+_LETTER = f"[^\\W_{UNSPACED}]"
 
 
 def _composed(text: str) -> str:
