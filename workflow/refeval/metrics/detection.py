@@ -35,7 +35,7 @@ _AP_METRICS = {
     "mAP_l": (3, _EVERY_IOU),
 }
 _MOST_BOXES = 100  # of a class in an image
-_CELLS_AT_ONCE = 500_000  # bounds the memory of a class's weighted boxes
+_CELLS_AT_ONCE = 200_000  # of a class's weighted boxes, so that they stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -186,44 +186,46 @@ def _levels_reached(recalls: Floats) -> Positions:
 
 
 class _Curves:
-    """One class's precision curves, one for each IoU threshold of a metric.
-
-    Weights have a row for each image here, and a column for each resample.
-    """
+    """One class's precision curves, one for each IoU threshold of a metric."""
 
     def __init__(self, ranked: _Ranked, area: int, thresholds: Sequence[int], most_boxes: int) -> None:
         fates = ranked.fates[area, thresholds]
         counted = (ranked.ranks < most_boxes) & (fates != _IGNORED).any(axis=0)
         # Precision peaks at the matched boxes, so those after the last have no say.
         counted &= np.logical_or.accumulate((counted & (fates == _MATCHED).any(axis=0))[::-1])[::-1]
-        self._images, self._fates = ranked.images[counted], fates[:, counted]
+        self._images, self._levels = ranked.images[counted], len(thresholds) * len(_COCO.recThrs)
         self._true_images, self._true_counts = ranked.true_images, ranked.true_counts[:, area]
+        self._curves = []
+        for row in fates[:, counted]:
+            matched, ignored = np.flatnonzero(row == _MATCHED), np.flatnonzero(row == _IGNORED)
+            if matched.size:
+                self._curves.append((matched, ignored, np.searchsorted(ignored, matched)))
 
     def average_precision(self, weights: Floats) -> Floats:
-        """NaN where the class has no truth."""
-        truths = self._true_counts @ weights[self._true_images]
+        """For each row of weights. NaN where the class has no truth."""
+        truths = weights.take(self._true_images, axis=1) @ self._true_counts
         if not truths.any():
             return np.full(truths.shape, np.nan)
         step = max(1, _CELLS_AT_ONCE // max(len(self._images), 1))
         parts = (slice(start, start + step) for start in range(0, len(truths), step))
-        found = np.concatenate([self._summed(weights[self._images, part], truths[part]) for part in parts])
-        return np.where(truths > 0, found / (len(self._fates) * len(_COCO.recThrs)), np.nan)
+        found = np.concatenate([self._summed(weights[part], truths[part]) for part in parts])
+        return np.where(truths > 0, found / self._levels, np.nan)
 
-    def _summed(self, boxes: Floats, truths: Floats) -> Floats:
-        """Of the interpolated precisions at all levels of recall. `boxes` holds each box's weights."""
-        so_far, total = boxes.cumsum(axis=0), np.zeros(len(truths))
-        for fates in self._fates:
-            matched, ignored = np.flatnonzero(fates == _MATCHED), np.flatnonzero(fates == _IGNORED)
-            if not matched.size:
-                continue
-            found, given = boxes[matched].cumsum(axis=0), so_far[matched]
+    def _summed(self, weights: Floats, truths: Floats) -> Floats:
+        """Of the interpolated precisions at all levels of recall."""
+        boxes = weights.take(self._images, axis=1)
+        so_far, total = boxes.cumsum(axis=1), np.zeros(len(truths))
+        truths = np.where(truths > 0, truths, 1)[:, None]
+        for matched, ignored, ignored_before in self._curves:
+            found, given = boxes.take(matched, axis=1).cumsum(axis=1), so_far.take(matched, axis=1)
             if ignored.size:
-                passed_over = np.vstack([np.zeros(len(truths)), boxes[ignored]]).cumsum(axis=0)
-                given -= passed_over[np.searchsorted(ignored, matched)]
-            best_from_here = np.maximum.accumulate((found / (given + np.spacing(1)))[::-1])[::-1]
-            levels = _levels_reached(found / np.where(truths > 0, truths, 1))
-            levels[1:] -= levels[:-1].copy()
-            total += (best_from_here * levels).sum(axis=0)
+                passed_over = np.hstack([np.zeros_like(truths), boxes.take(ignored, axis=1)]).cumsum(axis=1)
+                given -= passed_over.take(ignored_before, axis=1)
+            precisions = found / (given + np.spacing(1))
+            best_from_here = np.maximum.accumulate(precisions[:, ::-1], axis=1)[:, ::-1]
+            levels = _levels_reached(found / truths)
+            levels[:, 1:] -= levels[:, :-1].copy()
+            total += (best_from_here * levels).sum(axis=1)
         return total
 
 
@@ -234,10 +236,8 @@ def _mean_of_known(rows: Sequence[Floats]) -> Floats:
 
 def _ap_metric(name: str, data_sets: Sequence[Sequence[_Curves]], count: int, places: int | None) -> Metric:
     def at(weights: Floats) -> Floats:
-        by_image = np.ascontiguousarray(weights.T)
-        means = [
-            _mean_of_known([each.average_precision(by_image) for each in curves]) for curves in data_sets
-        ]
+        weights = np.ascontiguousarray(weights)
+        means = [_mean_of_known([each.average_precision(weights) for each in curves]) for curves in data_sets]
         if not means:
             return np.full(len(weights), np.nan)
         return _mean_of_known(means if places is None else [np.round(each, places) for each in means])
