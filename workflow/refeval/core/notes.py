@@ -38,6 +38,7 @@ NOTES = {
         ("unparsed", "no-mask", "other-shape", "endless"),
         "answers are unparsed.",
     ),
+    "unknown-labels": Note("many boxes have a label that is no class", ("unknown-labels",)),
     "same-answer": Note("nearly all answers are the same", ("same-answer", "min-score")),
     "baseline-level": Note("no better than never looking at the image", ("baseline",), "no better than the"),
     "identical-draws": Note("all draws gave the same answers", ("identical-draws",)),
