@@ -4,7 +4,7 @@ import platform
 import subprocess
 from pathlib import Path
 
-from perf import detection, in_memory, limited, local_models, masks, served, sweeps, viewer, zoom
+from perf import detection, in_memory, limited, local_models, masks, queries, served, sweeps, viewer, zoom
 from perf.measuring import Setting, using_revision
 
 ROWS = {
@@ -30,6 +30,7 @@ ROWS = {
     "segmenter": local_models.segmenter,
     "batching": local_models.batching,
     "viewer": viewer.viewer,
+    "queries": queries.queries,
 }
 # These call the library that this process has imported, so they cannot measure another revision.
 IN_PROCESS = ("reward", "detector", "segmenter", "batching")

@@ -58,7 +58,7 @@ def _copy(template: KeptRun) -> None:
         write_record(folder / RECORD_FILE, replace(record, result=replace(record.result, model=name)))
 
 
-def _project(setting: Setting) -> tuple[Path, int]:
+def many_runs(setting: Setting) -> tuple[Path, int]:
     folder, source = setting.fresh("viewer"), setting.reference / "data/refcoco/annotations"
     with contextlib.chdir(folder):
         for path in sorted(source.glob("*.json")):
@@ -109,6 +109,6 @@ def measure_viewer(folder: Path) -> Iterator[str]:
 
 
 def viewer(setting: Setting) -> Iterator[str]:
-    folder, rows = _project(setting)
+    folder, rows = many_runs(setting)
     yield f"{_MODELS} models, {rows:,} rows"
     yield from measure_viewer(folder)
