@@ -27,6 +27,7 @@ class Signature:
     min_pixels: str | None = None  # with `max_pixels`, as stated for the image that is sent
     max_pixels: str | None = None
     ablation: str | None = None
+    fitted: str | None = None  # how many answers are about an image that was made to fit a server's limit
     strategy: str | None = None  # where a sample may take several requests
     segmenter: str | None = None
     min_score: str | None = None

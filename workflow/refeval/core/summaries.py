@@ -70,6 +70,7 @@ class ParseSummary(Struct, kw_only=True):
     prompt_digest: str | None = None  # of the template and of all else that frames it
     served_models: list[str] = []
     urls: list[str] = []  # that answered, which need not be the config's
+    fitted: int = 0  # answers about an image that was made to fit the server's limit
     warnings: list[str] = []
 
 

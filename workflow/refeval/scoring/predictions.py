@@ -99,6 +99,7 @@ def parse_rounds(strategy: Strategy, samples: Sequence[Sample], rounds: Sequence
     summary = ParseSummary(
         served_models=_served_models(given),
         urls=sorted({answer.url for answer in given if answer.url}),
+        fitted=sum(answer.fit is not None for answer in given),
         warnings=list(_mixed_origins(given)),
     )
     return Parsed(list(map(strategy.predict, itertools.cycle(samples), rounds)), rounds, summary)

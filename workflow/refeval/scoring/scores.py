@@ -80,6 +80,7 @@ def signature(
         settings=model.settings_digest,
         min_pixels=limits.get("min_pixels"),
         max_pixels=limits.get("max_pixels"),
+        fitted=str(parsed.fitted) if parsed.fitted else None,
         ablation=model.ablation,
         strategy=str(model.strategy_for(split, multi_target=data.multi_target)) or None,
         segmenter=model.segmenter,
