@@ -18,6 +18,7 @@ from msgspec.structs import replace
 
 import refeval
 from perf.measuring import REFEVAL, Setting
+from refeval.core.digests import file_digest
 from refeval.core.records import Sample
 from refeval.files.json_files import write_record
 from refeval.files.kept_files import ANSWERS_FILE, RECORD_FILE
@@ -55,7 +56,8 @@ def _copy(template: KeptRun) -> None:
         folder.mkdir(parents=True)
         moved = table.take(np.roll(np.arange(len(table)), 97 * number))
         pq.write_table(moved, folder / ANSWERS_FILE, row_group_size=2000, compression="zstd")
-        write_record(folder / RECORD_FILE, replace(record, result=replace(record.result, model=name)))
+        result, digest = replace(record.result, model=name), file_digest(folder / ANSWERS_FILE)
+        write_record(folder / RECORD_FILE, replace(record, result=result, answers_sha256=digest))
 
 
 def many_runs(setting: Setting) -> tuple[Path, int]:

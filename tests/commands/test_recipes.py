@@ -59,7 +59,12 @@ def reply(asked):
         return click(asked.image)
     if "item:" in asked.prompt:
         return str([round(1000 * number) + 3 for number in json.loads(sources.truthful(asked))[0]])
+    if "the red one" not in asked.prompt and "the green one" not in asked.prompt:
+        return "[0, 0, 9, 9]"
+    if len(asked.image.getcolors()) == 1:
+        return "[0, 0, 9, 9]"
     misses = {
+        "seed-1": "red" in asked.prompt and asked.image.width > 185,
         "base": "green" in asked.prompt,
         "tuned": "red" in asked.prompt and asked.image.width > 185,
     }.get(asked.body["model"], False)
@@ -116,6 +121,34 @@ def test_error_analysis(week):
                 assert b"<html" in page.read()
         finally:
             viewer.terminate()
+
+
+def test_seeds(week):
+    printed = week.printed["Test a gain over three seeds"]
+    assert re.search(r"^ours +9\d\.\d\* +\+/-\d", printed, re.MULTILINE)
+    assert re.search(r"\[\+\d+\.\d, \+\d+\.\d\].* A is higher", printed)
+
+
+def test_helped_and_hurt(week):
+    printed = week.printed["See where training helped and hurt"]
+    assert re.search(r"^custom test, green +ACC@0.5 +100.0 +0.0 +\+100.0 ", printed, re.MULTILINE)
+    assert (
+        len(re.findall(r"^custom test(?:, red)? +ACC@0.5 +\S+ +100.0 +-\d.* 12$", printed, re.MULTILINE)) == 2
+    )
+
+
+def test_bad_labels_and_training_images(week):
+    printed = week.printed["Score without bad labels, or without training images"]
+    assert re.search(r"^base +47\.6!", printed, re.MULTILINE)  # 10 of the 21 that are left
+    assert re.search(r"^base +custom test +ACC@0.5 +50.0 +4 +50.0 +20$", printed, re.MULTILINE)
+    assert re.search(r"^custom test +ACC@0.5 .* 20$", printed, re.MULTILINE)
+
+
+def test_ablations(week):
+    printed = week.printed["See whether it reads the expression"]
+    assert (
+        len(re.findall(r"^custom test +ACC@0.5 +\S+ +0.0 .* A is higher .* 24$", printed, re.MULTILINE)) == 3
+    )
 
 
 def test_checkpoints(week):
