@@ -70,13 +70,20 @@ def open_page(browser):
     """Opens a report's file or a viewer's URL. An outside request or an error fails the test."""
     events, pages = [], []
 
-    def open_at(place, address="", width=1280, **options):
+    def note(event):
+        """The page asks for news on its own, also of a viewer that a test has closed."""
+        if "api/news" not in getattr(event, "location", {}).get("url", ""):
+            events.append(str(event))
+
+    def open_at(place, address="", width=1280, *, may_fail=False, **options):
         is_file = not isinstance(place, str)
         url = place.as_uri() if is_file else place
         page = browser.new_page(viewport={"width": width, "height": 800}, offline=is_file, **options)
-        page.on("request", lambda request: request.url.startswith(url) or events.append(request.url))
-        for kind in ("console", "pageerror", "dialog"):
-            page.on(kind, lambda event: events.append(str(event)))
+        page.on(
+            "request", lambda request: request.url.startswith((url, "blob:")) or events.append(request.url)
+        )
+        for kind in ("pageerror", "dialog", *(() if may_fail else ["console"])):
+            page.on(kind, note)
         pages.append(page)
         page.goto(url + address)
         return page

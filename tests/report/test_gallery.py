@@ -48,6 +48,9 @@ QUERIES = [
     {"outcome": "loose box", "max_iou": 0.34, "group": "green"},
     {"search": "PINK"},
     {"search": "<script>"},
+    {"search": "weighed sample 1"},
+    {"word": "Pink, GREEN  one"},
+    {"word": "script"},
     {"image": "image-1.png"},
     {"image": "age-2"},
     {"id": "1"},
@@ -118,7 +121,89 @@ def test_both_pages_select_what_the_command_selects(place, showcase, open_page):
         assert (found if "sort" in query else sorted(found)) == (keys if "sort" in query else sorted(keys)), (
             query
         )
-        assert page.inner_text("#shown").startswith(f"{len(keys)} of {len(keys)} sample")
+        assert page.inner_text("#shown").startswith(f"{len(keys)} sample")
+
+
+def test_the_search_finds_whole_words_and_answers_only_on_request(place, showcase, open_page):
+    page = open_page(place, "#gallery")
+    for text, in_answers, count in (
+        ("box", False, 0),
+        ("box", True, 48),
+        ("pin", True, 1),
+        ("pin", False, 0),
+    ):
+        page.set_checked("#in-answers", in_answers)
+        page.fill("#filter-search", text)
+        expect(page.locator("#command")).to_contain_text(f"--{'search' if in_answers else 'word'} {text}")
+        assert settled(page).inner_text("#shown").split()[0] == str(count)
+    page.fill("#filter-min_iou", "50")
+    expect(page.locator("#invalid")).to_contain_text("write 0.5")
+
+
+def test_a_model_has_one_colour_and_the_user_chooses_the_models_on_the_cards(place, open_page):
+    page = settled(open_page(place, address(BOXES)))
+    assert "+5 more models" in page.locator(".card .others").all_inner_texts()
+    page.get_by_text("Models on the cards").click()
+    for name in ("weak", "step-9"):
+        page.locator("#card-models").get_by_label(name).check()
+    expect(page.locator(".card").first.locator(".model")).to_have_text(["step-9", "weak"])
+    colour = page.locator(".main tr", has_text="weak").locator(".swatch").get_attribute("color")
+    detail = show(page, BOXES, 2, right="ours", wrong="weak", model="thinker")
+    drawn = page.locator('[data-layer="model:weak"].layer').evaluate_all(
+        "all => all.map(g => g.getAttribute('color'))"
+    )
+    assert set(drawn) == {colour}
+    for figure, name in zip(detail.locator("figure").all(), ("ours", "weak", "thinker"), strict=True):
+        assert figure.locator(".model").inner_text() == name
+        expect(figure.locator(".prediction.layer:not(.off)")).to_have_attribute("data-layer", f"model:{name}")
+
+
+def test_flagged_samples_outlast_a_reload_and_their_list_is_one_for_exclude(place, showcase, open_page):
+    page = open_page(place)
+    show(page, BOXES, MISLABELLED)
+    page.keyboard.press("f")
+    show(page, MASKS, 1).get_by_label("Flag as a bad label").click()
+    page.reload()
+    expect(page.get_by_label("Flag as a bad label")).to_have_attribute("aria-pressed", "true")
+    page.keyboard.press("Escape")
+    with page.expect_download() as download:
+        page.click("#download-flags")
+    file = download.value.path()
+    assert sorted(file.read_text().split()) == [f"custom/boxes/{MISLABELLED}", "custom/masks/1"]
+    assert len(refeval.samples(project=showcase, split="boxes", exclude=file)) == 47
+
+
+def test_the_place_in_a_long_list_outlasts_links_a_reload_and_back(place, open_page):
+    page = open_page(place)
+    score = page.locator(".main a[href*='model=ours']").first
+    score.press("Enter")
+    page.keyboard.press("Tab")
+    expect(page.locator("#filter-model")).to_be_focused()
+    page.locator("nav").get_by_text("Scores").click()
+    page.locator("nav").get_by_text("Samples").click()
+    assert page.input_value("#filter-model") == "ours"
+    for _ in range(2):
+        page.go_back()
+    page.go_back()
+    expect(score).to_be_focused()
+
+    go(page, address(model="ours"))
+    page.click("#all" if page.is_visible("#all") else "#more")
+    expect(page.locator(".card")).to_have_count(62)
+    card = page.locator(".card").nth(55)
+    card.click()
+    top = page.evaluate("scrollY")
+    page.locator("#detail-facts a").first.click()
+    expect(page.locator("#filter-image")).not_to_have_value("")
+    page.go_back()
+    expect(page.locator("#rank")).to_have_text("56 of 62")
+    settled(page).reload()
+    page.get_by_label("Close").click()
+    expect(card).to_be_focused()
+    assert (page.locator(".card").count(), page.evaluate("scrollY")) == (62, top)
+    page.go_back()
+    expect(page.locator("#filter-model")).to_have_value("")
+    expect(page.locator("#detail")).to_be_hidden()
 
 
 def test_the_address_holds_the_filters_through_reload_and_back(place, open_page):
@@ -141,23 +226,23 @@ def test_the_address_holds_the_filters_through_reload_and_back(place, open_page)
     assert len(set(cards(page, "groups"))) > 1
 
     page.select_option("#filter-outcome", "unparsed")
-    expect(page.locator("#shown")).to_have_text("0 of 0 samples")
+    expect(page.locator("#shown")).to_have_text("0 samples")
     page.click("#clear")
     page.keyboard.press("/")
     page.keyboard.type("the pink")
-    expect(page.locator("#shown")).to_have_text("1 of 1 sample")
+    expect(page.locator("#shown")).to_have_text("1 sample")
 
 
 def test_every_score_and_count_leads_to_its_samples(place, open_page):
     page = open_page(place)
     page.locator(".main tr", has_text="thinker").locator("td a").click()
-    expect(page.locator("#shown")).to_contain_text("of 48 samples")
+    expect(page.locator("#shown")).to_have_text("48 samples")
     assert set(cards(page, "model")) == {"thinker"}
     counts = page.locator(".outcomes a, .matrix a, .pairs a, .all-wrong a")
     links = counts.evaluate_all("links => links.map(link => [link.hash, link.textContent])")
     assert len(links) > 80
     for to, count in dict(links[::6] + links[-1:]).items():
-        assert f" of {count} sample" in go(page, to).inner_text("#shown"), to
+        assert go(page, to).inner_text("#shown").startswith(f"{count} sample"), to
 
 
 def test_the_keyboard_opens_steps_through_and_closes_samples(place, open_page):
@@ -172,8 +257,10 @@ def test_the_keyboard_opens_steps_through_and_closes_samples(place, open_page):
     expect(page.locator("#rank")).to_have_text("2 of 62")
     page.keyboard.press("Escape")
     expect(page.locator(".card").nth(1)).to_be_focused()
-    page.go_back()
-    expect(page.locator("#rank")).to_be_visible()
+    page.locator(".card").first.press("Enter")
+    for _ in range(5):
+        page.keyboard.press("ArrowRight")
+    expect(page.locator("#rank")).to_have_text("6 of 62")
 
 
 def test_a_sample_shows_the_prompt_the_reasoning_and_the_whole_answer_with_what_was_read(place, open_page):
@@ -267,11 +354,16 @@ def test_a_phone_needs_no_sideways_scrolling_and_the_theme_follows_the_system(pl
     page = open_page(place, width=360, color_scheme="dark")
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     assert pixels(page).mean() < 60
+    page.locator("#scores .scroll").evaluate("table => table.scrollBy(100, 0)")
+    page.locator(".main th[scope=row]", has_text="ours").click(trial=True)  # no score lies over it
     page.click("#theme")
     assert pixels(page).mean() > 200
     detail = show(page, BOXES, MISLABELLED, all_wrong=1)
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     assert detail.evaluate("detail => detail.scrollWidth") <= 360
+    detail.locator("section").last.scroll_into_view_if_needed()
+    expect(detail.get_by_label("Close")).to_be_in_viewport()
+    assert detail.get_by_label("Close").bounding_box()["height"] >= 44
 
 
 def test_the_viewer_shows_the_image_as_sent_and_exports_the_selection(viewer, showcase, open_page):

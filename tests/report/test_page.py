@@ -26,9 +26,9 @@ def test_the_first_screen_has_the_table_the_warning_and_the_ranking(reported, op
     assert page.locator("main section").first.get_attribute("id") == "scores"
     assert page.locator(".main .best a").all_inner_texts() == ["100.0", "100.0"]
     rows = [row.inner_text().split() for row in page.locator(".board tr").all()]
-    assert [row[:3] for row in rows[:2]] == [["exact", "tie", "100.0"], ["copy", "tie", "100.0"]]
+    assert (rows[0][:2], rows[1][:3]) == (["exact", "100.0"], ["copy", "not", "significant"])
     assert rows[2][0] == "sloppy"
-    assert "tie" not in rows[2]
+    assert "significant" not in rows[2]
     assert "48 of 48 answers are unparsed" in page.inner_text("#warnings")
     assert page.locator(".board tr").first.bounding_box()["y"] < 800
     assert " ".join(FOREIGN) in page.inner_text(".board")
@@ -58,7 +58,7 @@ def test_past_six_models_every_pair_still_has_its_count(showcase, showcase_repor
     count = page.locator('.matrix a[href$="right=thinker&wrong=gaps"]')
     assert count.inner_text() == str(compared.only_a)
     count.click()
-    page.locator("#shown", has_text=f"{compared.only_a} of {compared.only_a} samples").wait_for()
+    page.locator("#shown", has_text=f"{compared.only_a} samples").wait_for()
     assert 0 <= page.locator("#gallery").bounding_box()["y"] < 400
 
 
@@ -68,13 +68,13 @@ def test_a_warning_tag_leads_to_its_own_warning_even_if_folded(toy, open_page):
         keep_run(f"model-{number}", split, lambda *_, number=number: Answer(text="x" * (number + 1)))
     page = open_page(refeval.report().absolute())
     page.locator(".main tr", has_text="model-4").get_by_text("warning").click()
-    page.locator("#warnings details[open] li:target").wait_for()
-    assert page.inner_text("li:target").startswith("model-4 on")
+    page.locator("#warnings details[open] li:focus").wait_for()
+    assert page.inner_text("li:focus").startswith("model-4 on")
 
 
 def test_printing_unfolds_the_panels(showcase_report, open_page):
     page = open_page(showcase_report)
-    folded = page.locator("main details:not([open])")
+    folded = page.locator("main details:not([open], .unprinted)")
     before = folded.count()
     page.evaluate("dispatchEvent(new Event('beforeprint'))")
     assert before > folded.count() == 0
@@ -92,7 +92,7 @@ def test_where_only_a_draw_is_held_counts_are_true_and_the_command_gives_the_res
         page.select_option(f"#filter-{name}", value)
     held = page.locator(".card").count()
     assert 0 < held < 10
-    assert page.inner_text("#shown") == f"{held} of 48 samples"
+    assert page.inner_text("#shown") == "48 samples"
     assert f"holds {held} of them" in page.inner_text("#draw")
 
     page.select_option("#filter-model", "ours")
@@ -102,11 +102,12 @@ def test_where_only_a_draw_is_held_counts_are_true_and_the_command_gives_the_res
     assert main([*shlex.split(page.inner_text("#command"))[1:], "--json"]) == 0
     count = len(json.loads(capsys.readouterr().out))
     assert 10 < count < 48
-    assert page.inner_text("#shown").endswith(f" of {count} samples")
+    assert page.inner_text("#shown") == f"{count} samples"
 
+    page.check("#in-answers")
     page.fill("#filter-search", "green")
     page.press("#filter-search", "Tab")
-    assert "at least" in page.inner_text("#shown")
+    assert "At least" in page.inner_text("#shown")
 
 
 def test_the_report_holds_no_local_path(tmp_path, monkeypatch):

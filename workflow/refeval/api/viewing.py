@@ -16,7 +16,6 @@ from refeval.core.locations import HISTORY
 from refeval.files.atomic import write_file
 from refeval.reports.viewer import exports
 from refeval.reports.viewer.exports import answer_fields
-from refeval.reports.viewer.server import ViewerServer
 from refeval.store.query import all_runs, find_runs, members_of
 from refeval.store.runs import KeptRun
 from refeval.store.samples import Match, Query, SampleIndex, Selection, with_cases, wording
@@ -25,6 +24,9 @@ from refeval.store.selection import RunQuery
 if TYPE_CHECKING:
     import pandas as pd
 
+    from refeval.reports.viewer.following import Follower
+    from refeval.reports.viewer.server import ViewerServer
+
 
 USUAL_PORT = 8765
 _SAMPLE_COLUMNS = ("id", "image", "expression", "benchmark", "split", "task", "groups", "true_boxes")
@@ -32,10 +34,9 @@ _SAMPLE_COLUMNS = ("id", "image", "expression", "benchmark", "split", "task", "g
 log = logging.getLogger(__name__)
 
 
-def _index(runs: Sequence[KeptRun]) -> SampleIndex:
+def _warn_of_lacking_samples(runs: Sequence[KeptRun]) -> None:
     if lacking := [str(run) for run in runs if not run.has_samples]:
         log.warning("Warning: only the scores of %s were kept, so it has no samples.", ", ".join(lacking))
-    return SampleIndex(runs)
 
 
 def _check_is_ours(file: Path, *marks: bytes) -> None:
@@ -97,7 +98,8 @@ def select_samples(
         "wrong": members(wrong),
         "model": shown[0] if len(shown) == 1 else None,
     }
-    selection = Selection(_index(runs), Query(exclusions=found.exclusions, **conditions))
+    _warn_of_lacking_samples(runs)
+    selection = Selection(SampleIndex(runs), Query(exclusions=found.exclusions, **conditions))
     matches = selection.matches(0, limit)
     if export is not None:
         file = Path(export)
@@ -161,7 +163,7 @@ def samples(
         outcome: Such as "hit" or "loose box", or "mistakes" for all that are wrong.
         min_iou: The least IoU, from 0 to 1.
         max_iou: The greatest IoU.
-        search: Text in the expression or the answer, in any case.
+        search: Any text in the expression, the answer or the reasoning, in any case.
         image: An image's name; where none has that name, a part of one.
         id: A sample's id.
         sort: "iou" for the lowest first, or "iou-desc".
@@ -205,7 +207,7 @@ def samples(
 class Viewer:
     """A running viewer. It serves until `close`, the end of a `with` block, or the end of the process."""
 
-    def __init__(self, server: ViewerServer) -> None:
+    def __init__(self, server: "ViewerServer") -> None:
         self._server, self.url = server, server.url
         self._thread = threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True)
         self._thread.start()
@@ -229,12 +231,14 @@ class Viewer:
         return f"<refeval viewer at {self.url}>"
 
 
-def _listening(index: SampleIndex, page: str, port: int | None) -> ViewerServer:
+def _listening(follower: "Follower", port: int | None) -> "ViewerServer":
+    from refeval.reports.viewer.server import ViewerServer
+
     try:
-        return ViewerServer(index, page, USUAL_PORT if port is None else port)
+        return ViewerServer(follower, USUAL_PORT if port is None else port)
     except OSError as error:
         if port is None and error.errno == errno.EADDRINUSE:
-            return ViewerServer(index, page, 0)
+            return ViewerServer(follower, 0)
         raise UserError(
             f"Port {port} cannot be used ({error.strerror}). `--port 0` picks a free one."
         ) from None
@@ -269,16 +273,17 @@ def view(
     Returns:
         The running viewer, with its `url`, `close()` and `wait()`. It can head a `with` block.
     """
-    from refeval.reports.page import render_viewer
+    from refeval.reports.viewer.following import Follower, Scope
 
     if port is not None and not 0 <= port <= 65535:
         raise UserError(f"port: {port} is not between 0 and 65535.")
     project = Path(project).absolute()  # the working folder may change while it serves
-    runs = find_runs(listed(*models), benchmark=benchmark, split=split, task=task, project=project)
-    index = _index(runs)
-    server = _listening(index, render_viewer(runs, index, is_of_some_models=bool(models)), port)
-    viewer = Viewer(server)
-    threading.Thread(target=index.prepare_search, daemon=True).start()
+    scope = Scope(project=project, models=listed(*models), benchmark=benchmark, split=split, task=task)
+    follower = Follower(scope)
+    scope.check(follower.kept)
+    _warn_of_lacking_samples(follower.present_runs())
+    follower.present()  # so that a damaged run is an error here
+    viewer = Viewer(server := _listening(follower, port))
     if browser:
         open_browser(server.single_use_url())
     return viewer

@@ -31,7 +31,7 @@ def _add_samples(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--outcome", help="such as hit or 'loose box'; mistakes is all that are wrong")
     parser.add_argument("--min-iou", type=float, metavar="X")
     parser.add_argument("--max-iou", type=float, metavar="X")
-    parser.add_argument("--search", metavar="TEXT", help="in the expression or the answer, in any case")
+    parser.add_argument("--search", metavar="TEXT", help="any text in the expression, answer or reasoning")
     parser.add_argument("--group")
     add_selection(parser)
     parser.add_argument("--image", metavar="NAME", help="an image's name, or a part of it")

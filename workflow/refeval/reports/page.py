@@ -21,6 +21,7 @@ from refeval.reports.gallery import embedded_samples
 from refeval.reports.history import Chart
 from refeval.reports.main_table import MainTable, main_table
 from refeval.reports.methods import methods_paragraph
+from refeval.reports.model_labels import model_colours, short_names
 from refeval.reports.sections import reproductions
 from refeval.reports.table_formats import PRINT_MARKS, notes, render
 from refeval.reports.viewer import STYLE_SHEETS, joined_script, joined_styles
@@ -73,7 +74,9 @@ def _inert_json(data: Document) -> Markup:
     return Markup(msgspec.json.encode(data).decode().replace("<", r"\u003c").replace("&", r"\u0026"))
 
 
-def _overview(runs: Sequence[KeptRun], index: SampleIndex, table: MainTable) -> dict[str, Any]:
+def _overview(
+    runs: Sequence[KeptRun], index: SampleIndex, table: MainTable, copied: MainTable
+) -> dict[str, Any]:
     """What both pages show."""
     results = [run.result for run in runs]
     warnings = merged_warnings(results)
@@ -85,23 +88,26 @@ def _overview(runs: Sequence[KeptRun], index: SampleIndex, table: MainTable) -> 
         "table": table,
         "marks": PRINT_MARKS,
         "table_notes": notes(table, intervals=True) if table.columns else [],
-        "copies": {name: (label, render(table, name)) for name, label in _COPY_FORMATS.items()},
+        "copies": {name: (label, render(copied, name)) for name, label in _COPY_FORMATS.items() if runs},
         "boards": sections.boards(table, index),
         "caveat": " ".join(caveats(results)),
         "warnings": warnings,
         "warning_of": {run: warning_of[id(run.result)] for run in runs if id(run.result) in warning_of},
+        "labels": short_names(index.all_models),
+        "colours": model_colours(index.all_models),
         "model_places": {name: place for place, name in enumerate(dict.fromkeys(r.model for r in results))},
     }
 
 
-def render_viewer(runs: Sequence[KeptRun], index: SampleIndex, *, is_of_some_models: bool = False) -> str:
-    """It runs no statistical test, so that it is there at once for any number of runs."""
+def render_viewer(runs: Sequence[KeptRun], index: SampleIndex, facts: Document) -> str:
+    """`facts` are for its script. Its names are the project's own, but a copied table is passed on."""
+    table, shared = main_table(runs), anonymous(runs)
     template = _environment(str).get_template("viewer.html")
     return template.render(
-        **_overview(runs, index, main_table(runs, tested=False)),
+        **_overview(runs, index, table, copied=table if shared == list(runs) else main_table(shared)),
         notes=[],
         style_sheets=STYLE_SHEETS,
-        data=_inert_json(catalogue(index) | {"isOfSomeModels": is_of_some_models}),
+        data=_inert_json(catalogue(index) | facts),
     )
 
 
@@ -123,7 +129,7 @@ def render_page(
         f"default-src 'none'; img-src data:; style-src {_hash_source(styles)}; "
         f"script-src {_hash_source(script)}; base-uri 'none'; form-action 'none'"
     )
-    overview = _overview(runs, index, table)
+    overview = _overview(runs, index, table, copied=table)
     template = _environment(without_paths).get_template("report.html")
     return template.render(
         **overview,
@@ -136,5 +142,5 @@ def render_page(
         policy=escape(policy),
         styles=Markup(styles),
         script=Markup(script),
-        data=_inert_json(embedded_samples(index) | {"isOfSomeModels": True}),
+        data=_inert_json(embedded_samples(index) | {"isOfSomeModels": True, "isOfSomeSplits": True}),
     )

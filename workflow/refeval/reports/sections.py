@@ -12,7 +12,7 @@ from refeval.core.names import natural_order
 from refeval.core.protocols import PROTOCOLS
 from refeval.core.records import STATUSES, Score
 from refeval.core.tasks import TASKS
-from refeval.metrics.statistics import Comparison, PairedTests
+from refeval.metrics.statistics import Comparison, PairedTests, Standing
 from refeval.reports.formatting import coverage
 from refeval.reports.history import Chart, Version
 from refeval.reports.main_table import Cell, Column, MainTable
@@ -30,6 +30,7 @@ class Pair(NamedTuple):
     test: Comparison
     only_first: int  # the samples that just this model gets right
     only_second: int
+    standing: Standing | None  # the second's in the main table, if the first leads it
 
 
 class MetricRow(NamedTuple):
@@ -59,6 +60,11 @@ class Board:
     @cached_property
     def split(self) -> SplitIndex | None:
         return self.index.splits.get(self.runs[0].split_name) if self.runs else None
+
+    @property
+    def splits(self) -> str:
+        """As the filter takes them."""
+        return "\n".join(run.split_name for run in self.cells[0].runs)
 
     @property
     def coverage(self) -> str:
@@ -94,7 +100,8 @@ class Board:
         for (ours, first), (theirs, second) in couples:
             only = (self._right_only_for(first, second), self._right_only_for(second, first))
             names = (first.runs[0].result.model, second.runs[0].result.model)
-            pairs.append(Pair(*names, tests.compare(ours, theirs), *only))
+            standing = second.verdict if first.verdict == "leader" else None
+            pairs.append(Pair(*names, tests.compare(ours, theirs), *only, standing))
         return pairs
 
     @cached_property

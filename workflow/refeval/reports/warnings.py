@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from refeval.core.notes import INFERRED_READING
+from refeval.core.notes import DOUBTFUL_READING, INFERRED_READING, notes_from
 from refeval.core.summaries import OTHER_SERVED_MODELS, RunResult, WarningDetail
 from refeval.reports.formatting import split_title
 from refeval.scoring.evidence import BASELINE, COPIED_TRUTH, FORMAT
@@ -23,6 +23,12 @@ _RANKS = {
 _USUAL_RANK = 3
 _MOST_NAMED = 4  # splits, of one warning
 _READ_AS = re.compile("`read_as: .*?`")
+_SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z])")
+# With these notes a score says little of the model. With the next, that holds from some share of the samples.
+_GRAVE_NOTES = {"copied-truth", DOUBTFUL_READING, "same-answer", "baseline-level", "several-models"}
+_LOST_ANSWERS = {"failed", "missing", "cut-off", "empty", "unparsed"}
+_GRAVE_SHARE = 0.2
+_SHARE = re.compile(r"(\d[\d,]*) of (\d[\d,]*) ")
 _NUMBER = re.compile(r"\d[\d,.]*")
 
 
@@ -39,6 +45,23 @@ class MergedWarning:
     @property
     def is_about_source(self) -> bool:
         return self.code == _SOURCE
+
+    @property
+    def is_grave(self) -> bool:
+        notes = set(notes_from([self.code], [self.text]))
+        if notes & _LOST_ANSWERS and (share := _SHARE.match(self.text)):
+            count, total = (int(number.replace(",", "")) for number in share.groups())
+            return count >= _GRAVE_SHARE * total
+        return self.code == _SERVED or bool(notes & _GRAVE_NOTES)
+
+    @property
+    def remedy_and_figures(self) -> tuple[str, str]:
+        """What is wrong with what to type, and the rest. A text without a key to type stays whole."""
+        first, *rest = _SENTENCE_END.split(self.text)
+        remedies = [sentence for sentence in rest if "`" in sentence]
+        if not remedies or not any("%" in sentence for sentence in rest[: rest.index(remedies[-1])]):
+            return self.text, ""
+        return " ".join([first, *remedies]), " ".join(s for s in rest if s not in remedies)
 
     @property
     def subject(self) -> str:
@@ -122,4 +145,4 @@ def merged_warnings(results: Sequence[RunResult]) -> list[MergedWarning]:
         shared.setdefault(
             (warning.code, warning.text), MergedWarning(warning.code, warning.text, [])
         ).runs.extend(warning.runs)
-    return sorted(shared.values(), key=lambda warning: _RANKS.get(warning.code, _USUAL_RANK))
+    return sorted(shared.values(), key=lambda w: (not w.is_grave, _RANKS.get(w.code, _USUAL_RANK)))

@@ -34,7 +34,7 @@ Positions = NDArray[np.intp]
 
 
 class _AnswerTexts:
-    """Runs' answers in lower case. Those past the budget are read anew for each search."""
+    """Runs' answers and reasoning in lower case. Those past the budget are read anew for each search."""
 
     def __init__(self) -> None:
         self._cached: dict[KeptRun, pa.Array] = {}
@@ -44,8 +44,9 @@ class _AnswerTexts:
     def of(self, run: KeptRun) -> pa.Array:
         with self._lock:
             if (texts := self._cached.get(run)) is None:
-                answers = run.columns("answer")["answer"][: len(run.samples)]
-                texts = pc.utf8_lower(answers.fill_null("").cast(pa.large_string()).combine_chunks())
+                said = run.columns("answer", "reasoning").slice(0, len(run.samples))
+                joined = pc.binary_join_element_wise(*said.columns, "\n", null_handling="replace")
+                texts = pc.utf8_lower(joined.cast(pa.large_string()).combine_chunks())
                 self.room -= texts.nbytes
                 if self.room > 0:
                     self._cached[run] = texts
@@ -188,6 +189,7 @@ class SampleIndex:
                 by_split.setdefault(run.split_name, []).append(run)
         self.splits = {name: SplitIndex(found, self._answers) for name, found in by_split.items()}
         self.models = list(dict.fromkeys(run.result.model for run in runs if run.has_samples))
+        self.all_models = list(dict.fromkeys(run.result.model for run in runs))
 
     def prepare_search(self) -> None:
         """Read the answers now, so that the first search need not."""
@@ -218,7 +220,7 @@ class Query:
     `model`, else of a `wrong` one, else of a `right` one, else of any.
     """
 
-    split: str | None = None  # as `KeptRun.split_name` gives it
+    splits: tuple[str, ...] = ()  # as `KeptRun.split_name` gives them; by default all
     model: str | None = None
     right: tuple[str, ...] = ()
     wrong: tuple[str, ...] = ()
@@ -243,8 +245,8 @@ class Query:
         outcomes = [*_USUAL_OUTCOMES, *(name for split in splits for name in split.outcome_names[1:])]
         for model in self.named_models:
             check_choice("model", model, index.models)
-        if self.split is not None:
-            check_choice("split", self.split, index.splits)
+        for split in self.splits:
+            check_choice("split", split, index.splits)
         if self.group is not None:
             check_choice("group", self.group, dict.fromkeys(name for s in splits for name in s.groups))
         if self.outcome is not None:
@@ -343,7 +345,7 @@ class Selection:
         splits = [
             split
             for name, split in index.splits.items()
-            if query.split in (None, name) and set(query.named_models) <= set(split.models)
+            if name in (query.splits or [name]) and set(query.named_models) <= set(split.models)
         ]
         images = _images_named(unicodedata.normalize("NFC", query.image), splits) if query.image else None
         self._found = []

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 STATIC = Path(__file__).with_name("static")
-STYLE_SHEETS = ("base.css", "tables.css", "charts.css", "gallery.css", "scene.css", "detail.css")
+STYLE_SHEETS = ("base.css", "tables.css", "charts.css", "gallery.css", "scene.css", "detail.css", "print.css")
 
 _IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w-]+\.js)";\n', re.MULTILINE)
 _EXPORT = re.compile(r"^export ", re.MULTILINE)

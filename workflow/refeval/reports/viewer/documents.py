@@ -13,6 +13,7 @@ from PIL import Image
 
 from refeval.benchmarks.split import Split
 from refeval.core import images, masks
+from refeval.core.digests import digest_of
 from refeval.core.errors import UserError
 from refeval.core.geometry import Size
 from refeval.core.records import Prediction, Request, Rle, Round, Sample
@@ -21,6 +22,7 @@ from refeval.core.tasks import TASKS
 from refeval.families import Family
 from refeval.metrics.detection import boxes_by_class
 from refeval.parsing.answers import answer_span
+from refeval.reports.model_labels import model_colours, model_places, short_names
 from refeval.scoring.scored_model import ScoredModel
 from refeval.store.runs import KeptRun
 from refeval.store.samples import SampleIndex, SplitIndex
@@ -94,12 +96,14 @@ def answer_summary(
         ]
     elif prediction.count is not None:
         of_task["count"] = {"given": prediction.count, "true": sample.count}
+    # What a segmenter was given is the model's own answer.
+    is_mask_alone = prediction.mask and not (split.runs[row].record.scored_as or {}).get("segmenter")
     return {
         **of_task,
         "model": split.models[row],
         "outcome": split.outcome_names[split.outcomes[row, position]],
         "iou": None if math.isnan(iou) else iou,
-        "boxes": [] if prediction.mask or prediction.points else _rounded(prediction.boxes),
+        "boxes": [] if is_mask_alone or prediction.points else _rounded(prediction.boxes),
         "points": _rounded(prediction.points),
         "mask": _coarsened(prediction.mask, longest_mask),
         "caption": prediction.caption,
@@ -165,7 +169,7 @@ def answer_in_full(split: SplitIndex, row: int, position: int, case: Case, longe
         "read": _read_span(split.runs[row], case),
         "reasoning": answer and answer.reasoning,
         "cutOff": prediction.cut_off,
-        "values": {name: round(value, 4) for name, value in result.values.items() if name not in units},
+        "values": {name: round(value, 12) for name, value in result.values.items() if name not in units},
     }
     if request:
         document["system"] = (
@@ -198,6 +202,7 @@ def sample_document(
         "ignore": _coarsened(sample.ignore, longest_mask),
         "hits": hits,
         "judged": hits + mistakes,
+        "answered": int(np.count_nonzero(split.outcomes[:, position])),
         "answers": answers,
     }
 
@@ -210,13 +215,19 @@ def catalogue(index: SampleIndex) -> Document:
             "benchmark": split.data.label,
             "split": split.data.split,
             "task": split.data.task,
+            "digest": digest_of([split.data.label, split.data.split, split.data.digest]),
             "models": split.models,
             "groups": list(split.groups),
             "outcomes": split.outcome_names,
         }
         for split in index.splits.values()
     ]
-    return {"models": index.models, "splits": splits}
+    places, colours = model_places(index.all_models), model_colours(index.all_models)
+    looks = [
+        {"name": name, "label": label, "colour": colours[name], "place": places[name]}
+        for name, label in short_names(index.all_models).items()
+    ]
+    return {"models": index.models, "splits": splits, "looks": looks}
 
 
 # A sample's image for a browser, in the frame of its truth.

@@ -1,7 +1,7 @@
 """A selection of samples as a file: a custom benchmark, or COCO JSON."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -43,7 +43,8 @@ def export(matches: Sequence[Match], export_format: str, file: Path | None = Non
     is_list = file is not None and file.suffix.lower() == ".json"
     content = msgspec.json.encode(rows) if is_list else msgspec.json.Encoder().encode_lines(rows)
     splits = list(dict.fromkeys(match.split for match in matches))
-    return Exported(content, [*reuse_notes(splits), *image_notes(matches)])
+    notes = [row_note(splits, lambda: matches), *reuse_notes(splits), *image_notes(matches)]
+    return Exported(content, list(filter(None, notes)))
 
 
 # Samples as the rows of a custom benchmark, from which the very same requests are made.
@@ -144,6 +145,21 @@ def custom_rows(matches: Sequence[Match], folder: Path | None) -> Iterator[Row]:
         yield row | {"expression": first}
         for number, reference in enumerate(others, 2):  # rows with one target are captioned as one object
             yield row | {"id": f"{row['id']}#{number}", "expression": reference, "answers": {}}
+
+
+def row_note(splits: Sequence[SplitIndex], get_matches: Callable[[], Sequence[Match]]) -> str | None:
+    """Where the rows are not as many as the samples. Most selections are spared being listed for this."""
+    has_tasks = len({(split.data.label, split.data.split) for split in splits}) < len(splits)
+    if not has_tasks and not any(split.data.task in CAPTION_TASKS for split in splits):
+        return None
+    once = _one_task_a_sample(matches := get_matches())
+    rows = sum(len(match.sample.references) or 1 for match in once)
+    causes = ["a sample of several tasks is one row"] * (len(once) < len(matches))
+    causes += ["each true caption is a row"] * (rows > len(once))
+    if not causes:
+        return None
+    made = "1 row" if rows == 1 else f"{rows:,} rows"
+    return f"As a benchmark, the {len(matches):,} samples make {made}: {', and '.join(causes)}."
 
 
 def reuse_notes(splits: Sequence[SplitIndex]) -> Iterator[str]:

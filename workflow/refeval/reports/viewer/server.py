@@ -1,11 +1,10 @@
 """The viewer's HTTP server. It listens on loopback, serves only under its token, and only reads."""
 
 import contextlib
-import functools
 import re
 import secrets
 import socketserver
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from typing import Any
@@ -30,8 +29,9 @@ from refeval.reports.viewer.documents import (
     sample_document,
     stored_size,
 )
-from refeval.reports.viewer.exports import EXPORT_FORMATS, export, reuse_notes
-from refeval.store.samples import Match, Query, SampleIndex, Selection, SplitIndex, positions_by_run
+from refeval.reports.viewer.exports import EXPORT_FORMATS, export, reuse_notes, row_note
+from refeval.reports.viewer.following import Follower, OutdatedError, Snapshot
+from refeval.store.samples import Match, Query, Selection, SplitIndex, positions_by_run
 
 Parameters = Mapping[str, str]
 
@@ -50,6 +50,8 @@ _HEADERS = {
 }
 _MEDIA_TYPES = {".js": "text/javascript; charset=utf-8", ".css": "text/css; charset=utf-8"}
 _MOST_CARDS = 200
+_ANSWERS_ON_A_CARD = 3
+_CARD_SIDE = 640
 
 
 def _number(parameters: Parameters, name: str, kind: Callable[[str], Any]) -> Any:
@@ -59,9 +61,16 @@ def _number(parameters: Parameters, name: str, kind: Callable[[str], Any]) -> An
         raise UserError(f"{name}: {excerpt(parameters[name])} is not a number.") from None
 
 
-def _query(parameters: Parameters) -> Query:
-    texts = ("split", "model", "group", "outcome", "search", "image", "id", "sort")
-    return Query(
+def _listed(names: Iterable[str], lines: str) -> tuple[str, ...]:
+    """Several names in one parameter have a line each."""
+    return tuple(name for name in names if f"\n{name}\n" in f"\n{lines}\n")
+
+
+def _selection(shown: Snapshot, parameters: Parameters) -> Selection:
+    splits = parameters.get("split")
+    texts = ("model", "group", "outcome", "word", "search", "image", "id", "sort")
+    query = Query(
+        splits=() if splits is None else _listed(shown.index.splits, splits) or (splits,),
         **{name: parameters.get(name) for name in texts},
         right=(parameters["right"],) if "right" in parameters else (),
         wrong=(parameters["wrong"],) if "wrong" in parameters else (),
@@ -69,67 +78,150 @@ def _query(parameters: Parameters) -> Query:
         min_iou=_number(parameters, "min_iou", float),
         max_iou=_number(parameters, "max_iou", float),
     )
+    return shown.select(query)
 
 
 def _json(value: object) -> Encoded:
     return Encoded(msgspec.json.encode(value), "application/json")
 
 
-class _Routes:
-    """A request names a sample, and never a file."""
+# A request names a sample, and never a file.
 
-    def __init__(self, index: SampleIndex, page: str) -> None:
-        self._index = index
-        self._select = functools.lru_cache(maxsize=4)(functools.partial(Selection, index))
-        files = {f"/static/{path.name}": path for path in STATIC.iterdir() if path.suffix in _MEDIA_TYPES}
-        self.fixed = {
-            "/": Encoded(page.encode(), "text/html; charset=utf-8"),
-            **{url: Encoded(path.read_bytes(), _MEDIA_TYPES[path.suffix]) for url, path in files.items()},
+
+def _place(shown: Snapshot, parameters: Parameters) -> tuple[SplitIndex, int]:
+    check_choice("split", parameters.get("in", ""), shown.index.splits)
+    split, sample_id = shown.index.splits[parameters["in"]], parameters.get("sample", "")
+    if sample_id not in split.position_of:
+        raise UserError(f"{split.name} has no sample {excerpt(sample_id)}.")
+    return split, split.position_of[sample_id]
+
+
+def _image(shown: Snapshot, parameters: Parameters) -> Encoded:
+    split, position = _place(shown, parameters)
+    sample, side = split.samples[position], _number(parameters, "side", int)
+    if side is None:
+        return full_size(sample, split.project)
+    return as_jpeg(pixels(sample, split.project, min(max(side, 16), 4096)), quality=85)
+
+
+def _sent(shown: Snapshot, parameters: Parameters) -> Encoded:
+    split, position = _place(shown, parameters)
+    check_choice("model", parameters.get("by", ""), split.models)
+    case = split.cases(split.models.index(parameters["by"]), [position]).get(position)
+    requests = [*(each.request for each in case.earlier), case.request] if case else []
+    number = _number(parameters, "round", int)
+    request = dict(enumerate(requests)).get(len(requests) - 1 if number is None else number)
+    if not (case and request):
+        raise UserError("No image was sent for this sample.")
+    return as_sent(case.sample, request.image_path, split.project)
+
+
+def _export(shown: Snapshot, parameters: Parameters) -> Encoded:
+    check_choice("format", parameters.get("format", ""), EXPORT_FORMATS)
+    exported = export(_selection(shown, parameters).matches(), parameters["format"])
+    return Encoded(exported.content, "application/octet-stream")
+
+
+def _address(shown: Snapshot, route: str, split: SplitIndex, position: int, **more: object) -> str:
+    """Relative, so that the viewer also works behind a notebook server's proxy."""
+    place = {"in": split.name, "sample": split.samples[position].id}
+    return f"{route}?{urlencode({**place, **more, 'state': shown.state})}"
+
+
+def _with_image(
+    shown: Snapshot,
+    split: SplitIndex,
+    position: int,
+    answers: Sequence[Document],
+    longest_mask: int,
+    **options: int,
+) -> Document:
+    size = stored_size(split.samples[position], split.project)
+    document = sample_document(split, position, answers, size, longest_mask)
+    return document | {"imageUrl": size and _address(shown, "image", split, position, **options)}
+
+
+def _rows_on_card(match: Match, named: Sequence[str], parameters: Parameters) -> list[int]:
+    """Of the models that the filters name and that the user chose, or else of the first few that match."""
+    split, position, rows = match
+    is_pair = "right" in parameters and "wrong" in parameters
+    chosen = () if is_pair else _listed(split.models, parameters.get("cards", ""))
+    wanted = [split.models.index(model) for model in dict.fromkeys([*named, *chosen])]
+    return [row for row in wanted if split.outcomes[row, position]] or rows[:_ANSWERS_ON_A_CARD]
+
+
+def _cards(shown: Snapshot, parameters: Parameters) -> Encoded:
+    selection = _selection(shown, parameters)
+    start, count = (max(_number(parameters, name, int) or 0, 0) for name in ("start", "count"))
+    matches = [
+        match._replace(rows=_rows_on_card(match, selection.query.named_models, parameters))
+        for match in selection.matches(start, start + min(count, _MOST_CARDS))
+    ]
+    answers: dict[tuple[SplitIndex, int, int], Document] = {}
+    for (split, row), wanted in positions_by_run(matches).items():
+        positions = [position for position in wanted if split.outcomes[row, position]]
+        stored = split.runs[row].columns("prediction")["prediction"]
+        for position, own_row in zip(positions, split.rows_in_run(row, positions), strict=True):
+            prediction = msgspec.json.decode(stored[own_row].as_py(), type=Prediction)
+            answers[split, row, position] = answer_summary(split, row, position, prediction, SMALL_MASK)
+
+    def card(split: SplitIndex, position: int, rows: list[int]) -> Document:
+        own = [answers[split, row, position] for row in rows if (split, row, position) in answers]
+        document = _with_image(shown, split, position, own, SMALL_MASK, side=_CARD_SIDE)
+        return document | {"shown": [answer["model"] for answer in own]}
+
+    page = {"total": len(selection), "held": len(selection), "samples": [card(*match) for match in matches]}
+    notes = list(reuse_notes(selection.splits))
+    return _json(page | {"exportNotes": notes, "rowNote": row_note(selection.splits, selection.matches)})
+
+
+def _key(matches: Sequence[Match]) -> Document | None:
+    return {"in": matches[0].split.name, "sample": matches[0].sample.id} if matches else None
+
+
+def _sample(shown: Snapshot, parameters: Parameters) -> Encoded:
+    """With every model's answer, and its neighbours in the selection."""
+    selection, (split, position) = _selection(shown, parameters), _place(shown, parameters)
+    answers = []
+    for row, model in enumerate(split.models):
+        for case in split.cases(row, [position]).values():
+            answer = answer_in_full(split, row, position, case, LARGE_MASK)
+            for number, earlier in enumerate(answer.get("earlier", ())):
+                earlier["sentUrl"] = _address(shown, "sent", split, position, by=model, round=number)
+            answers.append(
+                answer | {"sentUrl": case.request and _address(shown, "sent", split, position, by=model)}
+            )
+    if (rank := selection.rank_of(split, position)) is None:
+        rows = _rows_on_card(Match(split, position, list(range(len(split.runs)))), (), parameters)
+        neighbours = {}
+    else:
+        rows = _rows_on_card(selection.matches(rank, rank + 1)[0], selection.query.named_models, parameters)
+        neighbours = {
+            "rank": rank,
+            "held": len(selection),
+            "previous": _key(selection.matches(max(rank - 1, 0), rank)),
+            "next": _key(selection.matches(rank + 1, rank + 2)),
         }
-        self.computed: dict[str, Callable[[Parameters], Encoded]] = {
-            "/api/samples": self._cards,
-            "/api/sample": self._sample,
-            "/image": self._image,
-            "/sent": self._sent,
-            "/export": self._export,
-        }
+    document = _with_image(shown, split, position, answers, LARGE_MASK)
+    return _json({"sample": document | {"shown": [split.models[row] for row in rows]}, **neighbours})
 
-    def _place(self, parameters: Parameters) -> tuple[SplitIndex, int]:
-        check_choice("split", parameters.get("in", ""), self._index.splits)
-        split, sample_id = self._index.splits[parameters["in"]], parameters.get("sample", "")
-        if sample_id not in split.position_of:
-            raise UserError(f"{split.name} has no sample {excerpt(sample_id)}.")
-        return split, split.position_of[sample_id]
 
-    def _cards(self, parameters: Parameters) -> Encoded:
-        start, count = (max(_number(parameters, name, int) or 0, 0) for name in ("start", "count"))
-        return _json(card_page(self._select(_query(parameters)), start, min(count, _MOST_CARDS)))
+_ROUTES: dict[str, Callable[[Snapshot, Parameters], Encoded]] = {
+    "/": lambda shown, _: Encoded(shown.page.encode(), "text/html; charset=utf-8"),
+    "/api/samples": _cards,
+    "/api/sample": _sample,
+    "/image": _image,
+    "/sent": _sent,
+    "/export": _export,
+}
 
-    def _sample(self, parameters: Parameters) -> Encoded:
-        return _json(sample_page(self._select(_query(parameters)), *self._place(parameters)))
 
-    def _image(self, parameters: Parameters) -> Encoded:
-        split, position = self._place(parameters)
-        sample, side = split.samples[position], _number(parameters, "side", int)
-        if side is None:
-            return full_size(sample, split.project)
-        return as_jpeg(pixels(sample, split.project, min(max(side, 16), 4096)), quality=85)
-
-    def _sent(self, parameters: Parameters) -> Encoded:
-        split, position = self._place(parameters)
-        check_choice("model", parameters.get("by", ""), split.models)
-        case = split.cases(split.models.index(parameters["by"]), [position]).get(position)
-        requests = [*(each.request for each in case.earlier), case.request] if case else []
-        number = _number(parameters, "round", int)
-        request = dict(enumerate(requests)).get(len(requests) - 1 if number is None else number)
-        if not (case and request):
-            raise UserError("No image was sent for this sample.")
-        return as_sent(case.sample, request.image_path, split.project)
-
-    def _export(self, parameters: Parameters) -> Encoded:
-        check_choice("format", parameters.get("format", ""), EXPORT_FORMATS)
-        exported = export(self._select(_query(parameters)).matches(), parameters["format"])
-        return Encoded(exported.content, "application/octet-stream")
+def _from_one_state(follower: Follower, path: str, parameters: Parameters) -> Encoded:
+    shown = follower.of(parameters.get("state"))
+    try:
+        return _ROUTES[path](shown, parameters)
+    finally:
+        shown.check()  # a run may have been written over meanwhile
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -144,16 +236,19 @@ class _Handler(BaseHTTPRequestHandler):
         token, slash, rest = address.removeprefix("/").partition("/")
         if not secrets.compare_digest(token.encode(), self.server.token.encode()):
             return HTTPStatus.FORBIDDEN, _json({"error": "Open the whole URL that `refeval view` printed."})
-        path = slash + rest
-        routes = self.server.routes
-        if path in routes.fixed:
-            return HTTPStatus.OK, routes.fixed[path]
-        if path not in routes.computed:
-            return HTTPStatus.NOT_FOUND, _json({"error": "There is no such page."})
+        path, parameters = slash + rest, dict(parse_qsl(query))
+        if path in self.server.files:
+            return HTTPStatus.OK, self.server.files[path]
         try:
-            return HTTPStatus.OK, routes.computed[path](dict(parse_qsl(query)))
+            if path == "/api/news":
+                return HTTPStatus.OK, _json(self.server.follower.news(parameters.get("state")))
+            if path in _ROUTES:
+                return HTTPStatus.OK, _from_one_state(self.server.follower, path, parameters)
+        except OutdatedError as error:
+            return HTTPStatus.CONFLICT, _json({"error": str(error)})
         except (UserError, OSError) as error:
             return HTTPStatus.BAD_REQUEST, _json({"error": str(error)})
+        return HTTPStatus.NOT_FOUND, _json({"error": "There is no such page."})
 
     def do_GET(self) -> None:
         if self.server.leads_to_page(self.path):
@@ -181,8 +276,13 @@ class ViewerServer(socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 64
 
-    def __init__(self, index: SampleIndex, page: str, port: int) -> None:
-        self.routes = _Routes(index, page)
+    def __init__(self, follower: Follower, port: int) -> None:
+        self.follower = follower
+        self.files = {
+            f"/static/{path.name}": Encoded(path.read_bytes(), _MEDIA_TYPES[path.suffix])
+            for path in STATIC.iterdir()
+            if path.suffix in _MEDIA_TYPES
+        }
         # Every user of the machine can reach the port. As the path's start, it is in each relative link.
         self.token = secrets.token_urlsafe(24)
         self._tickets: set[str] = set()
@@ -203,71 +303,3 @@ class ViewerServer(socketserver.ThreadingTCPServer):
             self._tickets.remove(path)
             return True
         return secrets.compare_digest(path.encode(), f"/{self.token}".encode())
-
-
-# The server's answers to the front end: a page of cards, and one sample in full.
-
-_ANSWERS_ON_A_CARD = 3
-_CARD_SIDE = 640
-
-
-def _address(route: str, split: SplitIndex, position: int, **more: object) -> str:
-    """Relative, so that the viewer also works behind a notebook server's proxy."""
-    return f"{route}?{urlencode({'in': split.name, 'sample': split.samples[position].id, **more})}"
-
-
-def _with_image(
-    split: SplitIndex, position: int, answers: Sequence[Document], longest_mask: int, **options: int
-) -> Document:
-    size = stored_size(split.samples[position], split.project)
-    document = sample_document(split, position, answers, size, longest_mask)
-    return document | {"imageUrl": size and _address("image", split, position, **options)}
-
-
-def card_page(selection: Selection, start: int, count: int) -> Document:
-    matches = [m._replace(rows=m.rows[:_ANSWERS_ON_A_CARD]) for m in selection.matches(start, start + count)]
-    answers: dict[tuple[SplitIndex, int, int], Document] = {}
-    for (split, row), wanted in positions_by_run(matches).items():
-        positions = [position for position in wanted if split.outcomes[row, position]]
-        stored = split.runs[row].columns("prediction")["prediction"]
-        for position, own_row in zip(positions, split.rows_in_run(row, positions), strict=True):
-            prediction = msgspec.json.decode(stored[own_row].as_py(), type=Prediction)
-            answers[split, row, position] = answer_summary(split, row, position, prediction, SMALL_MASK)
-
-    def card(split: SplitIndex, position: int, rows: list[int]) -> Document:
-        shown = [answers[split, row, position] for row in rows if (split, row, position) in answers]
-        document = _with_image(split, position, shown, SMALL_MASK, side=_CARD_SIDE)
-        return document | {"shown": [answer["model"] for answer in shown]}
-
-    return {
-        "total": len(selection),
-        "held": len(selection),
-        "samples": [card(*match) for match in matches],
-        "exportNotes": list(reuse_notes(selection.splits)),
-    }
-
-
-def _key(matches: Sequence[Match]) -> Document | None:
-    return {"in": matches[0].split.name, "sample": matches[0].sample.id} if matches else None
-
-
-def sample_page(selection: Selection, split: SplitIndex, position: int) -> Document:
-    """With every model's answer, and its neighbours in the selection."""
-    answers = []
-    for row, model in enumerate(split.models):
-        for case in split.cases(row, [position]).values():
-            answer = answer_in_full(split, row, position, case, LARGE_MASK)
-            for number, earlier in enumerate(answer.get("earlier", ())):
-                earlier["sentUrl"] = _address("sent", split, position, by=model, round=number)
-            answers.append(answer | {"sentUrl": case.request and _address("sent", split, position, by=model)})
-    document = _with_image(split, position, answers, LARGE_MASK)
-    if (rank := selection.rank_of(split, position)) is None:
-        return {"sample": document | {"shown": split.models[:_ANSWERS_ON_A_CARD]}}
-    rows = selection.matches(rank, rank + 1)[0].rows[:_ANSWERS_ON_A_CARD]
-    return {
-        "sample": document | {"shown": [split.models[row] for row in rows]},
-        "rank": rank,
-        "held": len(selection),
-        "previous": _key(selection.matches(max(rank - 1, 0), rank)),
-        "next": _key(selection.matches(rank + 1, rank + 2)),
-    }

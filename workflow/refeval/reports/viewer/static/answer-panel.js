@@ -1,6 +1,7 @@
 // What one model was given for a sample, and all that it answered.
 import { html } from "./dom.js";
 import { VERDICTS } from "./scene.js";
+import { roundedDown } from "./wording.js";
 
 // The span counts characters as Python does, where JavaScript counts an emoji twice.
 function marked(text, span) {
@@ -46,8 +47,8 @@ function readAs({ boxes, points, mask, caption, classes, count }) {
   if (classes) return classes.length ? byClass(classes) : [];
   if (count) return labelled("Read as", "read-as", `${count.given}, where ${count.true} is right`);
   if (caption != null) return labelled("Predicted caption", "read-as", caption);
-  if (mask) return labelled("Read as", "read-as", "a mask");
   const shapes = listed([...boxes, ...points]).join("\n");
+  if (mask && !shapes) return labelled("Read as", "read-as", "a mask");
   return shapes ? labelled("Read as, in pixels", "read-as", shapes) : [];
 }
 
@@ -62,7 +63,7 @@ function sentImage({ sentSize, sentUrl, window }) {
 }
 
 export function answerPanel(answer) {
-  const values = Object.entries(answer.values).map(([name, value]) => html("span", {}, `${name} `, html("b", {}, String(Number(value.toFixed(3))))));
+  const values = Object.entries(answer.values).map(([name, value]) => html("span", {}, `${name} `, html("b", {}, String(Number(roundedDown(value))))));
   return html(
     "div",
     { class: "panel" },

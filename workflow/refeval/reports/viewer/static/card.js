@@ -1,40 +1,37 @@
 // One sample in the gallery. The whole card is a link to its large view.
 import { addressOf } from "./address.js";
 import { html } from "./dom.js";
-import { answerLayer, answersInOrder, drawScene, predictionClass, truthLayers, VERDICTS } from "./scene.js";
-import { formatIou, outcomeTag, sampleWords } from "./wording.js";
+import { modelName } from "./models.js";
+import { answerLayer, answersInOrder, drawScene, truthLayers, VERDICTS } from "./scene.js";
+import { counted, formatIou, outcomeTag, sampleWords } from "./wording.js";
 
 export function isPair(filters) {
   return Boolean(filters.right && filters.wrong);
 }
 
-export function answerLine(answer, place) {
-  return [
-    html("span", { class: `swatch ${predictionClass(place)}` }),
-    html("b", { class: "model", title: answer.model }, answer.model),
-    outcomeTag(answer.outcome),
-    html("span", { class: "aside iou" }, formatIou(answer.iou)),
-  ];
+export function answerLine(answer) {
+  return [modelName(answer.model), html("span", { class: "verdict" }, outcomeTag(answer.outcome), html("span", { class: "aside iou" }, formatIou(answer.iou)))].flat();
 }
 
-function answerLines(answer, place) {
+function answerLines(answer) {
   const caption = answer.caption != null && html("p", { class: "clamped" }, html("span", { class: "label" }, "Its caption "), `“${answer.caption}”`);
   const total = (verdict) => `${answer.classes.reduce((sum, each) => sum + each[verdict].length, 0)} ${verdict}`;
   const totals = answer.classes && html("p", { class: "aside" }, VERDICTS.map(total).join(", "));
-  return html("div", {}, html("p", { class: "answer-line" }, answerLine(answer, place)), caption, totals);
+  return html("div", {}, html("p", { class: "answer-line" }, answerLine(answer)), caption, totals);
 }
 
-export function card(sample, filters) {
+export function card(sample, list) {
   const answers = answersInOrder(sample).filter((answer) => sample.shown.includes(answer.model));
   const truth = truthLayers(sample);
   const layers = answers.map((answer, place) => answerLayer(sample, answer, place));
-  const scenes = (isPair(filters) ? layers.map((layer) => [layer]) : [layers]).map((own) => drawScene(sample, [...truth, ...own]));
+  const scenes = (isPair(list) ? layers.map((layer) => [layer]) : [layers]).map((own) => drawScene(sample, [...truth, ...own], { isLazy: true }));
+  const others = sample.answered - answers.length;
   const facts = [sample.split, `id ${sample.id}`].join(" · ");
   return html(
     "a",
     {
       class: "card",
-      href: addressOf({ ...filters, in: sample.split, sample: sample.id }),
+      href: addressOf({ ...list, in: sample.split, sample: sample.id }),
       "data-id": sample.id,
       "data-split": sample.split,
       "data-groups": JSON.stringify(sample.groups),
@@ -44,6 +41,7 @@ export function card(sample, filters) {
     html("div", { class: "scenes" }, scenes),
     html("p", { class: "words clamped" }, sampleWords(sample)),
     html("div", { class: "answers" }, answers.map(answerLines)),
+    others > 0 && html("p", { class: "aside others" }, `+${counted(others, "more model")}`),
     html("p", { class: "aside facts" }, html("span", { title: facts }, facts), sample.judged > 1 && html("span", {}, `${sample.hits} of ${sample.judged} right`)),
   );
 }

@@ -1,4 +1,5 @@
 // The terminal's command for a selection.
+import { splitsNamed } from "./address.js";
 
 function shellWord(text) {
   return /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
@@ -9,9 +10,15 @@ function flag(name, value) {
   return name === "all_wrong" ? option : `${option}${value.startsWith("-") ? "=" : " "}${shellWord(value)}`;
 }
 
-export function samplesCommand(catalogue, { split: splitName, ...filters }) {
-  const { benchmark, split, task } = catalogue.splits.find(({ name }) => name === splitName) ?? {};
-  const flags = Object.entries({ benchmark, split, task, ...filters }).filter(([, value]) => value);
+// The flags that choose these splits' runs.
+function runFlags(splits) {
+  const listed = (key) => [key, [...new Set(splits.map((split) => split[key]))].join(",")];
+  return Object.fromEntries(["benchmark", "split", "task"].map(listed));
+}
+
+export function samplesCommand(catalogue, { split, ...filters }) {
+  const runs = split || catalogue.isOfSomeSplits ? runFlags(splitsNamed(catalogue.splits, split)) : {};
+  const flags = Object.entries({ ...runs, ...filters }).filter(([, value]) => value);
   // The other conditions on "any model" or "every model" depend on which models there are.
   const namesModel = (filters.model || filters.right || filters.wrong) && !filters.all_wrong;
   const models = catalogue.isOfSomeModels && !namesModel ? catalogue.models.map(shellWord) : [];

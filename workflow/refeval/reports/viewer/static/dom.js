@@ -20,3 +20,25 @@ export function svg(tag, attributes = {}, ...children) {
 export function byId(id) {
   return document.getElementById(id);
 }
+
+// A browser may be set to store nothing. The page then forgets when it is left.
+
+export function stored(storage, key) {
+  try {
+    return JSON.parse(window[storage].getItem(key));
+  } catch {
+    return null;
+  }
+}
+
+export function store(storage, key, value) {
+  try {
+    window[storage].setItem(key, JSON.stringify(value));
+  } catch {}
+}
+
+export function download(blob, name) {
+  const link = html("a", { href: URL.createObjectURL(blob), download: name });
+  link.click();
+  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+}

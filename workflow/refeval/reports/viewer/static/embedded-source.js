@@ -1,9 +1,12 @@
 // The samples of report.html. It holds every outcome, so counts are true, and a draw of the samples in full.
 // The selection must be that of store/samples.py.
+import { lists, splitsNamed } from "./address.js";
 
 const ANSWERS_ON_A_CARD = 3;
 const NO_MISTAKES = ["hit", "captioned", ""];
 const NO_IOU = 255;
+// As in store/exclusions.py: Thai, Japanese and Chinese put no space between words.
+const LETTER = String.raw`(?![\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff])[\p{L}\p{N}]`;
 
 function bytesOf(base64) {
   return Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
@@ -28,6 +31,22 @@ function imagesNamed(name, splits) {
   return new Set(exact.length ? exact : images.filter((image) => image.toLowerCase().includes(name.toLowerCase())));
 }
 
+function caseless(text) {
+  return text.normalize().toLowerCase().toUpperCase();
+}
+
+// Whole words. Of several with commas between them, any.
+function wordPattern(text) {
+  const isLetter = (character) => new RegExp(LETTER, "u").test(character);
+  const whole = (words) => {
+    const escaped = words.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&").replace(/\s+/g, "\\s+");
+    return `${isLetter([...words][0]) ? `(?<!${LETTER})` : ""}${escaped}${isLetter([...words].at(-1)) ? `(?!${LETTER})` : ""}`;
+  };
+  const choices = caseless(text).split(",").map((words) => words.trim()).filter(Boolean);
+  if (!choices.length) throw new Error("Search for a word, such as left, or several, such as left,right.");
+  return new RegExp(choices.map(whole).join("|"), "u");
+}
+
 function isWrongForAll(split, position) {
   const models = split.rows.filter((row) => !split.baselines[row]);
   const outcomes = (models.length ? models : split.rows).map((row) => split.outcome(row, position));
@@ -45,6 +64,10 @@ function sampleMeets(split, position, { right, wrong, all_wrong: allWrong, group
 
 function heldAnswer(split, row, position) {
   return split.held[position]?.answers.find((answer) => answer.model === split.models[row]);
+}
+
+function saidBy(answer) {
+  return `${answer?.text ?? ""}\n${answer?.reasoning ?? ""}`.toLowerCase();
 }
 
 function answerMeets(split, row, position, filters) {
@@ -68,11 +91,19 @@ function ordered(matches, sort) {
   return placed.sort(([first], [second]) => first - second).map(([, match]) => match);
 }
 
+// As `_rows_on_card` in server.py.
+function modelsOnCard(split, position, rows, named, filters) {
+  const chosen = filters.right && filters.wrong ? [] : split.models.filter((model) => lists(filters.cards, model));
+  const wanted = [...new Set([...named, ...chosen])].filter((model) => split.outcome(split.models.indexOf(model), position));
+  return wanted.length ? wanted : rows.slice(0, ANSWERS_ON_A_CARD).map((row) => split.models[row]);
+}
+
 function select(allSplits, filters) {
   const named = [...new Set([filters.right, filters.wrong, filters.model].filter(Boolean))];
-  const splits = allSplits.filter(({ name, models }) => name === (filters.split ?? name) && named.every((model) => models.includes(model)));
+  const splits = splitsNamed(allSplits, filters.split).filter(({ models }) => named.every((model) => models.includes(model)));
   const images = filters.image && imagesNamed(filters.image.normalize(), splits);
   const search = filters.search?.normalize().toLowerCase();
+  const word = filters.word && wordPattern(filters.word);
   const meant = filters.model ?? filters.wrong ?? filters.right;
   const selection = { total: 0, isLowerBound: false, matches: [] };
   for (const split of splits) {
@@ -80,14 +111,17 @@ function select(allSplits, filters) {
     split.ids.forEach((_, position) => {
       if (!sampleMeets(split, position, filters, images)) return;
       let rows = candidates.filter((row) => answerMeets(split, row, position, filters));
+      if (word && rows.length && !word.test(caseless(split.wordings[position]))) {
+        selection.isLowerBound ||= !split.wordings[position] && !split.held[position];
+        return;
+      }
       if (search && rows.length && !split.wordings[position].toLowerCase().includes(search)) {
         selection.isLowerBound ||= !split.held[position]; // its answers are not here to be searched
-        rows = rows.filter((row) => heldAnswer(split, row, position)?.text?.toLowerCase().includes(search));
+        rows = rows.filter((row) => saidBy(heldAnswer(split, row, position)).includes(search));
       }
       if (!rows.length) return;
       selection.total += 1;
-      const shown = named.length ? named : rows.slice(0, ANSWERS_ON_A_CARD).map((row) => split.models[row]);
-      if (split.held[position]) selection.matches.push({ split, position, rows, shown });
+      if (split.held[position]) selection.matches.push({ split, position, rows, shown: modelsOnCard(split, position, rows, named, filters) });
     });
   }
   return { ...selection, matches: ordered(selection.matches, filters.sort) };
@@ -108,7 +142,7 @@ export function embeddedSource(data) {
       if (!split?.held[position]) throw new Error("This file does not hold that sample. `refeval view` shows them all.");
       const { matches } = select(splits, filters);
       const rank = matches.findIndex((match) => match.split === split && match.position === position);
-      if (rank < 0) return { sample: documentOf({ split, position, shown: split.models.slice(0, ANSWERS_ON_A_CARD) }) };
+      if (rank < 0) return { sample: documentOf({ split, position, shown: modelsOnCard(split, position, split.rows, [], filters) }) };
       return { sample: documentOf(matches[rank]), rank, held: matches.length, previous: keyOf(matches[rank - 1]), next: keyOf(matches[rank + 1]) };
     },
   };

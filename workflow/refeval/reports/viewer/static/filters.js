@@ -1,6 +1,8 @@
 // The filters' form, which shows the address and writes to it.
-import { currentView, filtersOf, goTo } from "./address.js";
+import { currentView, filtersOf, listOf, lists, splitsNamed } from "./address.js";
 import { byId, html } from "./dom.js";
+import { lookOf, modelName } from "./models.js";
+import { goTo } from "./place.js";
 
 const TYPING_PAUSE = 250; // milliseconds
 
@@ -9,7 +11,7 @@ function distinct(names) {
 }
 
 function choicesFor(catalogue, filters) {
-  const splits = catalogue.splits.filter(({ name }) => name === (filters.split ?? name));
+  const splits = splitsNamed(catalogue.splits, filters.split);
   return {
     model: catalogue.models,
     right: catalogue.models,
@@ -20,11 +22,25 @@ function choicesFor(catalogue, filters) {
   };
 }
 
+function valueOf(field) {
+  if (field.type === "checkbox") return field.checked ? "1" : "";
+  return field.matches("select") ? field.value : field.value.trim();
+}
+
+// The one text to search for is the filter `word`, or `search` where the answers count too.
+function searchOf() {
+  const text = valueOf(byId("filter-search"));
+  return byId("in-answers").checked ? { word: "", search: text } : { word: text, search: "" };
+}
+
 export class FilterForm {
   constructor(catalogue) {
     this.catalogue = catalogue;
     this.form = byId("filters");
     this.fields = [...this.form.querySelectorAll("[data-filter]")];
+    const choice = (name) => html("label", { class: "answer-line" }, html("input", { type: "checkbox", value: name }), modelName(name));
+    byId("card-models").append(...catalogue.models.map(choice));
+    this.choices = [...byId("card-models").querySelectorAll("input")];
     this.form.addEventListener("submit", (event) => event.preventDefault());
     this.form.addEventListener("change", ({ target }) => this.apply(target));
     this.form.addEventListener("input", ({ target }) => {
@@ -33,28 +49,51 @@ export class FilterForm {
     });
   }
 
-  apply(field) {
-    clearTimeout(this.timer);
-    const [name, filters] = [field.dataset.filter, filtersOf(currentView())];
-    const value = field.type === "checkbox" ? (field.checked ? "1" : "") : field.matches("select") ? field.value : field.value.trim();
-    if (value === (filters[name] ?? "") || !field.validity.valid) return;
-    // Back undoes a typed text as a whole, and not each of its letters.
-    goTo({ ...filters, [name]: value }, { replace: field.matches("input") && Boolean(value && filters[name]) });
+  labelOf(field, value) {
+    if (["model", "right", "wrong"].includes(field.dataset.filter)) return lookOf(value).label;
+    const count = field.dataset.filter === "split" && splitsNamed(this.catalogue.splits, value).length;
+    return count > 1 ? `the average's ${count} splits` : value;
   }
 
-  show(filters) {
-    const choices = choicesFor(this.catalogue, filters);
+  changeBy(field) {
+    if (field.dataset.filter) return { [field.dataset.filter]: valueOf(field) };
+    if (!this.choices.includes(field)) return searchOf();
+    return { cards: this.choices.filter((box) => box.checked).map((box) => box.value).join("\n") };
+  }
+
+  apply(field) {
+    clearTimeout(this.timer);
+    this.showInvalid();
+    const [change, list] = [this.changeBy(field), listOf(currentView())];
+    const changed = Object.keys(change).filter((name) => change[name] !== (list[name] ?? ""));
+    if (!changed.length || !field.validity.valid) return;
+    // Back undoes a typed text as a whole, and not each of its letters.
+    goTo({ ...list, ...change }, { replace: changed.every((name) => field.matches("input") && change[name] && list[name]) });
+  }
+
+  showInvalid() {
+    byId("invalid").hidden = this.fields.every((field) => field.validity.valid);
+  }
+
+  show(list) {
+    const choices = choicesFor(this.catalogue, list);
     for (const field of this.fields) {
-      const [names, value] = [choices[field.dataset.filter], filters[field.dataset.filter] ?? ""];
+      const [names, value] = [choices[field.dataset.filter], list[field.dataset.filter] ?? ""];
       if (names) {
         const fixed = [...field.querySelectorAll("[data-fixed]")];
         const listed = [...new Set([...names, value])].filter((name) => !fixed.some((option) => option.value === name));
-        field.replaceChildren(...fixed, ...listed.map((name) => html("option", { value: name }, name)));
+        field.replaceChildren(...fixed, ...listed.map((name) => html("option", { value: name, title: name }, this.labelOf(field, name))));
       }
       if (field.type === "checkbox") field.checked = Boolean(value);
-      else if (names || field.value.trim() !== value) field.value = value;
+      else if (names || valueOf(field) !== value) field.value = value;
       field.classList.toggle("set", Boolean(value));
     }
-    byId("clear").hidden = !Object.keys(filters).length;
+    const [search, text] = [byId("filter-search"), list.search ?? list.word ?? ""];
+    if (valueOf(search) !== text) search.value = text;
+    if (text) byId("in-answers").checked = Boolean(list.search);
+    search.classList.toggle("set", Boolean(text));
+    for (const box of this.choices) box.checked = lists(list.cards, box.value);
+    this.showInvalid();
+    byId("clear").hidden = !Object.keys(filtersOf(list)).length;
   }
 }

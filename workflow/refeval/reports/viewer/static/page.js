@@ -1,5 +1,7 @@
-// What the tables and panels around the gallery need: copying, links into folded panels, printing, the theme.
+// What the tables and panels around the gallery need: copying, printing, the theme.
 import { byId } from "./dom.js";
+import { startMessages } from "./messages.js";
+import { knowModels } from "./models.js";
 
 async function copyText(text) {
   if (navigator.clipboard) return navigator.clipboard.writeText(text);
@@ -24,18 +26,12 @@ function enableCopying() {
   }
 }
 
-function revealTarget() {
-  const target = byId(location.hash.slice(1));
-  if (!target?.closest("details")) return;
-  for (let panel = target.closest("details"); panel; panel = panel.parentNode.closest("details")) panel.open = true;
-  target.scrollIntoView();
-}
-
-function unfoldForPrinting() {
+function prepareForPrinting() {
   let folded = [];
   addEventListener("beforeprint", () => {
-    folded = [...document.querySelectorAll("main details:not([open])")];
+    folded = [...document.querySelectorAll("main details:not([open], .unprinted)")];
     for (const panel of folded) panel.open = true;
+    for (const table of document.querySelectorAll(".scores")) table.style.setProperty("--columns", [...table.rows].at(-1).cells.length);
   });
   addEventListener("afterprint", () => folded.forEach((panel) => (panel.open = false)));
 }
@@ -48,9 +44,10 @@ function switchTheme() {
 
 export function startPage() {
   enableCopying();
-  unfoldForPrinting();
+  prepareForPrinting();
+  startMessages();
   byId("theme").addEventListener("click", switchTheme);
-  addEventListener("hashchange", revealTarget);
-  revealTarget();
-  return JSON.parse(byId("data").content.textContent);
+  const data = JSON.parse(byId("data").content.textContent);
+  knowModels(data);
+  return data;
 }

@@ -1,9 +1,10 @@
 // A sample's image with its shapes. Truth is solid and tinted; a prediction is dashed and hatched at its own
-// angle, so that overlapping masks never blend into a colour that is not in the key.
+// angle, on top of the truth, so that overlapping masks never blend into a colour that is not in the key.
 import { svg } from "./dom.js";
 import { maskOutlines } from "./masks.js";
+import { lookOf } from "./models.js";
 
-const HATCH_ANGLES = [45, -45, 0, 90, 22, -22, 68, -68]; // one for each colour in scene.css
+const HATCH_ANGLES = [45, -45, 0, 90, 30, -30, 60, -60, 15, -15, 75, -75]; // one for each colour
 const HATCHES_ACROSS = 70;
 const SMALL_TARGET = 0.025; // of the image's longer side
 const CAPTIONS_ACROSS = 48; // lines of a box's caption that would fill the longer side
@@ -25,20 +26,17 @@ export function truthLayers(sample) {
   return sample.ignore ? [truth, { ...layerOf("ignored", "ignored", { mask: sample.ignore }, sample.size), angle: 90 }] : [truth];
 }
 
-export function predictionClass(place) {
-  return `prediction colour-${place % HATCH_ANGLES.length}`;
-}
-
-// The answers that the view is about come first, and so get the first colours.
+// The answers that the view is about come first.
 export function answersInOrder(sample) {
   const place = ({ model }) => (sample.shown.includes(model) ? sample.shown.indexOf(model) : sample.shown.length);
   return [...sample.answers].sort((first, second) => place(first) - place(second));
 }
 
 export function answerLayer(sample, answer, place) {
-  const angle = HATCH_ANGLES[place % HATCH_ANGLES.length];
+  const { colour, place: number } = lookOf(answer.model);
+  const angle = HATCH_ANGLES[number % HATCH_ANGLES.length];
   const windows = [...(answer.earlier ?? []), answer].flatMap(({ window }) => (window ? [corners(window)] : []));
-  return { ...layerOf(`model:${answer.model}`, predictionClass(place), answer, sample.size), angle, windows };
+  return { ...layerOf(`model:${answer.model}`, `prediction dashes-from-${place % 3}`, answer, sample.size), colour, angle, windows };
 }
 
 // As [x, y, width, height], or null for a layer with no shape.
@@ -74,7 +72,7 @@ function drawn(layer) {
   const dots = layer.points.map(([x, y]) => `M${x} ${y}h0`).join("");
   return svg(
     "g",
-    { class: `layer ${layer.kind}`, "data-layer": layer.name },
+    { class: `layer ${layer.kind}`, color: layer.colour, "data-layer": layer.name },
     isHatched && svg("pattern", { id, width: 1, height: 1, patternUnits: "userSpaceOnUse", "data-angle": layer.angle }, svg("rect", { width: 0.16, height: 1 })),
     outlined(layer.regions, "region", isHatched ? `url(#${id})` : "currentColor"),
     outlined(layer.windows ?? [], "window"),
@@ -101,12 +99,13 @@ export function frameScene(scene, part) {
   }
 }
 
-export function drawScene(sample, layers) {
+// With `isLazy`, the image is asked for only once `href` is set to its `data-href`.
+export function drawScene(sample, layers, { isLazy = false } = {}) {
   const [width, height] = sample.size;
-  const image = (href, [x, y, across, down]) => svg("image", { href, x, y, width: across, height: down, preserveAspectRatio: "none" });
+  const source = (url) => (isLazy && !url.startsWith("data:") ? { "data-href": url } : { href: url });
+  const image = (url, [x, y, across, down]) => svg("image", { ...source(url), x, y, width: across, height: down, preserveAspectRatio: "none" });
   const groups = layers.map(drawn);
   groups[0].append(locator(layers[0], sample.size) ?? "");
-  if (layers[0].regions.length) groups.push(groups.shift()); // a true mask lies on top, where no hatching hides it
   const scene = svg(
     "svg",
     { class: "scene", role: "img", "aria-label": sample.image },

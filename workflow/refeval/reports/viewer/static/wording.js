@@ -10,8 +10,12 @@ export function counted(number, noun) {
 }
 
 // Rounded down, so that a miss never reads as 0.50.
+export function roundedDown(value) {
+  return (Math.floor(value * 100 + 1e-9) / 100).toFixed(2);
+}
+
 export function formatIou(iou) {
-  return iou == null ? "" : `IoU ${(Math.floor(iou * 100 + 1e-9) / 100).toFixed(2)}`;
+  return iou == null ? "" : `IoU ${roundedDown(iou)}`;
 }
 
 export function outcomeTag(outcome) {
