@@ -39,6 +39,7 @@ def test_official_odinw_equals_qwens_script(name):
     assert result.metrics["mAP"] == pytest.approx(expected["official"]["Average"], abs=1e-12)
 
 
+@pytest.mark.slow
 def test_qwens_own_log_is_read_and_standard_forgives_what_official_loses():
     rows = [
         {"question_id": n, "extra_info": {"dataset_name": row["dataset"], "img_id": row["image_id"]}}

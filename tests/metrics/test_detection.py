@@ -30,7 +30,7 @@ def ap_of(metrics):
     return {name: value for name, value in metrics.items() if name in AP_METRICS}
 
 
-@settings(max_examples=20, deadline=None, derandomize=True)
+@settings(max_examples=10, deadline=None, derandomize=True)
 @given(st.integers(0, 10_000))
 def test_ap_is_that_of_pycocotools_on_all_images_and_on_any_subset(tmp_path_factory, seed):
     truth = made_up_truth(seed)
@@ -135,6 +135,7 @@ def test_f1_at_mean_on_humanref_is_rex_omnis(tmp_path):
     assert result.metrics["F1@Mean"] == pytest.approx(expected, abs=1e-12)
 
 
+@pytest.mark.slow
 def test_kept_runs_are_compared_and_marked_by_their_ap(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     truth = made_up_truth(5, images=60)

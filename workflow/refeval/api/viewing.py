@@ -115,6 +115,10 @@ def sample_records(matches: Sequence[Match]) -> Iterator[dict[str, Any]]:
         sample, data = match.sample, match.split.data
         values = (sample.id, sample.image, wording(sample), data.label, data.split, data.task)
         record = dict(zip(_SAMPLE_COLUMNS, (*values, sample.groups, sample.boxes), strict=True))
+        if sample.classes:
+            record["true_labels"] = sample.labels
+        if data.task == "count":
+            record["true_count"] = sample.count
         yield record | {"answers": {model: answer_fields(case) for model, case in cases.items()}}
 
 

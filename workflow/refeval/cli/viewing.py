@@ -10,9 +10,11 @@ from refeval.cli.results import AddCommand, add_filters, add_selection
 from refeval.core.errors import one_line
 
 if TYPE_CHECKING:
+    from refeval.core.summaries import Case
     from refeval.store.samples import Match
 
 _LINES_IN_A_TERMINAL = 40
+_MOST_CLASSES = 4
 _MOST_MODEL_COLUMNS = 3
 _LONGEST_EXPRESSION = 60
 
@@ -54,7 +56,20 @@ def add_commands(command: AddCommand) -> None:
     reporting.add_argument("--output", metavar="FILE", help="by default report.html")
 
 
-def _line(match: "Match") -> dict[str, str]:
+def _by_class(case: "Case") -> str:
+    """Such as " (cat 2 matched, 1 false; dog 1 missed)"."""
+    from refeval.metrics.detection import boxes_by_class
+
+    parts = []
+    for label, kinds in boxes_by_class(case.sample, case.prediction).items():
+        if counts := [f"{len(boxes)} {kind}" for kind, boxes in kinds.items() if boxes]:
+            parts.append(f"{label or 'no label'} {', '.join(counts)}")
+    if len(parts) > _MOST_CLASSES:
+        parts[_MOST_CLASSES:] = [f"{len(parts) - _MOST_CLASSES} more"]
+    return f" ({'; '.join(parts)})" if parts else ""
+
+
+def _line(match: "Match", cases: dict[str, "Case"]) -> dict[str, str]:
     from refeval.store.samples import wording
 
     (split, position, rows), words = match, wording(match.sample)
@@ -73,13 +88,17 @@ def _line(match: "Match") -> dict[str, str]:
         iou = split.ious[row, position]
         outcome = split.outcome_names[split.outcomes[row, position]]
         line[f"{split.models[row]}:"] = outcome + (f", IoU {iou:.3f}" if iou >= 0 else "")
+        if match.sample.classes and (case := cases.get(split.models[row])):
+            line[f"{split.models[row]}:"] += _by_class(case)
     return line
 
 
 def _print_table(matches: Sequence["Match"]) -> None:
     from refeval.reports.score_tables import plain_table
+    from refeval.store.samples import with_cases
 
-    lines = list(map(_line, matches))
+    needs_cases = any(match.sample.classes for match in matches)
+    lines = [_line(*pair) for pair in with_cases(matches)] if needs_cases else [_line(m, {}) for m in matches]
     header = list(dict.fromkeys(name for line in lines for name in line))
     rows = ([line.get(name, "") for name in header] for line in lines)
     print(plain_table([one_line(name).removesuffix(":") for name in header], rows))
