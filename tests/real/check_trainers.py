@@ -43,6 +43,7 @@ def test_ms_swift_trains_on_the_reward(project):
         "reward_funcs": "refeval_iou",
         "model": tiny_qwen(project / "tiny"),
         "model_type": "qwen2_5_vl",
+        "template": "qwen2_5_vl",
         "dataset": "train.jsonl",
         "dataset_shuffle": "false",
         "response_prefix": ANSWER,  # random weights write no box
@@ -52,6 +53,7 @@ def test_ms_swift_trains_on_the_reward(project):
         "gradient_accumulation_steps": 1,
         "max_steps": 2,
         "logging_steps": 1,
+        "top_k": 5,  # so that only letters follow
         "dataloader_num_workers": 0,
         "use_cpu": "true",
         "torch_dtype": "float32",
