@@ -8,6 +8,7 @@ dependencies:
   - filelock=4.2.0
   - huggingface_hub=1.32.0
   - jinja2=3.1.6
+  - matplotlib-base=3.11.2
   - msgspec=0.21.1
   - numpy=2.5.4
   - openpyxl=3.1.5

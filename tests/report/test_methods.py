@@ -5,6 +5,7 @@ import dataclasses
 import pytest
 from msgspec.structs import replace
 
+import refeval
 from refeval.backends.openai import OpenAI
 from refeval.reports.methods import methods_paragraph
 from refeval.store.keeping import kept_model
@@ -53,8 +54,37 @@ def test_what_differs_between_models_is_said_of_each(run_of):
     assert "For a and b, coordinates were read as (x, y)" in text
     assert "For c, coordinates were read as (y, x)" in text
     assert "For c, unreadable, missing and empty answers count as they do in each benchmark's own" in text
-    assert text.count("Bayesian bootstrap") == text.count("permutation test") == 1
+    assert text.count("Intervals are") == text.count("p-value from") == 1
 
 
 def test_no_interval_is_described_where_none_is_given(run_of):
     assert "bootstrap" not in methods_paragraph([run_of("ours", result={"scores": []})])
+
+
+def test_a_statement_about_one_task_names_it(run_of):
+    boxes, masks = run_of("ours"), run_of("ours", result={"scores": []})
+    masks.result.data = replace(masks.result.data, task="mask", images=3)
+    text = methods_paragraph([boxes, masks])
+    assert "With masks, there are too few images for an interval." in text
+    assert "With boxes, intervals are 95%" in text
+
+
+def test_the_average_the_draw_the_selection_and_the_mean_are_explained(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for split in eight_splits(tmp_path / "source", 6):
+        for name in ("s1", "s2"):
+            keep_run(name, dataclasses.replace(split, limit=4, seed=7), right_when(bool))
+    text = refeval.methods("ours=s1,s2", word="thing")
+    for said in (
+        "s1 was run. s2 was run.",
+        "The samples were drawn at random, with seed 7.",
+        "Only the expressions with the word “thing” were scored.",
+        "is the unweighted mean of the scores on RefCOCO val (unc), RefCOCO testA (unc), ",
+        "The scores of ours are the mean and standard deviation of s1 and s2.",
+    ):
+        assert said in text
+    assert "Avg." not in refeval.methods(split="val")
+
+
+def test_no_draw_is_claimed_without_a_limit(run_of):
+    assert "at random" not in methods_paragraph([run_of("ours")])

@@ -37,7 +37,7 @@ def test_steps_lie_on_the_axis_by_their_numbers_and_are_a_column(forty, here):
     runs = [checkpoint(version, forty(), n) for n, version in enumerate(("10k", "step-500", "1000"), 1)]
     history.remember(runs, here / "history")
     (chart,) = history.charts(here / "history")
-    assert chart.places == {"step-500": 0, "1000": pytest.approx(500 / 9500), "10k": 1}
+    assert chart.places == {"step-500": 500, "1000": 1000, "10k": 10_000}
     rows = [row for row in rows_of([chart]) if row["metric"] == "ACC@0.5"]
     assert [(row["step"], row["value"]) for row in rows] == [("500", 0.05), ("1000", 0.075), ("10000", 0.025)]
     assert "IoU" in {row["metric"] for row in rows_of([chart])}
@@ -81,3 +81,29 @@ def test_a_superseded_trial_is_no_part_of_the_average(here):
         checkpoint("500", split, 5)
     rows = rows_of(history.charts(here / "history", kept=all_runs()))
     assert [(row["n"], row["value"]) for row in rows if row["split"] == "average"] == [(80, 0.5)]
+
+
+WORDS = ["base", "step-2000", "step-500", "final"]
+
+
+def test_versions_that_are_no_numbers_keep_the_order_in_which_they_were_run(forty, here):
+    for version in WORDS:
+        history.remember([checkpoint(version, forty())], here / "history")
+    history.remember([checkpoint("base", forty(), 21)], here / "history")  # run again, with another score
+    for charts in (history.charts(here / "history"), history.charts(here / "none", kept=all_runs())):
+        assert [row["version"] for row in rows_of(charts) if row["metric"] == "IoU"] == WORDS
+
+
+def test_the_configs_order_counts_for_more_than_when_each_job_ended(forty, here):
+    runs = {version: checkpoint(version, forty()) for version in sorted(WORDS)}
+    history.remember([runs["final"]], here / "history")
+    history.remember([runs[version] for version in WORDS], here / "history")
+    history.remember([checkpoint("later", forty())], here / "history")
+    assert history.charts(here / "history")[0].labels == [*WORDS, "later"]
+
+
+def test_each_series_runs_forward_on_a_shared_axis(forty, here):
+    for series, versions in (("a", ["base", "final"]), ("b", ["base", "middle", "final"])):
+        for version in versions:
+            keep_run(series + version, forty(), right_when(bool), series=series, version=version)
+    assert history.charts(here / "none", kept=all_runs())[0].labels == ["base", "middle", "final"]

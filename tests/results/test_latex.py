@@ -1,12 +1,19 @@
 """The LaTeX table, set by pdflatex in a two-column paper."""
 
+import dataclasses
 import re
 import shutil
 import subprocess
 
 import pytest
+from msgspec.structs import replace
 
 import refeval
+from refeval.benchmarks import BENCHMARKS
+from refeval.core.records import Score
+from refeval.reports.main_table import main_table
+from refeval.reports.methods import methods_latex
+from refeval.reports.table_formats import latex_table
 from support.foreign_text import FOREIGN
 from support.kept import keep_run, right_when
 from support.needs import need
@@ -17,7 +24,7 @@ PAPER = r"""
 \usepackage{booktabs}
 \setlength{\textwidth}{455pt}
 \begin{document}
-Text.
+Text. \InputIfFileExists{methods}{}{}
 \begin{table*}\centering\input{table}\caption{Results.}\end{table*}
 \end{document}
 """
@@ -28,7 +35,8 @@ def typeset(tmp_path):
     """Gives the page's text. An error or an overfull box fails the test."""
     need(shutil.which("pdflatex") and shutil.which("pdftotext"), "pdflatex and pdftotext")
 
-    def run(latex):
+    def run(latex, methods=""):
+        (tmp_path / "methods.tex").write_text(methods)
         (tmp_path / "table.tex").write_text(latex)
         (tmp_path / "paper.tex").write_text(PAPER)
         done = subprocess.run(
@@ -79,3 +87,46 @@ def test_long_and_foreign_names_are_set_as_text(forty, typeset):
 def test_the_check_notices_a_table_that_is_too_wide(typeset):
     with pytest.raises(AssertionError, match="Overfull"):
         typeset(r"\begin{tabular}{l}\rule{460pt}{1pt}\end{tabular}")
+
+
+LONG_NAMES = [f"Qwen2.5-VL-7B-Instruct-GRPO-checkpoint-{500 * n}" for n in range(12)]
+WITH_LAYOUT = [benchmark for benchmark in BENCHMARKS.working() if benchmark.paper_columns]
+
+
+def as_run_on(run, benchmark, name, value, sd):
+    """With this score in each of the benchmark's columns."""
+    places = dict.fromkeys((c.group, c.metric or run.result.headline) for c in benchmark.paper_columns)
+    ends = {"ci_low": value - 0.1, "ci_high": value}
+    scores = [Score(group=group, metric=metric, value=value, n=9, sd=sd, **ends) for group, metric in places]
+    where = {"partition": benchmark.papers_partition, "split": benchmark.split_names[-1]}
+    data = replace(run.result.data, benchmark=benchmark.name, label=benchmark.name, **where)
+    return dataclasses.replace(run, result=replace(run.result, model=name, data=data, scores=scores))
+
+
+@pytest.mark.parametrize(
+    ("names", "best", "sd", "intervals"),
+    [
+        (["base", "ours"], 0.888, None, False),
+        (LONG_NAMES, 1, None, False),
+        (LONG_NAMES[:2], 0.888, 0.1, True),
+    ],
+    ids=["2 models", "12 long names and full marks", "deviations and intervals"],
+)
+def test_each_paper_layout_is_one_tabular_that_fits(forty, typeset, names, best, sd, intervals):
+    run, tables = keep_run("ours", forty(), right_when(bool)), []
+    for benchmark in WITH_LAYOUT:
+        runs = [as_run_on(run, benchmark, name, best - n / 50, sd) for n, name in enumerate(names)]
+        tables.append(latex_table(main_table(runs, tested=False, layout="paper"), intervals=intervals))
+        assert tables[-1].count(r"\begin{tabular}") == 1, benchmark.name
+    page = typeset(r"\end{table*}\clearpage\begin{table*}".join(tables))
+    assert "Development Creative CAD" in page
+
+
+def test_the_methods_are_set_whole_in_a_column(forty, typeset):
+    for name in (*FOREIGN, *LONG_NAMES[:2], "WM" * 60):
+        keep_run(name, forty(), right_when(bool))
+    prompt = methods_latex('“{"bbox_2d": [x]} --- `é` 打开 ~^<>”')
+    page = " ".join(typeset("", refeval.methods(format="tex") + prompt).split())
+    assert "Intervals are 95% intervals" in page
+    assert "input{other}" in page
+    assert "[U+6253]" in page

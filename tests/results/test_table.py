@@ -127,7 +127,6 @@ def test_published_rows_get_their_average_and_their_source(paper, command):
     assert only_average["Qwen3-VL-8B"][AVERAGE] == "89.1"
     assert "arXiv 2502.13923 (second-hand)" in command(*asked, "--format", "md")
     assert "Did you mean 'Kosmos-2'?" in command("table", "--published", "Cosmos-2", fails=True)
-    assert "gseval bbox_rec" in command("table", "--published", "GPT-4o", fails=True)
 
 
 def test_the_tables_own_csv_can_be_given_as_rows(paper, command, tmp_path):

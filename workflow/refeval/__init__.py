@@ -15,12 +15,13 @@ if TYPE_CHECKING:
     from refeval.api.listing import forget, listing
     from refeval.api.overlapping import overlap
     from refeval.api.parsing import parse
+    from refeval.api.plotting import plot
     from refeval.api.probing import probe
     from refeval.api.results import Result, load_results
     from refeval.api.rewards import reward
     from refeval.api.running import run
     from refeval.api.scoring import score
-    from refeval.api.tabulating import table
+    from refeval.api.tabulating import methods, table
     from refeval.api.viewing import report, samples, view
 
 __all__ = [
@@ -37,8 +38,10 @@ __all__ = [
     "init",
     "listing",
     "load_results",
+    "methods",
     "overlap",
     "parse",
+    "plot",
     "probe",
     "report",
     "reward",
@@ -57,12 +60,13 @@ _MODULES = {
     "Evaluator": "evaluator",
     "overlap": "overlapping",
     "parse": "parsing",
+    "plot": "plotting",
     "probe": "probing",
     "reward": "rewards",
     "score": "scoring",
     "compare": "comparing",
     **dict.fromkeys(("forget", "listing"), "listing"),
-    "table": "tabulating",
+    **dict.fromkeys(("methods", "table"), "tabulating"),
     **dict.fromkeys(("bundle", "import_runs", "verify"), "bundling"),
     **dict.fromkeys(("report", "samples", "view"), "viewing"),
 }

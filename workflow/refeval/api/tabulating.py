@@ -1,17 +1,20 @@
-"""`refeval table`."""
+"""`refeval table` and `refeval methods`."""
 
 import logging
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from refeval.api.inputs import Names, listed
 from refeval.core.errors import UserError, check_choice
 from refeval.core.names import split_at_commas
-from refeval.reports.main_table import given_rows, main_table, published_row
+from refeval.reports.averages import averaged_runs
+from refeval.reports.main_table import AVERAGE, LAYOUTS, given_rows, main_table, published_row
+from refeval.reports.methods import methods_latex, methods_paragraph
 from refeval.reports.summary import warning_lines
 from refeval.reports.table_formats import FORMATS, render, table_values
-from refeval.store.selection import select_runs
-from refeval.store.sharing import anonymous
+from refeval.store.selection import EVERY, select_runs
+from refeval.store.sharing import anonymous, scrubber_for
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,10 +23,28 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
+def shown_splits(split: str | None) -> list[str]:
+    """The names in a filter that asks for an average, for which the runs of all splits are needed."""
+    names = split_at_commas(listed(split or ()))
+    return names if AVERAGE in names else []
+
+
+def check_shown(splits: Sequence[str], found: Iterable[str]) -> None:
+    """`found` are the splits that the runs gave."""
+    if splits and AVERAGE not in (found := list(found)):
+        raise UserError(
+            "split: no model has an average here. That takes all of the splits that papers average, such as "
+            "the eight of RefCOCO, RefCOCO+ and RefCOCOg."
+        )
+    for name in splits:
+        check_choice("split", name, found)
+
+
 def table(
     models: Names = (),
     *more_models: str,
     format: str | None = None,
+    layout: str = "splits",
     metric: Names = (),
     group: Names = (),
     word: str | None = None,
@@ -42,6 +63,7 @@ def table(
         models, *more_models: The rows, in this order. By default all. `ours=s1,s2,s3` is one row, with
             the mean and standard deviation of these models.
         format: `text`, `md`, `tex` or `csv`, to get what `refeval table` prints.
+        layout: `paper` gives each benchmark the columns that papers on it print, such as its groups.
         metric: One or several, in place of each split's headline.
         group: One or several, in place of the whole split, which is `all`.
         word: Score only the expressions with this whole word, or with any of several: "left,right".
@@ -49,7 +71,7 @@ def table(
         intervals: Add the 95% intervals.
         published: Models whose published scores get a row.
         rows: A file of further rows, laid out like the table's own CSV.
-        benchmark, split, task: Only these runs.
+        benchmark, split, task: Only these runs. The split `average` is the mean of those that papers average.
         project: The folder that keeps the runs.
 
     Returns:
@@ -59,23 +81,33 @@ def table(
         UserError: If a name matches nothing.
     """
     check_choice("format", format or "text", FORMATS)
-    names = listed(models, more_models)
+    check_choice("layout", layout, LAYOUTS)
+    if layout == "paper" and group:
+        raise UserError("group: the paper layout has its own groups. Leave out one of the two.")
+    names, splits = listed(models, more_models), shown_splits(split)
     runs = select_runs(
         names,
         benchmark=benchmark,
-        split=split,
+        split=None if splits else split,
         task=task,
         exclude=exclude,
         word=word,
-        metrics=listed(metric),
-        groups=listed(group),
+        metrics=EVERY if layout == "paper" else listed(metric),
+        groups=EVERY if layout == "paper" else listed(group),
         intervals=intervals,
         project=project,
     )
     if format:  # such a table is passed on
         runs = anonymous(runs)
     groups = [score.group for run in runs for score in run.result.scores]
-    found = main_table(runs, split_at_commas(listed(metric)), split_at_commas(listed(group), groups))
+    found = main_table(
+        runs,
+        split_at_commas(listed(metric)),
+        split_at_commas(listed(group), groups),
+        layout=layout,
+        splits=splits,
+    )
+    check_shown(splits, (column.split for column in found.columns))
     if not found.columns:
         raise UserError("None of these runs has such a score. results/scores.csv lists those that there are.")
     if absent := sorted({run.result.model for run in runs if names} - {row.model for row in found.rows}):
@@ -90,3 +122,41 @@ def table(
     import pandas as pd
 
     return pd.DataFrame(table_values(found, intervals=intervals))
+
+
+def methods(
+    models: Names = (),
+    *more_models: str,
+    format: str = "text",
+    word: str | None = None,
+    exclude: str | Path | None = None,
+    benchmark: str | None = None,
+    split: str | None = None,
+    task: str | None = None,
+    project: str | Path = ".",
+) -> str:
+    """The paragraph that says how the scores of `table` were made, for a paper.
+
+    Args:
+        models, *more_models: As for `table`. By default all.
+        format: `text`, or `tex` for LaTeX that needs no package.
+        word, exclude: As for `table`.
+        benchmark, split, task: Only these runs.
+        project: The folder that keeps the runs.
+    """
+    check_choice("format", format, ("text", "tex"))
+    splits = shown_splits(split)
+    runs = select_runs(
+        listed(models, more_models),
+        benchmark=benchmark,
+        split=None if splits else split,
+        task=task,
+        exclude=exclude,
+        word=word,
+        project=project,
+    )
+    averaged = {run for average in averaged_runs(runs) for run in average.runs}
+    check_shown(splits, [*(run.result.data.split for run in runs), *([AVERAGE] if averaged else [])])
+    runs = [run for run in runs if not splits or run in averaged or run.result.data.split in splits]
+    text = scrubber_for(runs)(methods_paragraph(anonymous(runs)))
+    return methods_latex(text) if format == "tex" else text + "\n"

@@ -93,6 +93,24 @@ class PredictionFormat:
     has_every_row: bool = False  # it is written with a row for each sample, in the split's order
 
 
+@dataclass(frozen=True)
+class PaperColumn:
+    """A column of the table that papers on a benchmark print. It is left out where no run has its score."""
+
+    heading: str
+    group: str = "all"
+    metric: str | None = None  # by default the headline
+    over: str = ""  # the header that it shares with its neighbours
+    split: str | None = None  # if only this one has the column
+
+
+def group_columns(
+    headings: Mapping[str, str], metric: str | None = None, over: str = ""
+) -> tuple[PaperColumn, ...]:
+    """`headings` has each group's."""
+    return tuple(PaperColumn(heading, group, metric, over) for group, heading in headings.items())
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Benchmark:
     """A benchmark. Most need only these fields; a subclass can override the methods."""
@@ -117,6 +135,7 @@ class Benchmark:
     papers_use_family_prompts: bool = False
     average: str | None = None  # the title of a mean over the splits of all benchmarks that name it
     not_averaged: tuple[str, ...] = ()  # splits that are no part of that mean
+    paper_columns: tuple[PaperColumn, ...] = ()  # for each split, where papers print more than its headline
 
     @property
     def papers_partition(self) -> str:

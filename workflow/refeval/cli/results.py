@@ -47,6 +47,7 @@ def _add_table(parser: argparse.ArgumentParser) -> None:
         "models", nargs="*", metavar="MODEL", help="the rows; ours=s1,s2,s3 is a mean; by default all"
     )
     parser.add_argument("--format", choices=("text", "md", "tex", "csv"), default="text")
+    parser.add_argument("--layout", choices=("splits", "paper"), help="paper: the columns that papers print")
     parser.add_argument("--metric", action="append", help="in place of the headline; several with commas")
     parser.add_argument("--group", action="append", help="in place of the whole split, `all`; likewise")
     parser.add_argument("--intervals", action="store_true", help="add the 95%% intervals")
@@ -54,6 +55,26 @@ def _add_table(parser: argparse.ArgumentParser) -> None:
         "--published", nargs="+", action="extend", metavar="NAME", help="add these models' published scores"
     )
     parser.add_argument("--rows", metavar="FILE", help="add rows, laid out like the table's own CSV")
+    add_selection(parser)
+    add_filters(parser)
+
+
+def _add_methods(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("models", nargs="*", metavar="MODEL", help="as for table; by default all")
+    parser.add_argument("--format", choices=("text", "tex"))
+    add_selection(parser)
+    add_filters(parser)
+
+
+def _add_plot(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "models", nargs="*", metavar="MODEL", help="as for table, or a series; by default all"
+    )
+    parser.add_argument("--kind", choices=("bars", "history", "iou"), help="by default bars")
+    parser.add_argument("--output", required=True, metavar="FILE", help="ends in .pdf, .svg or .png")
+    parser.add_argument("--width", type=float, metavar="INCHES", help="by default 3.25, a paper's column")
+    parser.add_argument("--metric", action="append", help="in place of the headline; several with commas")
+    parser.add_argument("--group", action="append", help="in place of the whole split, `all`; likewise")
     add_selection(parser)
     add_filters(parser)
 
@@ -90,6 +111,8 @@ def add_commands(command: AddCommand, add_file_flags: AddFlags) -> None:
     listing.add_argument("--json", dest="as_json", action="store_true")
     add_filters(listing)
     _add_table(command("table", "print the kept runs as a paper's table", table))
+    _add_methods(command("methods", "print how the kept runs were made, for a paper", methods))
+    _add_plot(command("plot", "draw the kept runs as a paper's figure", plot))
     _add_compare(command("compare", "test the difference between two models", compare), add_file_flags)
     bundling = command("bundle", "write one file from which anyone can score the answers again", bundle)
     bundling.add_argument("file", metavar="FILE.zip")
@@ -98,6 +121,10 @@ def add_commands(command: AddCommand, add_file_flags: AddFlags) -> None:
     verifying = command("verify", "score a bundle again; exits 1 unless every score is reproduced", verify)
     verifying.add_argument("file", metavar="FILE.zip")
     verifying.add_argument("--json", dest="as_json", action="store_true")
+    importing = command("import", "verify a bundle, and keep its runs; none is replaced", import_runs)
+    importing.add_argument("file", metavar="FILE.zip")
+    importing.add_argument("--json", dest="as_json", action="store_true")
+    importing.add_argument("--work-dir", dest="project", metavar="FOLDER", help=_WORK_DIR_HELP)
     forgetting = command("forget", "move a model's kept runs to a bin; no answer is lost", forget)
     forgetting.add_argument("model", metavar="MODEL")
     add_filters(forgetting)
@@ -109,6 +136,20 @@ def table(**options: Any) -> int:
     from refeval.api import tabulating
 
     print(tabulating.table(**options), end="")
+    return 0
+
+
+def methods(**options: Any) -> int:
+    from refeval.api import tabulating
+
+    print(tabulating.methods(**options), end="")
+    return 0
+
+
+def plot(**options: Any) -> int:
+    from refeval.api import plotting
+
+    print(f"Wrote {plotting.plot(**options)}.")
     return 0
 
 
@@ -215,6 +256,23 @@ def verify(file: str, as_json: bool = False) -> int:
     else:
         _print_verdicts(rows)
     return 0 if all(row["reproduced"] for row in rows) else 1
+
+
+def import_runs(file: str, as_json: bool = False, project: str = ".") -> int:
+    from refeval.api.bundling import imported_row
+    from refeval.reports.score_tables import plain_table
+    from refeval.store.importing import import_bundle
+
+    rows = list(map(imported_row, import_bundle(Path(file), Path(project))))
+    if as_json:
+        print(json.dumps(rows))
+        return 0
+    header = ("model", "benchmark", "split", "task", "state")
+    print(plain_table(header, ([row[name] for name in header] for row in rows)))
+    for theirs, ours in dict.fromkeys((row["in_bundle"], row["model"]) for row in rows):
+        if theirs != ours:
+            print(one_line(f"{theirs} is another model here, so the bundle's is named {ours}."))
+    return 0
 
 
 def forget(**options: Any) -> int:

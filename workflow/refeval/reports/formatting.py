@@ -39,6 +39,12 @@ def format_difference(value: float, unit: str = "") -> str:
     return f"-{text}" if value < 0 else f"+{text}"
 
 
+def metric_title(metric: str) -> str:
+    """In words: `Point_ACC_level_mean` is "Point accuracy, level mean"."""
+    words = re.sub(r"_(\w+)_mean$", r", \1 mean", metric).replace("Point_ACC", "Point accuracy")
+    return re.sub(r"_(?=\d|acc|L$)", "-", words).replace("_", " ")
+
+
 def format_cost(cost: float) -> str:
     """A trial's cost is far under a cent, and must not show as nothing."""
     return f"{cost:,.2f}" if cost >= 0.1 or not cost else f"{cost:.{1 - math.floor(math.log10(cost))}f}"

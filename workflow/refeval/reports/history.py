@@ -2,9 +2,8 @@
 
 import datetime
 import logging
-import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -44,14 +43,22 @@ class Version(msgspec.Struct, kw_only=True):
     signature: str
     place: tuple[str, str, str] | None = None  # the benchmark's label, the split and the task
     other_scores: list[Score] = []  # of the whole split
+    turn: str = ""  # orders the versions that are no numbers; it starts as the time of the first run
 
     @property
     def label(self) -> str:
         return self.version or self.date or ""
 
     @property
+    def key(self) -> tuple[str, str]:
+        return (self.series, self.label)
+
+    @property
     def file_name(self) -> str:
         return f"{digest_of([self.series, self.label, self.scale])}.json"
+
+
+Turns = dict[tuple[str, str], str]  # by series and label
 
 
 def steps_of(labels: Sequence[str]) -> dict[str, float]:
@@ -75,28 +82,17 @@ class Chart:
     series: dict[str, list[Version]]
 
     @property
-    def places(self) -> dict[str, float]:
-        """Where each label lies on the axis, from 0 to 1: by its step or date, else evenly."""
-        try:
-            numbers = {label: float(datetime.date.fromisoformat(label).toordinal()) for label in self.labels}
-        except ValueError:
-            numbers = {}
-        numbers = steps_of(self.labels) or numbers or {label: n for n, label in enumerate(self.labels)}
-        low, high = min(numbers.values()), max(numbers.values())
-        return {label: (n - low) / (high - low) if high > low else 0.5 for label, n in numbers.items()}
+    def versions(self) -> list[Version]:
+        return [version for versions in self.series.values() for version in versions]
 
     @property
-    def axis(self) -> tuple[float, float]:
-        """The ends of an axis of four round steps that holds every score and interval."""
-        scores = [version.score for versions in self.series.values() for version in versions]
-        values = [v for score in scores for v in (score.value, score.ci_low, score.ci_high) if v is not None]
-        for step in (0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.25, 0.5, 1, 5):  # CIDEr can reach 10
-            low = math.floor(min(values) / step) * step
-            if max(values) <= 1:
-                low = min(low, 1 - 4 * step)
-            if max(values) <= low + 4 * step + 1e-9:
-                break
-        return low, low + 4 * step
+    def places(self) -> dict[str, float]:
+        """Where each label lies on the axis: at its step or its day, else evenly."""
+        try:
+            days = {label: float(datetime.date.fromisoformat(label).toordinal()) for label in self.labels}
+        except ValueError:
+            days = {}
+        return steps_of(self.labels) or days or {label: n for n, label in enumerate(self.labels)}
 
 
 def _scale(run: KeptRun) -> str:
@@ -122,12 +118,13 @@ def _version(
     )
 
 
-def _versions(runs: Sequence[KeptRun]) -> Iterator[Version]:
+def _versions(runs: Sequence[KeptRun], metric: str | None = None, group: str = "all") -> Iterator[Version]:
     """Of two runs for one version and scale, the later in `runs` counts, so it comes last."""
     runs = [run for run in runs if run.entry.get("series")]
     for run in runs:
-        result, data = run.record.result, run.record.result.data
-        if score := result.score():
+        data = run.record.result.data  # under its own label, which a later run may have taken
+        result = msgspec.structs.replace(run.result, data=data)
+        if score := result.score(metric, group):
             about = f"{data.task}, {score.metric} (samples: {coverage(result)}; {result.protocol})"
             version = _version(
                 run,
@@ -139,9 +136,9 @@ def _versions(runs: Sequence[KeptRun]) -> Iterator[Version]:
             )
             version.other_scores = [s for s in result.scores if s.group == "all" and s is not score]
             yield version
-    latest_first = [run for run in reversed(runs) if run.state == "finished"]
+    latest_first = [run for run in reversed(runs) if run.state == "finished" and group == "all"]
     for averaged in reversed(list(averaged_runs(latest_first))):
-        if score := averaged.score():
+        if score := averaged.score(metric):
             result = averaged.runs[0].result
             size = f"{score.n:,}"
             if any(run.result.partial for run in averaged.runs):
@@ -162,10 +159,38 @@ def _by_time(runs: Sequence[KeptRun]) -> list[KeptRun]:
     return sorted(runs, key=lambda run: (answered(run.result.counts), run.record.last_run))
 
 
+def _keys(runs: Iterable[KeptRun]) -> Iterator[tuple[tuple[str, str], KeptRun]]:
+    for run in runs:
+        if series := run.entry.get("series"):
+            yield (series, run.entry.get("version") or run.entry.get("date") or ""), run
+
+
+def _turns(stored: Iterable[Version], runs: Sequence[KeptRun]) -> Turns:
+    """Those that are stored, else when each version was first run."""
+    latest_first = sorted(runs, key=lambda run: run.record.finished, reverse=True)
+    first_runs = {key: run.record.finished for key, run in _keys(latest_first)}
+    return first_runs | {version.key: version.turn for version in stored if version.turn}
+
+
+def _in_order_of(runs: Sequence[KeptRun], turns: Turns) -> Turns:
+    """These runs' versions swap their turns among themselves. Jobs end in any order."""
+    swapped, keys = dict(turns), list(dict.fromkeys(key for key, _ in _keys(runs)))
+    for series in {series for series, _ in keys}:
+        own = [key for key in keys if key[0] == series]
+        swapped |= zip(own, sorted(turns[key] for key in own), strict=True)
+    return swapped
+
+
 def remember(runs: Sequence[KeptRun], folder: Path) -> None:
-    """A project may read another's answers without being allowed to write there."""
+    """`runs` are in the config's order. A project may read another's answers without leave to write there."""
+    if not (measured := list(_versions(_by_time(runs)))):
+        return
+    stored = list(_stored(folder))
+    turns = _in_order_of(runs, _turns(stored, runs))
+    moved = [version for version in stored if turns.get(version.key, "") != version.turn]
     try:
-        for version in _versions(_by_time(runs)):
+        for version in (*moved, *measured):
+            version.turn = turns[version.key]
             write_record(folder / version.file_name, version)
     except OSError as error:
         log.warning("Warning: %s cannot be written (%s), so it lacks these versions.", folder, error.strerror)
@@ -197,26 +222,71 @@ def forget(runs: Sequence[KeptRun], folder: Path) -> None:
                 (folder / version.file_name).unlink(missing_ok=True)
 
 
+def _merged(sequences: Iterable[Sequence[str]]) -> list[str]:
+    """The labels of several series on one axis. A new one comes before the next that is there already."""
+    merged: list[str] = []
+    for labels in sequences:
+        place = len(merged)
+        for label in reversed(labels):
+            if label in merged:
+                place = merged.index(label)
+            else:
+                merged.insert(place, label)
+    return merged
+
+
+def _in_order(versions: Sequence[Version], turns: Turns) -> list[Version]:
+    """By their steps, else by their dates, else as they were given or run."""
+    steps = steps_of([version.label for version in versions])
+    by_date = not steps and all(version.date for version in versions)
+
+    def place(v: Version) -> tuple[object, ...]:
+        return (
+            steps.get(v.label, 0),
+            v.date if by_date else "",
+            turns.get(v.key, ""),
+            natural_order(v.label),
+        )
+
+    return sorted(versions, key=place)
+
+
+def _chart(versions: Sequence[Version], turns: Turns) -> Chart:
+    names = sorted({version.series for version in versions})
+    series = {name: _in_order([v for v in versions if v.series == name], turns) for name in names}
+    labels = list(dict.fromkeys(version.label for version in _in_order(versions, turns)))
+    if not steps_of(labels) and not all(version.date for version in versions):
+        labels = _merged([version.label for version in own] for own in series.values())
+    return Chart(series[names[0]][0].title, labels, series)
+
+
+def _charts(versions: Iterable[Version], turns: Turns) -> list[Chart]:
+    by_scale: dict[str, list[Version]] = {}
+    for version in {v.file_name: v for v in versions}.values():
+        by_scale.setdefault(version.scale, []).append(version)
+    return sorted((_chart(alike, turns) for alike in by_scale.values()), key=lambda chart: chart.title)
+
+
 def charts(folder: Path, runs: Sequence[KeptRun] = (), kept: Sequence[KeptRun] = ()) -> list[Chart]:
     """A version's score is that of `runs`, else of the project's `kept` runs, else the one in the folder."""
-    own = {run.folder.absolute() for run in runs}
+    own, stored = {run.folder.absolute() for run in runs}, list(_stored(folder))
     others = [run for run in kept if run.folder.absolute() not in own]
     measured = _versions([*_by_time(others), *_by_time(runs)])
-    by_scale: dict[str, list[Version]] = {}
-    for version in {v.file_name: v for v in (*_stored(folder), *measured)}.values():
-        by_scale.setdefault(version.scale, []).append(version)
-    found = []
-    for versions in by_scale.values():
-        steps = steps_of([version.label for version in versions])
-        by_date = not steps and all(version.date for version in versions)
-        versions.sort(
-            key=lambda v: (steps.get(v.label, 0), v.date if by_date else "", natural_order(v.label), v.series)
-        )
-        series = {
-            name: [v for v in versions if v.series == name] for name in sorted({v.series for v in versions})
-        }
-        found.append(Chart(versions[0].title, list(dict.fromkeys(v.label for v in versions)), series))
-    return sorted(found, key=lambda chart: chart.title)
+    return _charts([*stored, *measured], _turns(stored, [*others, *runs]))
+
+
+def charts_of(
+    runs: Sequence[KeptRun],
+    folder: Path,
+    *,
+    in_given_order: bool = False,
+    metric: str | None = None,
+    group: str = "all",
+) -> list[Chart]:
+    """Of these runs alone, with the scores that a query gave them. The folder only knows their order."""
+    turns = _turns(_stored(folder), runs)
+    versions = _versions(_by_time(runs), metric, group)
+    return _charts(versions, _in_order_of(runs, turns) if in_given_order else turns)
 
 
 def rows(history: Sequence[Chart], *, headlines_only: bool = False) -> Iterator[tuple[object, ...]]:

@@ -4,7 +4,7 @@ import itertools
 import logging
 import math
 import statistics
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -21,9 +21,12 @@ from refeval.files.numbers import to_number
 from refeval.files.rows import column_name
 from refeval.metrics.statistics import Standing, against_leader
 from refeval.reports.averages import AveragedRuns, averaged_runs
-from refeval.reports.formatting import format_score, split_title
+from refeval.reports.formatting import format_score, metric_title, split_title
 from refeval.store.runs import KeptRun
 from refeval.store.terms import terms_of_all
+
+LAYOUTS = ("splits", "paper")
+AVERAGE = "average"  # in place of a split's name
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +45,9 @@ class Column:
     group: str = "all"
     unit: str = ""
     members: tuple["Column", ...] = ()  # those that an average is the mean of
+    # In the paper layout: its place among its split's columns, and the header that it shares with others.
+    paper_place: int | None = None
+    over: str = ""
 
     @property
     def name(self) -> str:
@@ -82,7 +88,7 @@ class Span(NamedTuple):
     """A header over neighbouring columns."""
 
     title: str
-    subtitle: str  # empty where the whole table has one task and metric
+    subtitle: str  # the paper layout's, else empty where the whole table has one task and metric
     width: int
 
 
@@ -96,6 +102,15 @@ class MainTable:
         headers = ((column.title, self.subtitles.get(column, "")) for column in self.columns)
         return [Span(*header, len(list(alike))) for header, alike in itertools.groupby(headers)]
 
+    def titles(self) -> list[Span]:
+        """The spans of the first header alone."""
+        titles = itertools.groupby(column.title for column in self.columns)
+        return [Span(title, "", len(list(alike))) for title, alike in titles]
+
+    @property
+    def has_paper_columns(self) -> bool:
+        return any(column.paper_place is not None for column in self.columns)
+
     def cells(self) -> Iterator[tuple[Row, Column, Cell]]:
         for row in self.rows:
             yield from (
@@ -103,8 +118,9 @@ class MainTable:
             )
 
     def part(self, start: int, stop: int) -> "MainTable":
-        """These columns, and the rows that have a score in them."""
-        rows = [replace(row, cells=row.cells[start:stop]) for row in self.rows if any(row.cells[start:stop])]
+        """These columns, and the rows that have a score in them, or are quoted."""
+        shown = (row for row in self.rows if row.source or any(row.cells[start:stop]))
+        rows = [replace(row, cells=row.cells[start:stop]) for row in shown]
         return replace(self, columns=self.columns[start:stop], rows=rows)
 
     def with_rows(self, rows: Sequence[Row]) -> "MainTable":
@@ -114,14 +130,23 @@ class MainTable:
         return table
 
 
-def _column(result: RunResult, score: Score, *, names_group: bool) -> Column:
+def _benchmark_title(result: RunResult) -> str:
     data = result.data
     benchmark = BENCHMARKS.get(data.benchmark)
     title = benchmark.title if benchmark and data.label == data.benchmark else data.label
     if benchmark and data.partition != benchmark.papers_partition:
         title += f" ({data.partition})"
+    return title
+
+
+def split_heading(result: RunResult) -> str:
+    return f"{_benchmark_title(result)} {result.data.split}"
+
+
+def _column(result: RunResult, score: Score, *, names_group: bool) -> Column:
+    data = result.data
     return Column(
-        title=f"{title} {data.split}" if names_group else title,
+        title=split_heading(result) if names_group else _benchmark_title(result),
         heading=score.group if names_group else data.split,
         place=split_title(result),
         benchmark=data.benchmark,
@@ -135,6 +160,27 @@ def _column(result: RunResult, score: Score, *, names_group: bool) -> Column:
     )
 
 
+def _paper_columns(
+    result: RunResult, metrics: Sequence[str | None], *, names_task: bool
+) -> dict[Column, Score]:
+    """Those that its benchmark declares. `metrics` take the headline's place."""
+    data, found = result.data, dict[Column, Score]()
+    if not (benchmark := BENCHMARKS.get(data.benchmark)):
+        return found
+    title = split_heading(result) if len(benchmark.split_names) > 1 else _benchmark_title(result)
+    title += f", {TASKS[data.task].title}" if names_task else ""
+    declared = itertools.product(metrics, benchmark.paper_columns)
+    for place, (chosen, paper) in enumerate(declared):
+        score = result.score(paper.metric or chosen, paper.group)
+        if score and paper.split in (None, data.split) and not any(score is s for s in found.values()):
+            column = _column(result, score, names_group=False)
+            own_title = f"{title}, {metric_title(chosen)}" if chosen and len(metrics) > 1 else title
+            found[
+                replace(column, title=own_title, heading=paper.heading, over=paper.over, paper_place=place)
+            ] = score
+    return found
+
+
 def _average_column(averaged: AveragedRuns, score: Score, *, names_group: bool) -> Column:
     members = tuple(_column(run.result, score, names_group=names_group) for run in averaged.runs)
     return replace(
@@ -145,7 +191,7 @@ def _average_column(averaged: AveragedRuns, score: Score, *, names_group: bool) 
         benchmark=averaged.name,
         label=averaged.name,
         partition=averaged.partition,
-        split="average",
+        split=AVERAGE,
         members=members,
     )
 
@@ -160,25 +206,34 @@ def _ordered(columns: Sequence[Column], metrics: Sequence[str], groups: Sequence
     def place(column: Column) -> tuple[object, ...]:
         if column.members:
             return (*max(map(place, column.members)), "after")
+        is_plain = column.paper_place is None
         return (
             list(TASKS).index(column.task),
-            metrics.index(column.metric) if metrics else 0,
+            metrics.index(column.metric) if metrics and is_plain else 0,
             natural_order(column.label),
             column.partition,
-            column.metric,
+            column.metric if is_plain else "",
             split_order(column.benchmark, column.partition, column.split),
-            groups.index(column.group),
+            groups.index(column.group) if is_plain else column.paper_place,
         )
 
     return sorted(columns, key=place)
 
 
+def measure_title(task: str, metric: str) -> str:
+    """In words: "ACC@0.5 of boxes". A metric of points says so itself."""
+    title = metric_title(metric)
+    return title if task == "point" and title.startswith("Point") else f"{title} of {TASKS[task].title}"
+
+
 def _subtitles(columns: Sequence[Column]) -> dict[Column, str]:
+    found = {column: column.over for column in columns if column.over}
+    plain = [column for column in columns if column.paper_place is None]
     if len({column.task for column in columns}) > 1:
-        return {column: f"{column.task} {column.metric}" for column in columns}
+        return found | {column: measure_title(column.task, column.metric) for column in plain}
     if len({column.metric for column in columns}) > 1:
-        return {column: column.metric for column in columns}
-    return {}
+        return found | {column: metric_title(column.metric) for column in plain}
+    return found
 
 
 def _contenders(cells: Sequence[Cell | None]) -> list[Cell]:
@@ -213,11 +268,18 @@ def _judge(cells: Sequence[Cell], metric: str, group: str) -> None:
 
 
 def main_table(
-    runs: Sequence[KeptRun], metrics: Sequence[str] = (), groups: Sequence[str] = (), *, tested: bool = True
+    runs: Sequence[KeptRun],
+    metrics: Sequence[str] = (),
+    groups: Sequence[str] = (),
+    *,
+    tested: bool = True,
+    layout: str = "splits",
+    splits: Collection[str] = (),
 ) -> MainTable:
     """By default each split's headline metric on all samples. The models keep the order of the runs.
 
     With `tested` false no sample is read, so there are no verdicts, and an average has no interval.
+    With `splits`, among which `average` may be, only their columns are shown.
     """
     scores = [score for run in runs for score in run.result.scores]
     for metric in metrics:
@@ -229,7 +291,15 @@ def main_table(
     wanted: Sequence[str | None] = metrics or [None]
 
     found: dict[str, dict[Column, Cell]] = {run.result.model: {} for run in runs}
-    for run, chosen, group in itertools.product(runs, wanted, groups):
+    tasks = {(run.result.data.label, run.result.data.task) for run in runs}
+    plain = []
+    for run in runs:
+        names_task = sum(label == run.result.data.label for label, _ in tasks) > 1
+        scored = _paper_columns(run.result, wanted, names_task=names_task) if layout == "paper" else {}
+        found[run.result.model] |= {column: Cell(score, (run,)) for column, score in scored.items()}
+        if not scored:
+            plain.append(run)
+    for run, chosen, group in itertools.product(plain, wanted, groups):
         if score := run.result.score(chosen, group):
             found[run.result.model][_column(run.result, score, names_group=names_group)] = Cell(score, (run,))
     for averaged, chosen in itertools.product(averaged_runs(runs) if "all" in groups else (), wanted):
@@ -238,7 +308,16 @@ def main_table(
             found[averaged.runs[0].result.model][column] = Cell(score, averaged.runs)
 
     columns = _ordered(list(dict.fromkeys(itertools.chain(*found.values()))), metrics, groups)
-    rows = [Row(model, [cells.get(column) for column in columns]) for model, cells in found.items() if cells]
+    columns = [column for column in columns if not splits or column.split in splits]
+    rows = [Row(model, [cells.get(column) for column in columns]) for model, cells in found.items()]
+    rows = [row for row in rows if any(row.cells)]
+    # An average without its splits has no neighbours to say what it is of.
+    columns = [
+        replace(column, title=column.label)
+        if not column.title and column.members[-1] not in columns
+        else column
+        for column in columns
+    ]
     table = MainTable(columns, rows, _subtitles(columns))
     _mark_best(table)
     for number, column in enumerate(columns if tested else ()):
@@ -279,25 +358,32 @@ def _row(
     return Row(model, [complete.get(column) for column in columns], kind)
 
 
+def _with_members(columns: Sequence[Column]) -> list[Column]:
+    return list(dict.fromkeys(each for column in columns for each in (column, *column.members)))
+
+
 def published_row(name: str, columns: Sequence[Column]) -> Row:
     scores = published_for(name)
     if not scores:
         hint = nearest_hint(name, published_models())
         raise UserError(f"No published scores of {excerpt(name)} are known. {hint} --rows takes your own.")
     cells: dict[Column, Cell] = {}
-    for column, score in itertools.product(columns, scores):
+    for column, score in itertools.product(_with_members(columns), scores):
         place = (score.benchmark, score.split, score.task, score.metric, score.group)
         is_same = place == (column.benchmark, column.split, column.task, column.metric, column.group)
         if is_same and (column.members or column.partition == BENCHMARKS[score.benchmark].papers_partition):
             source = score.source + (" (second-hand)" if score.second_hand else "")
             cells.setdefault(column, _cell(column, score.percent, source))
-    if not cells:
+    row = _row(scores[0].model, cells, columns, "published")
+    if not any(row.cells):
         known = dict.fromkeys(f"{score.benchmark} {score.task} {score.metric}" for score in scores)
-        raise UserError(
-            f"None of the table's columns has a published score of {scores[0].model}. It has them for "
-            f"{', '.join(known)}, in the partition that papers use."
+        log.warning(
+            "Warning: none of the table's columns has a published score of %s. It has them for %s, in the "
+            "partition that papers use.",
+            row.model,
+            ", ".join(known),
         )
-    return _row(scores[0].model, cells, columns, "published")
+    return row
 
 
 def _spellings(column: Column) -> Iterator[str]:
@@ -308,6 +394,7 @@ def _spellings(column: Column) -> Iterator[str]:
     for words in itertools.product(places, (column.task, ""), (column.metric, ""), (group,)):
         yield column_name(" ".join(words))
     yield column_name(f"{column.title} {column.heading}")
+    yield column_name(f"{column.over} {column.heading}")
     yield column_name(column.heading)
 
 

@@ -2,6 +2,9 @@
 
 import contextlib
 import json
+import re
+import textwrap
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from refeval.backends.base import FILL_BOXES
@@ -9,15 +12,24 @@ from refeval.benchmarks import BENCHMARKS
 from refeval.benchmarks.split import Split
 from refeval.core.ablations import ABLATIONS
 from refeval.core.anonymity import is_location, short_checkpoint
-from refeval.core.errors import UserError
+from refeval.core.errors import UserError, one_line
 from refeval.core.protocols import MOST_TOKENS, PROTOCOLS
 from refeval.core.signature import Signature
 from refeval.core.tasks import CAPTION_TASKS, TASKS
 from refeval.families.formats import in_words, resizing_in_words
-from refeval.metrics.statistics import HALVES_METHOD, INTERVAL_METHOD, TEST_METHOD
+from refeval.metrics.statistics import (
+    FEWEST_IMAGES,
+    HALVES_METHOD,
+    INTERVAL_METHOD,
+    SEEDS_METHOD,
+    TEST_METHOD,
+)
+from refeval.reports.averages import averaged_runs
+from refeval.reports.formatting import for_latex, metric_title
 from refeval.scoring.predictions import refused_options
 from refeval.scoring.scored_model import ScoredModel
 from refeval.store.runs import KeptRun
+from refeval.store.sharing import anonymous
 
 # Said elsewhere in the paragraph, or meaningless to a reader.
 _UNSAID_SETTINGS = (
@@ -41,6 +53,20 @@ _SCORING_PACKAGES = {
     **dict.fromkeys(CAPTION_TASKS, "pycocoevalcap"),
 }
 _LONGEST_QUOTE = 600
+_LONGEST_WORD = 24
+_TYPOGRAPHY = {
+    "\N{LEFT DOUBLE QUOTATION MARK}": "{``}",
+    "\N{RIGHT DOUBLE QUOTATION MARK}": r"\textquotedblright{}",
+    "\N{LEFT SINGLE QUOTATION MARK}": "{`}",
+    "\N{RIGHT SINGLE QUOTATION MARK}": "'",
+    "\N{HORIZONTAL ELLIPSIS}": r"\dots{}",
+    "\N{EN DASH}": r"\textendash{}",
+    "\N{EM DASH}": r"\textemdash{}",
+    "\N{MULTIPLICATION SIGN}": r"$\times$",
+    '"': r"\texttt{\char34}",
+    "`": r"\`{}",
+}
+_ACCENTS = {"\u0300": "`", "\u0301": "'", "\u0302": "^", "\u0303": "~", "\u0308": '"', "\u030c": "v"}
 
 
 def _listed(items: Iterable[str]) -> str:
@@ -66,7 +92,7 @@ def _split_phrase(run: KeptRun) -> str:
     size = f"{count:,} of its {full:,} samples" if result.partial and full else f"{count:,} samples"
     if result.partial and not full:
         size += ", a part of the split"
-    return f"{_split_name(run)} ({TASKS[result.data.task].title}, by {result.headline}; {size})"
+    return f"{_split_name(run)} ({TASKS[result.data.task].title}, by {metric_title(result.headline)}; {size})"
 
 
 def _opening(runs: Sequence[KeptRun]) -> str:
@@ -150,6 +176,31 @@ def _reading(run: KeptRun) -> Iterator[str]:
         yield "Requests whose answer was empty or cut off were made again, and the later answer was scored"
 
 
+def _where(found: Sequence[KeptRun], among: Sequence[KeptRun], statement: str) -> list[str]:
+    """The words that pick these runs out of their models' runs."""
+    others = [run for run in among if run not in found]
+    tasks = dict.fromkeys(TASKS[run.result.data.task].title for run in found)
+    if not any(TASKS[run.result.data.task].title in tasks for run in others):
+        is_said = not others or all(f"for {task} " in statement for task in tasks)
+        return [] if is_said else [f"with {_listed(tasks)}"]
+    shared = set(map(_split_name, others))
+    names = (
+        name + (f" with {TASKS[run.result.data.task].title}" if name in shared else "")
+        for run, name in zip(found, map(_split_name, found), strict=True)
+    )
+    return [f"on {_listed(names)}"]
+
+
+def _scope(found: Sequence[KeptRun], runs: Sequence[KeptRun], statement: str) -> str:
+    models, splits = dict.fromkeys(r.result.model for r in found), {run.split_name for run in found}
+    among = [run for run in runs if run.result.model in models]
+    if any(run.split_name in splits and run not in found for run in among):  # not all on the same splits
+        by_model = ([run for run in found if run.result.model == model] for model in models)
+        return _listed(_scope(own, runs, statement) for own in by_model)
+    who = [f"for {_listed(models)}"] if len(among) < len(runs) else []
+    return " ".join([*who, *_where(found, among, statement)])
+
+
 def _for_whom(runs: Sequence[KeptRun], statements: Callable[[KeptRun], Iterable[str]]) -> Iterator[str]:
     """Each statement once, with the models and splits that it holds for, unless it holds for all."""
     holders: dict[str, list[KeptRun]] = {}
@@ -157,16 +208,28 @@ def _for_whom(runs: Sequence[KeptRun], statements: Callable[[KeptRun], Iterable[
         for statement in statements(run):
             holders.setdefault(statement, []).append(run)
     for statement, found in holders.items():
-        models = {run.result.model for run in found}
-        tasks = {run.result.data.task for run in found}
-        scope = []
-        if any(run.result.model not in models for run in runs):
-            scope.append(f"for {_listed(run.result.model for run in found)}")
-        others = [run for run in runs if run.result.model in models and run not in found]
-        if any(run.result.data.task in tasks for run in others):
-            scope.append(f"on {_listed(map(_split_name, found))}")
-        sentence = f"{' '.join(scope)}, {statement[0].lower()}{statement[1:]}" if scope else statement
+        sentence = statement
+        if scope := _scope(found, runs, statement):
+            start = statement[0] if statement[:2].isupper() and statement[1] != " " else statement[0].lower()
+            sentence = f"{scope}, {start}{statement[1:]}"
         yield sentence[0].upper() + sentence[1:].removesuffix(".") + "."
+
+
+def _sampling(run: KeptRun) -> Iterator[str]:
+    whole, limit = run.record.result, run.record.split["limit"]
+    if limit and whole.partial and (limit < 1 or whole.data.samples >= limit):
+        if PROTOCOLS[whole.protocol].follows_tool:
+            yield f"The samples were not drawn at random, but taken from the start, as {whole.protocol} does"
+        else:
+            yield f"The samples were drawn at random, with seed {run.seed}"
+    if whole.counts["samples"] < whole.data.samples:
+        yield "Only the samples that have a prediction were scored"
+    signature = Signature.parse(run.result.signature)
+    if signature.word:
+        words = " or ".join(map(_quoted, signature.word.split(",")))
+        yield f"Only the expressions with the word {words} were scored"
+    if signature.exclude:
+        yield "The samples on a list of exclusions were left out, and the counts above are without them"
 
 
 def _scoring(run: KeptRun) -> Iterator[str]:
@@ -175,7 +238,8 @@ def _scoring(run: KeptRun) -> Iterator[str]:
 
 def _intervals(run: KeptRun) -> Iterator[str]:
     if all(score.ci_low is None for score in run.result.scores):
-        yield "There are too few images for an interval"
+        is_small = run.result.data.images < FEWEST_IMAGES
+        yield "There are too few images for an interval" if is_small else "The scores have no interval"
     elif not run.record.packages:  # taken in from the results of a release that kept no runs
         yield f"Intervals are widened percentile bootstrap intervals over images (seed {run.seed})"
     else:
@@ -184,12 +248,55 @@ def _intervals(run: KeptRun) -> Iterator[str]:
             yield HALVES_METHOD
 
 
+def _averages(runs: Sequence[KeptRun]) -> Iterator[str]:
+    for averaged in averaged_runs(runs):
+        splits = _listed(map(_split_name, averaged.runs))
+        yield f"The average (Avg.) of {averaged.name} is the unweighted mean of the scores on {splits}."
+
+
+def _means(runs: Sequence[KeptRun]) -> Iterator[str]:
+    for run in runs:
+        if names := [member.result.model for member in anonymous(run.members)]:
+            yield f"The scores of {run.result.model} are the mean and standard deviation of {_listed(names)}."
+
+
 def methods_paragraph(runs: Sequence[KeptRun]) -> str:
     if not runs:
         return ""
-    sentences = [_opening(runs), *dict.fromkeys(map(_how_it_ran, runs))]
-    for statements in (_prompting, _reading, _scoring, _intervals):
-        sentences += _for_whom(runs, statements)
-    if len({run.result.model for run in runs}) > 1:
+    members = anonymous([member for run in runs for member in run.members])
+    single = list({str(run): run for run in (*runs, *members) if not run.members}.values())
+    sentences = [_opening(single), *_for_whom(single, _sampling), *dict.fromkeys(map(_how_it_ran, single))]
+    for statements in (_prompting, _reading, _scoring):
+        sentences += _for_whom(single, statements)
+    sentences += dict.fromkeys((*_averages(runs), *_means(runs)))
+    sentences += _for_whom(runs, _intervals)
+    if len({run.split_name for run in runs}) < len(runs):
         sentences.append(TEST_METHOD)
+    if members:
+        sentences.append(SEEDS_METHOD)
     return " ".join(sentences)
+
+
+def _latex_character(character: str) -> str:
+    if character in _TYPOGRAPHY:
+        return _TYPOGRAPHY[character]
+    if character.isascii():
+        return for_latex(character)
+    letter, *accents = unicodedata.normalize("NFD", character)
+    if letter.isascii() and letter.isalpha() and len(accents) == 1 and accents[0] in _ACCENTS:
+        return rf"\{_ACCENTS[accents[0]]}{{{letter}}}"
+    return f"{{[}}U+{ord(character):04X}]"  # pdflatex would stop at it
+
+
+def _latex_word(word: str) -> str:
+    """A long one, such as a checkpoint's name, may be broken anywhere."""
+    pieces = [word] if len(word) < _LONGEST_WORD else textwrap.wrap(word, _LONGEST_WORD // 4)
+    escaped = ("".join(map(_latex_character, piece)) for piece in pieces)
+    return re.sub(r"([-'])(?=\1)", r"\1{}", r"\allowbreak{}".join(escaped))
+
+
+def methods_latex(paragraph: str) -> str:
+    """In ASCII, for any class and engine, and set loosely enough for a narrow column."""
+    words = " ".join(map(_latex_word, one_line(paragraph).split()))
+    lines = textwrap.fill(words, 100, break_long_words=False, break_on_hyphens=False)
+    return f"{{\\sloppy\\emergencystretch=\\linewidth\n{lines}\\par}}\n"

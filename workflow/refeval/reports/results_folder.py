@@ -73,7 +73,7 @@ def write_report(runs: Sequence[KeptRun], results_folder: Path, plan: Plan, proj
     places = {model.name: place for place, model in enumerate(plan.config.models)}
     by_model = sorted(runs, key=lambda run: places[run.result.model])
     averages, table = stored_averages(by_model), main_table(by_model)
-    history.remember(runs, project / HISTORY)
+    history.remember(by_model, project / HISTORY)
     charts = history.charts(project / HISTORY, runs, all_runs(project))
     closing_text = summary(runs, (), table) + "\n"  # the plan's notes are shown at the start
 

@@ -21,8 +21,9 @@ from refeval.reports.formatting import (
     for_spreadsheet,
     format_score,
     interval,
+    metric_title,
 )
-from refeval.reports.main_table import Cell, Column, MainTable, Row
+from refeval.reports.main_table import Cell, Column, MainTable, Row, Span, measure_title
 
 # The marks beside the main table's scores, and the notes under it.
 
@@ -66,11 +67,29 @@ def _single_runs(table: MainTable) -> Iterator[tuple[Row, Column, Cell]]:
     return (found for found in table.cells() if len(found[2].runs) == 1)
 
 
+def _paper_metrics(table: MainTable) -> Iterator[str]:
+    """For the columns of the paper layout whose headings do not name their metric."""
+    unnamed = (
+        c for c in table.columns if c.paper_place is not None and c.heading not in metric_title(c.metric)
+    )
+    for title, alike in itertools.groupby(unnamed, lambda column: column.title):
+        columns = list(alike)
+        metrics = _by_fact((column.heading, metric_title(column.metric)) for column in columns)
+        if len(metrics) == 1 and len(set(*metrics.values())) > 1:
+            yield f"{title}: {measure_title(columns[0].task, columns[0].metric)}."
+        else:
+            yield f"{_listed(metrics)}."
+
+
 def _what_is_shown(table: MainTable) -> Iterator[str]:
     first = table.columns[0]
     units = {column.unit or "percent" for column in table.columns}
     unit = units.pop() if len(units) == 1 else "percent, but for metrics with a unit"
-    yield f"Scores in {unit}." if table.subtitles else f"{first.metric} ({first.task}), in {unit}."
+    if len({(column.task, column.metric) for column in table.columns}) > 1:
+        yield f"Scores in {unit}."
+        yield from _paper_metrics(table)
+    else:
+        yield f"{measure_title(first.task, first.metric)}, in {unit}."
     for label, count in dict.fromkeys((c.label, len(c.members)) for c in table.columns if c.members):
         yield f"Avg.: the mean of the {count} splits of {label}."
     measured = [(row, cell.runs[0].result) for row, _, cell in _single_runs(table)]
@@ -181,14 +200,35 @@ def row_notes(table: MainTable, row: Row) -> str:
 # What the text and LaTeX tables share: cutting one that is too wide into several.
 
 
+def _cuts(table: MainTable) -> list[set[int]]:
+    """Where it may be cut, from best to worst. An average stays with its splits, or with the last."""
+    columns = table.columns
+    averages = {number for number, column in enumerate(columns) if column.members and number}
+    before_average = {n for n in averages if columns[n - 1] in columns[n].members}
+    within_average = {
+        place
+        for n in before_average
+        for place in range(min(columns.index(m) for m in columns[n].members if m in columns) + 1, n + 1)
+    }
+    titles, spans = (
+        set(itertools.accumulate(s.width for s in row)) for row in (table.titles(), table.spans())
+    )
+    anywhere = set(range(1, len(columns) + 1))
+    return [
+        titles - within_average,
+        titles - before_average,
+        spans - before_average,
+        anywhere - before_average,
+    ]
+
+
 def fitting_parts(table: MainTable, fits: Callable[[MainTable], bool]) -> Iterator[MainTable]:
     """Cut between benchmarks where that is enough, and else between columns."""
-    edges = set(itertools.accumulate(span.width for span in table.spans()))
-    start, count = 0, len(table.columns)
+    cuts, start, count = _cuts(table), 0, len(table.columns)
     while start < count:
         stops = range(start + 1, count + 1)
         fitting = list(itertools.takewhile(lambda stop: fits(table.part(start, stop)), stops))  # noqa: B023
-        stop = max(edges.intersection(fitting) or fitting or [start + 1])
+        stop = max(next(filter(None, (places.intersection(fitting) for places in cuts)), [start + 1]))
         yield table.part(start, stop)
         start = stop
 
@@ -197,7 +237,6 @@ def fitting_parts(table: MainTable, fits: Callable[[MainTable], bool]) -> Iterat
 # Widths are estimated, since measuring them in TeX would need a further package to act on the result.
 
 _PAGE_POINTS = 450  # the narrowest common text width is ACL's 455
-_LONGEST_NAME = 36  # characters on one line
 _MARKS = {PRINT_MARKS.not_significant: r"\dagger", PRINT_MARKS.partial: r"\ddagger"}
 
 
@@ -206,9 +245,17 @@ class _Size(NamedTuple):
 
     font: float
     padding: float
+    name_length: int = 36  # characters on one line
+    is_narrow: bool = False  # bold is no wider, and a deviation and an interval's ends each have a line
 
 
 _SIZES = (_Size(10, 6), _Size(9, 5), _Size(8, 4.5), _Size(7, 3.5))  # each gap has room for two marks
+_NARROW_SIZES = tuple(
+    _Size(font, padding, length, is_narrow=True)
+    for font, padding in ((7, 2.5), (6, 2), (6, 1.4), (5, 1.4), (5, 1))
+    for length in (28, 20, 14, 10)
+    if length > 10 or padding == 1
+)
 
 
 def _ems(text: str) -> float:
@@ -224,34 +271,72 @@ def _ems(text: str) -> float:
     return sum(map(width, text))
 
 
-def _name_lines(row: Row) -> list[str]:
-    return textwrap.wrap(one_line(row.title), _LONGEST_NAME) or [""]
+def _name_lines(row: Row, size: _Size) -> list[str]:
+    """Broken after a separator, where it has one."""
+    lines = [""]
+    for word in re.findall(r"[^-_/: ]+[-_/: ]*|[-_/: ]+", one_line(row.title)):
+        for start in range(0, len(word), size.name_length):
+            part = word[start : start + size.name_length]
+            if len((lines[-1] + part).rstrip()) > size.name_length:
+                lines.append("")
+            lines[-1] += part
+    return [line.strip() for line in lines]
 
 
 def _spread(cell: Cell) -> str:
     return "" if cell.score.sd is None else format_score(cell.score.sd, cell.score.unit)
 
 
-def _cell_ems(cell: Cell | None, *, intervals: bool) -> float:
+def _below(cell: Cell | None, size: _Size, *, intervals: bool) -> tuple[str, str, str]:
+    """The small lines under a score."""
+    ends = interval(cell.score) if cell and intervals else ""
+    if not (cell and size.is_narrow):
+        return ("", ends, "")
+    low, _, high = ends.strip("[]").partition(", ")
+    return (_spread(cell) and f"\N{PLUS-MINUS SIGN}{_spread(cell)}", low, high)
+
+
+def _cell_ems(cell: Cell | None, size: _Size, *, intervals: bool) -> float:
     if cell is None:
         return 0.5
-    value = 1.15 * _ems(format_score(cell.score.value, cell.score.unit))  # as if bold
-    spread = 0.8 * _ems(f"+{_spread(cell)}") if _spread(cell) else 0
-    return max(value + spread, 0.8 * _ems(interval(cell.score)) if intervals else 0)
+    value = _ems(format_score(cell.score.value, cell.score.unit)) * (
+        1 if size.is_narrow else 1.15
+    )  # as if bold
+    spread = 0.8 * _ems(f"+{_spread(cell)}") if _spread(cell) and not size.is_narrow else 0
+    small = max(0.8, _small_font(size) / size.font)
+    return max(value + spread, *(small * _ems(text) for text in _below(cell, size, intervals=intervals)))
 
 
 def _width(table: MainTable, size: _Size, *, intervals: bool) -> float:
-    names = ["Model", *(line for row in table.rows for line in _name_lines(row))]
+    names = ["Model", *(line for row in table.rows for line in _name_lines(row, size))]
     columns = [
-        max(_ems(column.heading), *(_cell_ems(row.cells[number], intervals=intervals) for row in table.rows))
+        max(
+            _ems(column.heading),
+            *(_cell_ems(row.cells[number], size, intervals=intervals) for row in table.rows),
+        )
         for number, column in enumerate(table.columns)
     ]
-    ems, start = max(map(_ems, names)), 0
-    for span in table.spans():
-        ems += max(sum(columns[start : start + span.width]), _ems(span.title), _ems(span.subtitle))
-        start += span.width
-    widening = 1 + 0.04 * (10 - size.font)  # smaller sizes of Computer Modern are drawn wider
-    return ems * size.font * widening + 2 * size.padding * (len(columns) + 1)
+    em = size.font * _widening(size.font)
+    points = [ems * em + 2 * size.padding for ems in columns]
+    for spans in (table.spans(), _titles(table)):
+        for span, stop in zip(spans, itertools.accumulate(span.width for span in spans), strict=True):
+            header = _ems(span.subtitle or span.title) * em + 2 * size.padding
+            points[stop - 1] += max(header - sum(points[stop - span.width : stop]), 0)
+    return max(map(_ems, names)) * em + 2 * size.padding + sum(points)
+
+
+def _widening(points: float) -> float:
+    """Smaller sizes of Computer Modern are drawn wider."""
+    return 1.27 if points < 6 else 1 + 0.04 * (10 - points)
+
+
+def _titles(table: MainTable) -> list[Span]:
+    """A benchmark's title stands over all of its groups, and else over each metric."""
+    return table.titles() if table.has_paper_columns else [s._replace(subtitle="") for s in table.spans()]
+
+
+def _small_font(size: _Size) -> float:
+    return max(size.font - 2, 5)
 
 
 def _font(points: float) -> str:
@@ -259,7 +344,7 @@ def _font(points: float) -> str:
 
 
 def _small(text: str, size: _Size) -> str:
-    return f"{{{_font(size.font - 2)} {text}}}"
+    return f"{{{_font(_small_font(size))} {text}}}"
 
 
 def _score(cell: Cell | None, size: _Size) -> str:
@@ -267,7 +352,7 @@ def _score(cell: Cell | None, size: _Size) -> str:
         return "--"
     text = format_score(cell.score.value, cell.score.unit)
     text = rf"\textbf{{{text}}}" if cell.is_best else text
-    if spread := _spread(cell):
+    if (spread := _spread(cell)) and not size.is_narrow:
         text += _small(rf"$\pm${spread}", size)
     marks = "".join(_MARKS.get(mark, mark) for mark in PRINT_MARKS.of(cell))
     return rf"{text}\rlap{{$^{{{marks}}}$}}" if marks else text  # in the gap, so the digits stay in line
@@ -277,22 +362,28 @@ def _line(*cells: str) -> str:
     return " & ".join(cells) + r" \\"
 
 
-def _header(table: MainTable) -> list[str]:
-    spans, rules, start = table.spans(), [], 2
-    for span in spans:
-        if span.title:
-            rules.append(rf"\cmidrule(lr){{{start}-{start + span.width - 1}}}")
-        start += span.width
+def _header(table: MainTable, size: _Size) -> list[str]:
+    trim = f"l{{{size.padding:g}pt}}r{{{size.padding:g}pt}}" if size.is_narrow else "lr"
 
-    def spanning(texts: list[str]) -> str:
-        cells = (
-            rf"\multicolumn{{{s.width}}}{{c}}{{{for_latex(t)}}}" for s, t in zip(spans, texts, strict=True)
+    def spanning(texts: Sequence[tuple[str, int]]) -> str:
+        return _line("", *(rf"\multicolumn{{{width}}}{{c}}{{{for_latex(text)}}}" for text, width in texts))
+
+    def rules(texts: Sequence[tuple[str, int]]) -> str:
+        stops = itertools.accumulate(width for _, width in texts)
+        places = zip(texts, stops, strict=True)
+        return " ".join(
+            rf"\cmidrule({trim}){{{stop - width + 2}-{stop + 1}}}" for (text, width), stop in places if text
         )
-        return _line("", *cells)
 
-    lines = [spanning([span.title for span in spans])]
-    lines += [spanning([span.subtitle for span in spans])] if table.subtitles else []
-    return [*lines, " ".join(rules), _line("Model", *(for_latex(column.heading) for column in table.columns))]
+    titles = [(span.title, span.width) for span in _titles(table)]
+    subtitles = [(span.subtitle, span.width) for span in table.spans()]
+    if not any(text for text, _ in subtitles):
+        lines = [spanning(titles), rules(titles)]
+    elif table.has_paper_columns:
+        lines = [spanning(titles), rules(titles), spanning(subtitles), rules(subtitles)]
+    else:
+        lines = [spanning(titles), spanning(subtitles), rules(titles)]
+    return [*lines, _line("Model", *(for_latex(column.heading) for column in table.columns))]
 
 
 def _body(table: MainTable, size: _Size, *, intervals: bool) -> list[str]:
@@ -300,11 +391,13 @@ def _body(table: MainTable, size: _Size, *, intervals: bool) -> list[str]:
     for number, row in enumerate(table.rows):
         if number == 0 or bool(row.source) != bool(table.rows[number - 1].source):
             lines.append(r"\midrule")
-        first, *rest = map(for_latex, _name_lines(row))
+        first, *rest = map(for_latex, _name_lines(row, size))
         lines.append(_line(first, *(_score(cell, size) for cell in row.cells)))
-        shown = [interval(cell.score) if cell and intervals else "" for cell in row.cells]
-        if any(shown):
-            lines.append(_line(rest.pop(0) if rest else "", *(text and _small(text, size) for text in shown)))
+        for texts in filter(
+            any, zip(*(_below(c, size, intervals=intervals) for c in row.cells), strict=True)
+        ):
+            small = (text and _small(text.replace("\N{PLUS-MINUS SIGN}", r"$\pm$"), size) for text in texts)
+            lines.append(_line(rest.pop(0) if rest else "", *small))
         lines += map(_line, rest)
     return lines
 
@@ -324,19 +417,29 @@ def latex_table(table: MainTable, *, intervals: bool = False) -> str:
     def fits(part: MainTable, size: _Size) -> bool:
         return _width(part, size, intervals=intervals) <= _PAGE_POINTS
 
-    size = next((size for size in _SIZES if fits(table, size)), _SIZES[2])
+    # The paper layout is rather set narrow than cut. A table that must be cut keeps its benchmarks whole.
+    narrow = [size for size in _NARROW_SIZES if table.has_paper_columns or size.font >= 7]
+    sizes = (*_SIZES, *narrow)
+    edges = sorted(_cuts(table)[0])
+    blocks = [table.part(start, stop) for start, stop in itertools.pairwise([0, *edges])]
+    whole = (size for size in sizes if fits(table, size) and (size.font > 5 or len(blocks) == 1))
+    in_blocks = (size for size in sizes[2:] if all(fits(block, size) for block in blocks))
+    size = next(itertools.chain(whole, in_blocks), _SIZES[2])
     parts = list(fitting_parts(table, lambda part: fits(part, size)))
     tabulars = []
     for part in parts:
-        lines = [rf"\begin{{tabular}}{{l{'c' * len(part.columns)}}}", r"\toprule", *_header(part)]
+        lines = [rf"\begin{{tabular}}{{l{'c' * len(part.columns)}}}", r"\toprule", *_header(part, size)]
         lines += [*_body(part, size, intervals=intervals), r"\bottomrule"]
         if part is parts[-1]:
+            ends = ["Their ends stand under each score."] if intervals and size.is_narrow else []
             text = one_line(" ".join(notes(table, intervals=intervals)))
+            text = text.replace(INTERVAL_NOTE, " ".join([INTERVAL_NOTE, *ends]))
             lines += _notes(text, len(part.columns) + 1, _width(part, size, intervals=intervals), size)
         tabulars.append("\n".join([*lines, r"\end{tabular}"]))
     return (
         "% Needs the booktabs package. Put it in a table* environment.\n"
         f"{{{_font(size.font)}\\setlength{{\\tabcolsep}}{{{size.padding:g}pt}}%\n"
+        + ("\\renewcommand{\\bfdefault}{b}%\n" if size.is_narrow else "")
         + "\\par\\medskip\n".join(tabulars)
         + "}\n"
     )
@@ -377,8 +480,10 @@ def _grid(table: MainTable, *, intervals: bool) -> list[str]:
         columns.append([one_line(column.heading), *_text_column(cells, intervals=intervals)])
     widths = [max(map(len, column)) for column in columns]
     above, start = [[" " * widths[0]] * 2 + ["-" * widths[0]]], 1
+    title_starts = set(itertools.accumulate((span.width for span in _titles(table)), initial=start))
     for span in table.spans():
-        stop, texts = start + span.width, [one_line(span.title), one_line(span.subtitle)]
+        title = one_line(span.title) if start in title_starts else ""
+        stop, texts = start + span.width, [title, one_line(span.subtitle)]
         room = sum(widths[start:stop]) + len(_GAP) * (span.width - 1)
         wider = max(room, *map(len, texts))
         widths[stop - 1] += wider - room
@@ -417,7 +522,12 @@ def _markdown_table(table: MainTable, *, intervals: bool) -> str:
         after = _after_value(cell, "\N{PLUS-MINUS SIGN} ", intervals=intervals)
         return (f"**{value}**" if cell.is_best else value) + PRINT_MARKS.of(cell) + after
 
-    header = [f"{c.title} {c.heading} {table.subtitles.get(c, '')}" for c in table.columns]
+    def heading(column: Column) -> str:
+        if column.paper_place is None:
+            return f"{column.title} {column.heading} {table.subtitles.get(column, '')}"
+        return f"{column.title if len(table.titles()) > 1 else ''} {column.over} {column.heading}"
+
+    header = list(map(heading, table.columns))
     grid = tabulate(
         [[for_markdown(_name(row)), *map(shown, row.cells)] for row in table.rows],
         ["model", *map(for_markdown, header)],

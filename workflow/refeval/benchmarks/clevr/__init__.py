@@ -7,8 +7,10 @@ from refeval.benchmarks.base import (
     Benchmark,
     Counts,
     DerivedSplit,
+    PaperColumn,
     PredictionFormat,
     TaskSetup,
+    group_columns,
 )
 from refeval.benchmarks.layouts import (
     ImageFolder,
@@ -38,6 +40,20 @@ _FALSE_PREMISE = Scorer(
     "clevr-false-premise", ("mask",), Lazy(f"{__name__}.evaluation:measure_false_premise")
 )
 _STEPS = Scorer("clevr-steps", ("mask",), Lazy(f"{__name__}.evaluation:measure_steps"))
+_PAPER_COLUMNS = (
+    *group_columns(
+        {
+            "0-relate": "0-Relate",
+            "1-relate": "1-Relate",
+            "2-relate": "2-Relate",
+            "3-relate": "3-Relate",
+            "AND": "AND",
+            "OR": "OR",
+            "same": "Same",
+        }
+    ),
+    PaperColumn("Overall"),
+)
 
 CLEVR_REF_PLUS = Benchmark(
     name="clevr-ref+",
@@ -65,4 +81,5 @@ CLEVR_REF_PLUS = Benchmark(
     ),
     prediction_format=PredictionFormat(column="steps", read=Lazy(f"{__name__}.evaluation:read_steps")),
     published=Path(__file__).with_name("published.toml"),
+    paper_columns=_PAPER_COLUMNS,
 )

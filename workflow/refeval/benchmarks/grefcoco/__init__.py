@@ -5,6 +5,7 @@ from pathlib import Path
 from refeval.benchmarks.base import (
     Benchmark,
     Counts,
+    PaperColumn,
     TaskSetup,
 )
 from refeval.benchmarks.layouts import (
@@ -25,6 +26,11 @@ def _find(folder: Path, split: str) -> tuple[Path, ...]:
 
 _AS_FLOAT32 = Lazy(f"{__name__}.evaluation:as_float32")
 _GRES = Scorer("gres", ("mask",), Lazy(f"{__name__}.evaluation:measure_gres"))
+_PAPER_COLUMNS = (
+    *(PaperColumn(metric, metric=metric) for metric in ("cIoU", "gIoU", "Pr@F1=1")),
+    PaperColumn("N-acc", metric="N_acc"),
+    PaperColumn("T-acc", metric="T_acc"),
+)
 
 GREFCOCO = Benchmark(
     name="grefcoco",
@@ -55,4 +61,5 @@ GREFCOCO = Benchmark(
         ),
     ),
     published=Path(__file__).with_name("published.toml"),
+    paper_columns=_PAPER_COLUMNS,
 )

@@ -7,8 +7,10 @@ from refeval.benchmarks.base import (
     DEFAULT_PARTITION,
     Benchmark,
     Counts,
+    PaperColumn,
     PredictionFormat,
     TaskSetup,
+    group_columns,
 )
 from refeval.benchmarks.layouts import Layout, need_files
 from refeval.core.lazy import Lazy
@@ -24,6 +26,17 @@ _PROMPT = Prompt(
     "object are accurate. Provide at most one bounding box. If a matching object is found, provide its "
     'bounding box as a JSON in the format {"bbox_2d": [x1, y1, x2, y2]}. If no matching object is found, '
     'output {"bbox_2d": null}.'
+)
+_PAPER_COLUMNS = (
+    *group_columns(
+        {
+            "Discriminative": "Discriminative",
+            "Spatial": "Spatial",
+            "Limited": "Limited",
+            "Rejection": "Rejection",
+        }
+    ),
+    PaperColumn("Total"),
 )
 
 GROUNDINGME = Benchmark(
@@ -66,4 +79,5 @@ GROUNDINGME = Benchmark(
         write=Lazy(f"{__name__}.evaluation:write_row"),
     ),
     published=Path(__file__).with_name("published.toml"),
+    paper_columns=_PAPER_COLUMNS,
 )

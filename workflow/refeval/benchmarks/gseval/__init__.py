@@ -8,6 +8,7 @@ from refeval.benchmarks.base import (
     Counts,
     PredictionFormat,
     TaskSetup,
+    group_columns,
 )
 from refeval.benchmarks.layouts import (
     COCO_CITATION,
@@ -28,6 +29,9 @@ _REMOTE = RemoteFile(
 )
 _BOXES = Scorer("gseval-boxes", ("bbox_rec",), Lazy(f"{__name__}.evaluation:measure_gseval_boxes"))
 _MASKS = Scorer("gseval-masks", ("mask",), Lazy(f"{__name__}.evaluation:measure_gseval_masks"))
+_PAPER_COLUMNS = (
+    *group_columns({"stuff": "Stuff", "part": "Part", "multi": "Multi", "single": "Single", "all": "All"}),
+)
 
 GSEVAL = Benchmark(
     name="gseval",
@@ -47,4 +51,5 @@ GSEVAL = Benchmark(
     ),
     prediction_format=PredictionFormat(write=Lazy(f"{__name__}.evaluation:write_row")),
     published=Path(__file__).with_name("published.toml"),
+    paper_columns=_PAPER_COLUMNS,
 )

@@ -6,6 +6,7 @@ from refeval.benchmarks.base import (
     DEFAULT_PARTITION,
     Benchmark,
     Counts,
+    PaperColumn,
     PredictionFormat,
     TaskSetup,
 )
@@ -21,6 +22,14 @@ from refeval.metrics.scorer import Scorer
 _SETUP = TaskSetup(
     scorer=Scorer("humanref", ("bbox_rec", "point"), Lazy(f"{__name__}.evaluation:measure_people")),
     targets="any",
+)
+_PAPER_COLUMNS = (
+    *(
+        PaperColumn(heading, group, metric, "Average" if group == "all" else group.title())
+        for group in ("attribute", "position", "interaction", "reasoning", "celebrity", "all")
+        for metric, heading in (("Recall", "R"), ("Precision", "P"), ("DensityF1", "DF1"))
+    ),
+    PaperColumn("Rej.", metric="Rejection"),
 )
 
 HUMANREF = Benchmark(
@@ -52,4 +61,5 @@ HUMANREF = Benchmark(
         write=Lazy(f"{__name__}.evaluation:write_row"),
     ),
     published=Path(__file__).with_name("published.toml"),
+    paper_columns=_PAPER_COLUMNS,
 )

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from refeval.benchmarks.base import DEFAULT_PARTITION, Benchmark, Counts, TaskSetup
+from refeval.benchmarks.base import DEFAULT_PARTITION, Benchmark, Counts, PaperColumn, TaskSetup
 from refeval.benchmarks.layouts import ImageFolder, Layout, need_files
 from refeval.core.lazy import Lazy
 from refeval.download.sources import FromHub
@@ -20,6 +20,22 @@ _PROMPT = Prompt(
 )
 # The authors' prompt and parser are defaults, which a model with a format of its own replaces.
 DEFAULT_PROMPTS = dict.fromkeys(("generic-unit", "generic-pixel"), _PROMPT)
+_PLATFORMS = {
+    "os_windows": "Windows",
+    "os_mac": "macOS",
+    "os_linux": "Linux",
+    "os_ios": "iOS",
+    "os_android": "Android",
+    "os_web": "Web",
+}
+_PAPER_COLUMNS = (
+    *(
+        PaperColumn(heading, f"{platform} {level}", "Point_ACC", over)
+        for platform, over in _PLATFORMS.items()
+        for level, heading in (("basic", "Basic"), ("advanced", "Adv."))
+    ),
+    PaperColumn("Avg."),
+)
 
 MMBENCH_GUI = Benchmark(
     name="mmbench-gui",
@@ -55,4 +71,5 @@ MMBENCH_GUI = Benchmark(
         ),
     ),
     published=Path(__file__).with_name("published.toml"),
+    paper_columns=_PAPER_COLUMNS,
 )

@@ -3,7 +3,15 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from refeval.benchmarks.base import ANY_FAMILY, DEFAULT_PARTITION, Benchmark, Counts, TaskSetup
+from refeval.benchmarks.base import (
+    ANY_FAMILY,
+    DEFAULT_PARTITION,
+    Benchmark,
+    Counts,
+    PaperColumn,
+    TaskSetup,
+    group_columns,
+)
 from refeval.benchmarks.layouts import ImageFolder, Layout, SplitNotFoundError
 from refeval.core.errors import first_few
 from refeval.core.lazy import Lazy
@@ -75,6 +83,26 @@ def _find(folder: Path, split: str) -> tuple[Path, ...]:
     return files
 
 
+_HEADINGS = (
+    "Aerial",
+    "Aquarium",
+    "Rabbits",
+    "Hands",
+    "Mushr.",
+    "Packages",
+    "VOC",
+    "Pistols",
+    "Pothole",
+    "Raccoon",
+    "Shellfish",
+    "Thermal",
+    "Vehicles",
+)
+_PAPER_COLUMNS = (
+    *group_columns(dict(zip((data_set.name for data_set in DATA_SETS), _HEADINGS, strict=True))),
+    PaperColumn("Avg."),
+)
+
 ODINW = Benchmark(
     name="odinw13",
     title="ODinW-13",
@@ -103,4 +131,5 @@ ODINW = Benchmark(
             checks_own_boxes=True,
         ),
     ),
+    paper_columns=_PAPER_COLUMNS,
 )

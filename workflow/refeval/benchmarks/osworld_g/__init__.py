@@ -2,7 +2,14 @@
 
 from pathlib import Path
 
-from refeval.benchmarks.base import DEFAULT_PARTITION, Benchmark, Counts, TaskSetup
+from refeval.benchmarks.base import (
+    DEFAULT_PARTITION,
+    Benchmark,
+    Counts,
+    PaperColumn,
+    TaskSetup,
+    group_columns,
+)
 from refeval.benchmarks.layouts import ImageFolder, Layout, need_files
 from refeval.core.lazy import Lazy
 from refeval.download.sources import FromGitHub
@@ -15,6 +22,18 @@ _REPOSITORY = FromGitHub(
     "xlang-ai/OSWorld-G",
     "daa6bd8e0e629f0917ad2984df930bf0bd967540",
     tuple(f"benchmark/{name}" for name in (*_FILES.values(), CATEGORIES_FILE)),
+)
+_PAPER_COLUMNS = (
+    *group_columns(
+        {
+            "text_matching": "Text matching",
+            "element_recognition": "Elements",
+            "layout_understanding": "Layout",
+            "fine_grained_manipulation": "Fine-grained",
+            "refusal": "Refusal",
+        }
+    ),
+    PaperColumn("Overall"),
 )
 
 OSWORLD_G = Benchmark(
@@ -48,4 +67,5 @@ OSWORLD_G = Benchmark(
         ),
     ),
     published=Path(__file__).with_name("published.toml"),
+    paper_columns=_PAPER_COLUMNS,
 )

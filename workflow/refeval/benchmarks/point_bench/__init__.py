@@ -2,7 +2,14 @@
 
 from pathlib import Path
 
-from refeval.benchmarks.base import DEFAULT_PARTITION, Benchmark, Counts, TaskSetup
+from refeval.benchmarks.base import (
+    DEFAULT_PARTITION,
+    Benchmark,
+    Counts,
+    PaperColumn,
+    TaskSetup,
+    group_columns,
+)
 from refeval.benchmarks.layouts import Layout, need_files
 from refeval.core.lazy import Lazy
 from refeval.download.sources import FromHub
@@ -14,6 +21,19 @@ _IN_PIXELS = Prompt(
     "{instruction}",
     system="You are a helpful assistant that can identify objects in images and provide their coordinates.",
     image_first=False,
+)
+_PAPER_COLUMNS = (
+    *group_columns(
+        {
+            "affordable": "Affordance",
+            "spatial": "Spatial",
+            "reasoning": "Reasoning",
+            "steerable": "Steerability",
+            "counting": "Counting",
+        },
+        "Point_ACC",
+    ),
+    PaperColumn("Avg."),
 )
 
 POINT_BENCH = Benchmark(
@@ -49,4 +69,5 @@ POINT_BENCH = Benchmark(
         ),
     ),
     published=Path(__file__).with_name("published.toml"),
+    paper_columns=_PAPER_COLUMNS,
 )

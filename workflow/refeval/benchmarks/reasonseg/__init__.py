@@ -2,12 +2,22 @@
 
 from pathlib import Path
 
-from refeval.benchmarks.base import ANY_FAMILY, DEFAULT_PARTITION, Benchmark, Counts, TaskSetup
+from refeval.benchmarks.base import ANY_FAMILY, DEFAULT_PARTITION, Benchmark, Counts, PaperColumn, TaskSetup
 from refeval.benchmarks.layouts import Layout, need_files
 from refeval.core.lazy import Lazy
 from refeval.download.sources import FromHub
 from refeval.families import Prompt
 from refeval.metrics.scorer import Scorer
+
+_PAPER_COLUMNS = tuple(
+    PaperColumn(metric, group, metric, over, split)
+    for group, over, split in (
+        ("short", "Short query", "test"),
+        ("long", "Long query", "test"),
+        ("all", "Overall", None),
+    )
+    for metric in ("gIoU", "cIoU")
+)
 
 REASONSEG = Benchmark(
     name="reasonseg",
@@ -40,4 +50,5 @@ REASONSEG = Benchmark(
         ),
     ),
     published=Path(__file__).with_name("published.toml"),
+    paper_columns=_PAPER_COLUMNS,
 )

@@ -7,8 +7,10 @@ from refeval.benchmarks.base import (
     DEFAULT_PARTITION,
     Benchmark,
     Counts,
+    PaperColumn,
     PredictionFormat,
     TaskSetup,
+    group_columns,
 )
 from refeval.benchmarks.layouts import Layout, need_files
 from refeval.core.lazy import Lazy
@@ -27,6 +29,12 @@ _PARSER = OfficialParser(
     follow_up="Your previous answer did not end with a valid JSON bbox output.\n"
     "Now output ONLY one complete JSON code block.\nUse this exact schema:\n"
     '```json\n{"bboxes": [[x1, y1, x2, y2]]}\n```\nDo not output any extra text.',
+)
+_PAPER_COLUMNS = (
+    *(PaperColumn(metric, metric=metric) for metric in ("ACC@0.5", "ACC@0.75", "ACC@0.9")),
+    *group_columns(
+        {"distractors:2-3": "2-3", "distractors:4-6": "4-6", "distractors:>=7": "7+"}, over="Distractors"
+    ),
 )
 
 REF_ADV_S = Benchmark(
@@ -65,4 +73,5 @@ REF_ADV_S = Benchmark(
         write=Lazy(f"{__name__}.evaluation:write_row"),
     ),
     published=Path(__file__).with_name("published.toml"),
+    paper_columns=_PAPER_COLUMNS,
 )

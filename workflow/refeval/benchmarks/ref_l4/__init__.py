@@ -2,7 +2,14 @@
 
 from pathlib import Path
 
-from refeval.benchmarks.base import DEFAULT_PARTITION, Benchmark, Counts, PredictionFormat, TaskSetup
+from refeval.benchmarks.base import (
+    DEFAULT_PARTITION,
+    Benchmark,
+    Counts,
+    PaperColumn,
+    PredictionFormat,
+    TaskSetup,
+)
 from refeval.benchmarks.layouts import ImageFolder, Layout, need_files
 from refeval.core.lazy import Lazy
 from refeval.download.sources import FromHub
@@ -16,6 +23,19 @@ _IMAGES = "images.tar.gz"
 def _file_names(split: str) -> tuple[str, ...]:
     return tuple(f"ref-l4-{part}.parquet" for part in _JOINED.get(split, (split,)))
 
+
+_PAPER_COLUMNS = (
+    *(PaperColumn(metric, metric=metric) for metric in ("ACC@0.5", "ACC@0.75", "ACC@0.9", "mAcc")),
+    *(
+        PaperColumn(metric, f"size:{size}", metric, size.title())
+        for size in ("small", "medium", "large")
+        for metric in ("ACC@0.5", "mAcc")
+    ),
+    *(
+        PaperColumn(metric, metric=f"{metric}_class_mean", over="Class mean")
+        for metric in ("ACC@0.5", "mAcc")
+    ),
+)
 
 REF_L4 = Benchmark(
     name="ref-l4",
@@ -45,4 +65,5 @@ REF_L4 = Benchmark(
         write=Lazy(f"{__name__}.evaluation:write_row"), is_list=True, has_every_row=True
     ),
     published=Path(__file__).with_name("published.toml"),
+    paper_columns=_PAPER_COLUMNS,
 )

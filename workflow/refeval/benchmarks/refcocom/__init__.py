@@ -7,6 +7,7 @@ from refeval.benchmarks.base import (
     Benchmark,
     Counts,
     TaskSetup,
+    group_columns,
 )
 from refeval.benchmarks.layouts import (
     COCO_CITATION,
@@ -24,6 +25,8 @@ def _find(folder: Path, split: str) -> tuple[Path, ...]:
     first = need_files(folder, f"annotations/{both}", f"*/annotations/{both}", both)[0]
     return (first, *find_files(first.parent, f"{glob.escape(split)}_part_only.json"))
 
+
+_PAPER_COLUMNS = group_columns({"part only": "Part", "object and part": "Obj. & part"})
 
 REFCOCOM = Benchmark(
     name="refcocom",
@@ -48,4 +51,5 @@ REFCOCOM = Benchmark(
         ),
     ),
     published=Path(__file__).with_name("published.toml"),
+    paper_columns=_PAPER_COLUMNS,
 )

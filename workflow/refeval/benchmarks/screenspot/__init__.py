@@ -7,6 +7,7 @@ from refeval.benchmarks.base import (
     DEFAULT_PARTITION,
     Benchmark,
     Counts,
+    PaperColumn,
     TaskSetup,
 )
 from refeval.benchmarks.layouts import (
@@ -37,6 +38,15 @@ _LAYOUT = Layout(
     file_is_split=True,
     has_shards=True,
 )
+_PAPER_COLUMNS = (
+    *(
+        PaperColumn(kind.title(), f"{platform} {kind}", over=platform.title())
+        for platform in ("mobile", "desktop", "web")
+        for kind in ("text", "icon")
+    ),
+    PaperColumn("Avg."),
+    PaperColumn("Cell mean", metric="Point_ACC_cell_mean"),
+)
 
 SCREENSPOT = Benchmark(
     name="screenspot",
@@ -53,6 +63,7 @@ SCREENSPOT = Benchmark(
     },
     layouts=(_LAYOUT,),
     published=Path(__file__).with_name("published.toml"),
+    paper_columns=_PAPER_COLUMNS,
 )
 SCREENSPOT_V2 = replace(
     SCREENSPOT,

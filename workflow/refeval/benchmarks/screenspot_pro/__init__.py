@@ -3,7 +3,14 @@
 from dataclasses import replace
 from pathlib import Path
 
-from refeval.benchmarks.base import DEFAULT_PARTITION, Benchmark, Counts, PredictionFormat, TaskSetup
+from refeval.benchmarks.base import (
+    DEFAULT_PARTITION,
+    Benchmark,
+    Counts,
+    PaperColumn,
+    PredictionFormat,
+    TaskSetup,
+)
 from refeval.benchmarks.entry import BilingualEntry
 from refeval.benchmarks.layouts import ImageFolder, Layout, need_files
 from refeval.core.lazy import Lazy
@@ -29,6 +36,20 @@ _POINT_SETUP = replace(
     _SETUP,
     tool_prompts={"evalscope": _EVALSCOPE_PROMPT},
     tool_subsets=("CAD", "Creative", "Dev", "OS", "Office", "Scientific"),
+)
+_FIELDS = {
+    "Dev": "Development",
+    "Creative": "Creative",
+    "CAD": "CAD",
+    "Scientific": "Scientific",
+    "Office": "Office",
+    "OS": "OS",
+    "": "Overall",
+}
+_PAPER_COLUMNS = tuple(
+    PaperColumn(heading, f"{group} {kind}".strip() or "all", over=over)
+    for group, over in _FIELDS.items()
+    for kind, heading in (("text", "Text"), ("icon", "Icon"), ("", "Avg."))
 )
 
 SCREENSPOT_PRO = Benchmark(
@@ -63,4 +84,5 @@ SCREENSPOT_PRO = Benchmark(
         write=Lazy(f"{__name__}.evaluation:write_row"),
     ),
     published=Path(__file__).with_name("published.toml"),
+    paper_columns=_PAPER_COLUMNS,
 )

@@ -2,7 +2,14 @@
 
 from pathlib import Path
 
-from refeval.benchmarks.base import DEFAULT_PARTITION, Benchmark, Counts, TaskSetup
+from refeval.benchmarks.base import (
+    DEFAULT_PARTITION,
+    Benchmark,
+    Counts,
+    PaperColumn,
+    TaskSetup,
+    group_columns,
+)
 from refeval.benchmarks.entry import BilingualEntry
 from refeval.benchmarks.layouts import ImageFolder, Layout, find_files, need_files
 from refeval.core.lazy import Lazy
@@ -35,6 +42,28 @@ def _find(folder: Path, split: str) -> tuple[Path, ...]:
     return tuple(found.values()) or need_files(folder, "instruction/element_grounding.json")
 
 
+_PAPER_COLUMNS = (
+    *group_columns(
+        {
+            "element_grounding": "Element",
+            "visual_grounding": "Visual",
+            "spatial_grounding": "Spatial",
+            "basic": "Avg.",
+        },
+        over="Basic",
+    ),
+    *group_columns(
+        {
+            "reason_grounding": "Reasoning",
+            "functional_grounding": "Functional",
+            "refusal_grounding": "Refusal",
+            "advanced": "Avg.",
+        },
+        over="Advanced",
+    ),
+    PaperColumn("Overall"),
+)
+
 VENUSBENCH_GD = Benchmark(
     name="venusbench-gd",
     title="VenusBench-GD",
@@ -63,4 +92,5 @@ VENUSBENCH_GD = Benchmark(
     ),
     entry_type=BilingualEntry,
     published=Path(__file__).with_name("published.toml"),
+    paper_columns=_PAPER_COLUMNS,
 )

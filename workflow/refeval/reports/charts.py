@@ -1,0 +1,190 @@
+"""The figures of `refeval plot` and of the report: what they show. `drawing` draws them."""
+
+import itertools
+import statistics
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from refeval.benchmarks import BENCHMARKS
+from refeval.core.notes import in_order
+from refeval.core.records import Score
+from refeval.core.tasks import TASKS
+from refeval.reports.averages import averaged_runs
+from refeval.reports.formatting import metric_title
+from refeval.reports.history import Chart, steps_of
+from refeval.reports.main_table import AVERAGE, MainTable, split_heading, split_order
+from refeval.reports.model_labels import COLOURS, model_colours
+from refeval.store.narrowing import Part, Wanted, narrowed
+from refeval.store.runs import KeptRun
+
+COLUMN_INCHES = 3.25  # of a two-column paper
+MOST_CURVES = 12  # on a page
+_PAGE_INCHES = 4.2
+
+
+class Point(NamedTuple):
+    x: float
+    value: float  # in percent, unless it has a unit
+    ends: tuple[float, float] | None = None  # of its interval
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    measure: str  # the title of the values' axis
+    points: dict[str, list[Point]]  # by model, or by series
+    across: str = ""  # the title of the other axis
+    ticks: dict[str, float] = field(default_factory=dict)  # of that axis, where it shows no plain numbers
+
+
+@dataclass(frozen=True)
+class Figure:
+    kind: Literal["bars", "history", "iou"]
+    panels: list[Panel]
+    names: list[str]  # in the legend's order
+
+    def notes_of(self, name: str) -> tuple[str, ...]:
+        return in_order(w for panel in self.panels for p in panel.points.get(name, ()) for w in p.notes)
+
+    def range_of(self, measure: str) -> tuple[float, float]:
+        """Panels of one metric have one range, so that their slopes can be compared."""
+        lines = (line for panel in self.panels if panel.measure == measure for line in panel.points.values())
+        values = [value for line in lines for point in line for value in (point.value, *(point.ends or ()))]
+        return min(values), max(values)
+
+
+def _point(x: float, score: Score) -> Point:
+    scale, low, high = 1 if score.unit else 100, score.ci_low, score.ci_high
+    ends = None if low is None or high is None else (scale * low, scale * high)
+    return Point(x, scale * score.value, ends, score.notes)
+
+
+def _measure(metric: str, unit: str) -> str:
+    return f"{metric_title(metric)} ({unit or '%'})"
+
+
+def _figure(kind: Literal["bars", "history", "iou"], panels: list[Panel], order: Iterable[str]) -> Figure:
+    shown = {name for panel in panels for name in panel.points}
+    return Figure(kind, panels, [name for name in dict.fromkeys(order) if name in shown])
+
+
+def bars(table: MainTable) -> Figure:
+    """A panel for each column."""
+    panels = []
+    for number, column in enumerate(table.columns):
+        points = {row.model: [_point(0, cell.score)] for row in table.rows if (cell := row.cells[number])}
+        title = f"{column.title or column.label} {column.heading}"
+        title += f", {TASKS[column.task].title}" if len({c.task for c in table.columns}) > 1 else ""
+        panels.append(Panel(title, _measure(column.metric, column.unit), points))
+    return _figure("bars", panels, (row.model for row in table.rows))
+
+
+def _in_group(run: KeptRun, group: str) -> list[KeptRun]:
+    """The runs whose curves make this one's on a group: one, the members of a mean, or none."""
+    if group == "all":
+        return [run]
+    if not run.has_samples or not (kept := np.array([group in s.groups for s in run.samples])).any():
+        return []
+    part = Part(run.samples, kept, {}, [])
+    return [narrowed(each, part, Wanted(intervals=False)) for each in run.members or [run]]
+
+
+def _curve(runs: Sequence[KeptRun]) -> list[Point]:
+    """The mean of these runs' curves."""
+    notes = in_order(word for run in runs if (score := run.result.score()) for word in score.notes)
+    return [
+        Point(alike[0][0], 100 * statistics.fmean(share for _, share in alike), notes=notes)
+        for alike in zip(*(run.result.curve for run in runs), strict=False)
+    ]
+
+
+def iou_curves(runs: Sequence[KeptRun], splits: Collection[str] = (), groups: Sequence[str] = ()) -> Figure:
+    """A panel for each split and group, and for an average. With `splits`, only for those."""
+
+    def place(run: KeptRun) -> tuple[object, ...]:
+        data = run.result.data
+        return (
+            data.task,
+            data.label,
+            data.partition,
+            split_order(data.benchmark, data.partition, data.split),
+        )
+
+    with_curves, groups = [run for run in runs if run.result.curve], groups or ["all"]
+    curves: dict[tuple[str, str], dict[str, list[Point]]] = {}
+    for run, group in itertools.product(sorted(with_curves, key=place), groups):
+        if (not splits or run.result.data.split in splits) and (curve := _curve(_in_group(run, group))):
+            title = split_heading(run.result) + ("" if group == "all" else f", {group}")
+            curves.setdefault((title, run.result.data.task), {})[run.result.model] = curve
+    if "all" in groups and (not splits or AVERAGE in splits):
+        for averaged in averaged_runs(with_curves):
+            result = averaged.runs[0].result
+            key = (f"{averaged.name} Avg.", result.data.task)
+            curves.setdefault(key, {})[result.model] = _curve(averaged.runs)
+    panels = [
+        Panel(title, "Accuracy (%)", points, "Mask IoU threshold" if task == "mask" else "IoU threshold")
+        for (title, task), points in curves.items()
+    ]
+    return _figure("iou", panels, (run.result.model for run in runs))
+
+
+def history_panel(chart: Chart, shown: Callable[[str], str] = str) -> Panel:
+    """`shown` is applied to the names of series and versions."""
+    first, places = chart.versions[0], chart.places
+    points = {
+        shown(name): [_point(places[version.label], version.score) for version in versions]
+        for name, versions in chart.series.items()
+    }
+    group = "" if first.score.group == "all" else f", {first.score.group}"
+    title = chart.title
+    if first.place:
+        label, split, _ = first.place
+        title = f"{BENCHMARKS[label].title if label in BENCHMARKS else label} {split}{group}"
+    title = shown(title)
+    measure = _measure(first.score.metric, first.score.unit)
+    if steps_of(chart.labels):
+        is_epoch = any(label.lower().startswith("ep") for label in chart.labels)
+        return Panel(title, measure, points, "Epoch" if is_epoch else "Step")
+    return Panel(title, measure, points, "Version", {shown(label): places[label] for label in chart.labels})
+
+
+def history(charts: Sequence[Chart], shown: Callable[[str], str] = str) -> Figure:
+    panels = [history_panel(chart, shown) for chart in charts]
+    return _figure("history", panels, (name for panel in panels for name in panel.points))
+
+
+def colours_among(names: Sequence[str], all_names: Iterable[str]) -> Mapping[str, str]:
+    """Each has the colour that it has among all, and so in every figure, unless two would then be alike."""
+    usual, colours = model_colours(all_names), dict[str, str]()
+    for name in sorted(names, key=lambda name: name not in usual):
+        free = [colour for colour in (usual.get(name), *COLOURS) if colour and colour not in colours.values()]
+        colours[name] = free[0] if free else COLOURS[len(colours) % len(COLOURS)]
+    return colours
+
+
+def iou_svg(runs: Sequence[KeptRun], all_names: Iterable[str]) -> bytes:
+    """For a page, of the first runs of one split."""
+    from refeval.reports.drawing import draw
+
+    figure = iou_curves(runs[:MOST_CURVES])
+    return draw(figure, "svg", colours_among(figure.names, all_names), _PAGE_INCHES)
+
+
+def history_svgs(charts: Sequence[Chart], shown: Callable[[str], str]) -> list[bytes | None]:
+    """For a page. None for a chart of one score, which is not worth loading matplotlib."""
+    if all(len(chart.versions) == 1 for chart in charts):
+        return [None] * len(charts)
+    from refeval.reports.drawing import draw
+
+    whole = history(charts, shown)
+    colours = colours_among(whole.names, whole.names)
+    return [
+        draw(_figure("history", [panel], whole.names), "svg", colours, _PAGE_INCHES, ranges_of=whole)
+        if len(chart.versions) > 1
+        else None
+        for chart, panel in zip(charts, whole.panels, strict=True)
+    ]
