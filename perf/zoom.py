@@ -40,7 +40,7 @@ def _zoomed(setting: Setting, size: tuple[int, int], samples: int, in_flight: in
 
 
 def zoom(setting: Setting) -> Iterator[str]:
-    """An enlarged crop of 4K takes a third of a second of a core, so there the cores limit the rate."""
+    """An enlarged crop of 4K takes about half a second of a core, so there the cores limit the rate."""
     small, large = (320, 240), (3840, 2160)
     for size, samples, in_flight in ((small, 1500, 32), (large, 64, 1), (large, 40, 32), (large, 160, 32)):
         run = _zoomed(setting, size, samples, in_flight)
