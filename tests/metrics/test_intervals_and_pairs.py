@@ -133,7 +133,7 @@ def test_too_few_images_to_tell_models_apart_is_no_tie(count, is_significant):
     assert (test.p_value < 0.05, test.verdict == "not significant") == (is_significant, False)
     assert compare([right], [right], 0).verdict == "not significant"
     assert test.verdict == ("different" if is_significant else "untested")
-    assert test.p_value == (1 if count < 5 else pytest.approx(2 / 2**count, rel=0.3))
+    assert test.p_value == (1 if count < 5 else pytest.approx(2 / 2**count, abs=0.015))
 
 
 def checkpoints(generator, rates, image_count):

@@ -141,6 +141,32 @@ def test_the_average_is_of_the_splits_as_they_are_left(paper, tmp_path):
     assert list(after) == pytest.approx([100] * 3 + list(before.iloc[3:8]) + [after.iloc[:8].mean()])
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeffcustom/test/a.png\r\n\r\nb\xa02.png \r\n",
+        "reason;sample\nwrong box;custom/test/a.png\nblurred;C:\\photos\\b 2.png",
+        "benchmark,split,id\ncustom,test,a.png\ncustom,test,third",
+    ],
+)
+def test_the_list_as_people_save_it(here, text, caplog):
+    """One sample's id is the name of its image, which has a second sample."""
+    rows = [
+        {
+            "id": name,
+            "image": image,
+            "expression": name,
+            "boxes": [[10, 10, 50, 50]],
+            "width": 99,
+            "height": 99,
+        }
+        for name, image in (("a.png", "a.png"), ("second", "a.png"), ("third", "b 2.png"))
+    ]
+    keep_run("ours", split_of("custom", write(here / "rows.jsonl", rows)), right_when(lambda n: n))
+    assert list(refeval.samples(exclude=listing(text)).id) == ["second"]
+    assert "name nothing" not in caplog.text
+
+
 def test_lines_that_name_nothing_are_told(forty, command, caplog):
     keep_run("ours", forty(), right_when(lambda n: n < 30))
     assert "benchmark/split/id" in command("table", "--exclude", listing("7", "8"), fails=True)

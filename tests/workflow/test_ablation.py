@@ -14,8 +14,6 @@ from refeval.store.query import find_runs
 from refeval.store.verifying import verify_bundle
 from support.toy import exact_reply, toy_benchmark
 
-pytestmark = pytest.mark.filterwarnings("ignore::refeval.ScoreWarning")
-
 
 def is_blank(image):
     return len(image.getcolors()) == 1
@@ -51,6 +49,7 @@ def test_an_ablation_is_a_model_of_its_own_that_compare_pairs(evaluate, ablation
     assert (row.a, row.b, row.n, row.verdict) == (1, 0, 16, "different")
     runs = find_runs([f"served:{ablation}"])
     assert f"|ablation:{ablation}|" in runs[0].result.signature
+    assert not runs[0].result.warnings
     assert "an ablation" in methods_paragraph(runs)
     assert all(not verdict.problems for verdict in verify_bundle(Path(refeval.bundle("runs.zip"))))
 

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from refeval.core.errors import UserError, check_choice, one_line
+from refeval.core.errors import UserError, check_choice, excerpt, one_line
 from refeval.core.names import natural_order, split_at_commas
-from refeval.core.notes import PARTIAL
+from refeval.core.notes import EXCLUDED, PARTIAL, WORD
+from refeval.core.signature import Signature
 from refeval.core.summaries import RunResult
 from refeval.core.tasks import TASKS
 from refeval.metrics.measurement import quotient
@@ -94,7 +95,8 @@ def _obstacle(a: RunResult, b: RunResult, metric: str, group: str) -> str | None
     return None
 
 
-_HAS_NOTES, _IS_A_MEAN = " has the notes ", " is the mean of "
+# Notes with one of these hold for the mean of the splits too.
+_HAS_NOTES, _IS_A_MEAN, _ONLY = _PASSED_ON = (" has the notes ", " is the mean of ", "only on the ")
 
 
 def _caveats(a: RunResult, b: RunResult, shared: int, is_partial: bool) -> Iterator[str]:
@@ -111,8 +113,12 @@ def _caveats(a: RunResult, b: RunResult, shared: int, is_partial: bool) -> Itera
         )
     if max(a.repeats, b.repeats) > 1:
         yield "scores are the mean over the draws, and right or wrong is by the first"
+    if word := Signature.parse(a.signature).word:
+        yield f"{_ONLY}expressions with the word {excerpt(word)}"
+    if EXCLUDED in (*a.doubts, *b.doubts):
+        yield f"{_ONLY}samples that are not excluded"
     for result in (a, b):
-        if words := [word for word in result.doubts if word not in (PARTIAL, "missing")]:  # those are above
+        if words := [word for word in result.doubts if word not in (PARTIAL, "missing", WORD, EXCLUDED)]:
             yield f"{result.model}{_HAS_NOTES}{', '.join(words)}"
 
 
@@ -291,7 +297,7 @@ def differences(
     for pairs in (pairs for pairs in alike.values() if len(pairs) > 1):
         rows = [row for row, _ in pairs]
         doubts = dict.fromkeys(
-            note for row in rows for note in row.notes if _HAS_NOTES in note or _IS_A_MEAN in note
+            note for row in rows for note in row.notes if any(words in note for words in _PASSED_ON)
         )
         whole = replace(
             rows[0],

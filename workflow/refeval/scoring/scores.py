@@ -311,6 +311,8 @@ def score_run(
         )
     if any(detail.code == FORMAT for detail in reading.warnings):  # that explains a low score
         found = [detail for detail in found if detail.code != BASELINE]
+    if model.ablation:  # these are what it is expected to do
+        found = [detail for detail in found if detail.code not in (BASELINE, "same-answer")]
     difference = protocol_difference(
         samples, predictions, options, measured, parser, split.setup, was_requested=model.sends_requests
     )
