@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -33,6 +34,7 @@ Document = dict[str, Any]
 SMALL_MASK = 2500
 LARGE_MASK = 100_000
 _MOST_SHAPES = 200
+_MOST_FALSE = 8
 
 
 def _rounded(shapes: Iterable[Sequence[float]]) -> list[list[float]]:
@@ -84,16 +86,27 @@ def _extent(sample: Sample, answers: Sequence[Document]) -> Size:
     return (math.ceil(width), math.ceil(height))
 
 
+def _by_class(sample: Sample, prediction: Prediction) -> list[Document]:
+    """A detector's many doubtful boxes would hide the image, so `drawn` has the most confident false ones."""
+    classes = boxes_by_class(sample, prediction)
+    false = [box for kinds in classes.values() for box in kinds["false"]]
+    if scores := dict(zip(prediction.boxes, prediction.scores, strict=False)):
+        false = sorted(false, key=lambda box: -scores[box])[:_MOST_FALSE]
+    drawn = set(false)
+    return [
+        {"label": label, "drawn": _rounded(filter(drawn.__contains__, kinds["false"]))}
+        | {kind: _rounded(boxes) for kind, boxes in kinds.items()}
+        for label, kinds in classes.items()
+    ]
+
+
 def answer_summary(
     split: SplitIndex, row: int, position: int, prediction: Prediction, longest_mask: int
 ) -> Document:
     iou = float(split.ious[row, position])
     sample, of_task = split.samples[position], Document()
     if sample.classes:
-        of_task["classes"] = [
-            {"label": label, **{kind: _rounded(boxes) for kind, boxes in kinds.items()}}
-            for label, kinds in boxes_by_class(sample, prediction).items()
-        ]
+        of_task["classes"] = _by_class(sample, prediction)
     elif prediction.count is not None:
         of_task["count"] = {"given": prediction.count, "true": sample.count}
     # What a segmenter was given is the model's own answer.
@@ -195,6 +208,7 @@ def sample_document(
         "image": sample.image,
         "expression": "" if sample.references else sample.expression,
         "references": sample.references,
+        **({"objects": Counter(sample.labels).most_common()} if sample.classes else {}),
         "groups": sample.groups,
         "absent": sample.absent,
         "size": sample.size or image_size or _extent(sample, answers),

@@ -58,7 +58,7 @@ function outlined(polygons, className, fill = "none") {
 
 // A detection's boxes of one verdict. The caption of a missed one lies below, clear of a box that nearly hit it.
 function judged(classes, verdict) {
-  const boxes = classes.flatMap((each) => each[verdict].map((box) => [box, each.label]));
+  const boxes = classes.flatMap((each) => each[verdict === "false" ? "drawn" : verdict].map((box) => [box, each.label]));
   const isMissed = verdict === "missed";
   const caption = ([[x, top, , bottom], label]) =>
     svg("text", { x, y: isMissed ? bottom : top, dx: ".25em", dy: isMissed ? "-.35em" : "1.05em" }, verdict === "matched" ? label : `${verdict} ${label}`);

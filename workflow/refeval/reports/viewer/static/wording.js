@@ -24,6 +24,7 @@ export function outcomeTag(outcome) {
 }
 
 export function sampleWords(sample) {
+  if (sample.objects) return [html("span", { class: "label" }, "True objects "), sample.objects.map(([label, count]) => `${count} ${label}`).join(", ") || "none"];
   if (sample.references.length) return [html("span", { class: "label" }, "True captions "), `“${sample.references.join("”, “")}”`];
   return [`“${sample.expression}”`, sample.absent && html("span", { class: "aside" }, " (nothing matches)")];
 }
