@@ -10,6 +10,7 @@ export PATH := $(abspath $(VENV))/bin:$(PATH)
 
 .PHONY: run test test-slow lint format schema docs perf fuzz
 .PHONY: test-ollama test-vllm test-transformers-serve test-ms-swift test-verl test-floors
+.PHONY: test-fiftyone test-datumaro
 
 run: $(VENV)/.runs
 	$(VENV)/bin/snakemake --cores 8 $(ARGS)
@@ -33,6 +34,10 @@ test-transformers-serve: $(VENV)/.develops
 
 test-ms-swift test-verl: test-%: $(VENV)/beside/%/.installed
 	$(<D)/bin/$(PYTEST_BESIDE) tests/real/check_trainers.py -k $(subst -,_,$*) $(ARGS)
+
+test-fiftyone: $(VENV)/engines/mongodb/.installed
+test-fiftyone test-datumaro: test-%: $(VENV)/.develops $(VENV)/beside/%/.installed
+	$(VENV)/bin/pytest tests/real/check_labelling_tools.py -k $* $(ARGS)
 
 test-floors: $(VENV)/beside/floors/.installed $(VENV)/beside/local-floors/.installed
 	$(VENV)/beside/floors/bin/$(PYTEST_BESIDE) -m "not slow" $(FLOOR_TESTS) $(ARGS)
@@ -78,6 +83,8 @@ $(VENV)/.runs: pyproject.toml constraints.txt
 # Environments with other releases of some packages. They take the rest, PyTorch above all, from $(VENV).
 PACKAGES_ms-swift = . ms-swift==4.6.0 qwen-vl-utils 'kernels<0.13'
 PACKAGES_verl = '.[local]' verl==0.9.1 'kernels<0.13'
+PACKAGES_fiftyone = fiftyone==1.22.1 pycocotools
+PACKAGES_datumaro = datumaro==1.13.12
 PACKAGES_floors = $$($(PYTHON) tools/floors.py)
 PACKAGES_local-floors = $$($(PYTHON) tools/floors.py local) 'kernels<0.13'
 PYTEST_BESIDE = python -m pytest --disable-plugin-autoload

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Installs a real model server for the CPU, in a folder of its own, for the tests. It needs micromamba.
+# Installs a real model server for the CPU, or FiftyOne's database, in a folder of its own, for the tests. It needs micromamba.
 #
-#     tools/install_engine.sh ollama|vllm FOLDER
+#     tools/install_engine.sh ollama|vllm|mongodb FOLDER
 set -euo pipefail
 engine=$1
 mkdir -p "$(dirname "$2")"
@@ -36,6 +36,7 @@ build_vllm() {
 case $engine in
 ollama) create 'ollama=0.24.0=cpu*' ;;
 vllm) build_vllm ;;
-*) echo "The engine is ollama or vllm." >&2 && exit 2 ;;
+mongodb) create mongodb=8.0.23 ;;
+*) echo "The engine is ollama, vllm or mongodb." >&2 && exit 2 ;;
 esac
 touch "$folder/.installed"

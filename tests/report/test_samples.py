@@ -224,7 +224,7 @@ def test_pycocotools_reads_the_coco_export(showcase, tmp_path):
     assert annotations[2]["attributes"]["reasoning"] == "I weighed sample 0."
     frame = next(annotation for annotation in annotations if annotation["segmentation"])
     assert coco.annToMask(frame).sum() == (x2 - x1) * (y2 - y1) - (x2 - x1 - 8) * (y2 - y1 - 8)
-    assert [annotation["keypoints"] for annotation in annotations if "keypoints" in annotation] == [
+    assert [annotation["keypoints"] for annotation in annotations if annotation["num_keypoints"]] == [
         [3010, 1510, 2]
     ]
 

@@ -14,7 +14,7 @@ from refeval.api.inputs import Names, listed
 from refeval.core.errors import UserError, check_choice
 from refeval.core.locations import HISTORY
 from refeval.files.atomic import write_file
-from refeval.reports.viewer import exports
+from refeval.reports.viewer import coco_export, exports
 from refeval.reports.viewer.exports import answer_fields
 from refeval.store.query import all_runs, find_runs, members_of
 from refeval.store.runs import KeptRun
@@ -53,10 +53,10 @@ def _check_export(file: Path, export_format: str | None, runs: Sequence[KeptRun]
     if file.suffix.lower() not in endings:
         raise UserError(f"{file}: the export's name must end in {' or '.join(endings)}.")
     for run in runs:
-        if (source := run.record.split["entry"].get("source")) and (
-            run.project / source
-        ).resolve() == file.resolve():
-            raise UserError(f"{file} is the source of {run.split_name}. Export under another name.")
+        source = run.record.split["entry"].get("source")
+        for place in (file, coco_export.folder_of(file)):
+            if source and (run.project / source).resolve().is_relative_to(place.resolve()):
+                raise UserError(f"{place} is the source of {run.split_name}. Export under another name.")
     _check_is_ours(file, b'"verbatim":true', b"Samples chosen with refeval")
     return export_format
 
@@ -103,9 +103,7 @@ def select_samples(
     matches = selection.matches(0, limit)
     if export is not None:
         file = Path(export)
-        exported = exports.export(matches, _check_export(file, export_format, runs), file)
-        write_file(file, exported.content)
-        for note in exported.notes:
+        for note in exports.save(matches, _check_export(file, export_format, runs), file):
             log.warning("Warning: %s: %s", file, note)
     return len(selection), matches
 
@@ -172,7 +170,7 @@ def samples(
         id: A sample's id.
         sort: "iou" for the lowest first, or "iou-desc".
         limit: Only the first so many.
-        export: Also write them to this file, as a custom benchmark or as COCO JSON.
+        export: Also write them to this file, as a custom benchmark or as COCO JSON with its images beside it.
         export_format: "custom" or "coco". By default "coco" for a name that ends in coco.json.
         project: The folder in which the runs are kept.
 

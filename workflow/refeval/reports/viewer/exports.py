@@ -1,4 +1,4 @@
-"""A selection of samples as a file: a custom benchmark, or COCO JSON."""
+"""A selection of samples as a file: a custom benchmark, or COCO JSON as `coco_export` makes it."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,16 +9,16 @@ import msgspec
 
 from refeval.benchmarks import BENCHMARKS
 from refeval.benchmarks.base import TaskSetup
-from refeval.core import geometry, masks
 from refeval.core.errors import UserError
-from refeval.core.geometry import Box
 from refeval.core.protocols import PROTOCOLS
-from refeval.core.records import Prediction, Rle, Sample
+from refeval.core.records import Sample
 from refeval.core.summaries import Case
 from refeval.core.tasks import CAPTION_TASKS
+from refeval.files.atomic import write_file
 from refeval.metrics.detection import boxes_by_class
-from refeval.reports.viewer.documents import is_judged_by_box, stored_size, truth_mask
-from refeval.store.samples import Match, SplitIndex, with_cases, wording
+from refeval.reports.viewer import coco_export
+from refeval.reports.viewer.documents import is_judged_by_box, truth_mask
+from refeval.store.samples import Match, SplitIndex, with_cases
 
 EXPORT_FORMATS = ("custom", "coco")
 
@@ -28,12 +28,28 @@ class Exported(NamedTuple):
     notes: list[str]  # what the user must know before evaluating it
 
 
-def export(matches: Sequence[Match], export_format: str, file: Path | None = None) -> Exported:
-    """`file` is where it will be saved, if that is known."""
+def _check_any(matches: Sequence[Match]) -> None:
     if not matches:
         raise UserError("No sample is selected, so there is nothing to export.")
+
+
+def download(matches: Sequence[Match], export_format: str) -> bytes:
+    _check_any(matches)
+    return coco_export.as_zip(matches) if export_format == "coco" else _benchmark(matches, None).content
+
+
+def save(matches: Sequence[Match], export_format: str, file: Path) -> list[str]:
+    """Gives what the user must know."""
+    _check_any(matches)
     if export_format == "coco":
-        return Exported(msgspec.json.encode(coco_document(matches)), [])
+        return coco_export.save(matches, file)
+    content, notes = _benchmark(matches, file)
+    write_file(file, content)
+    return notes
+
+
+def _benchmark(matches: Sequence[Match], file: Path | None) -> Exported:
+    """`file` is where it will be saved, if that is known."""
     if tasks := {match.split.data.task for match in matches} & {"detect", "count"}:
         raise UserError(
             f"Samples of the task {min(tasks)} have no expression with a target, so they make no rows. "
@@ -185,98 +201,3 @@ def image_notes(matches: Sequence[Match]) -> Iterator[str]:
     paths = {(match.split.project, match.sample.path or match.sample.image) for match in matches}
     if lacking := sum(not os.path.isfile(project / path) for project, path in paths):  # noqa: PTH113
         yield f"{lacking:,} of its {len(paths):,} images are not at hand. Name their folder with `--images`."
-
-
-# Samples as COCO JSON, for labelling tools. The truth is one category, and each model another.
-
-Entry = dict[str, Any]
-
-
-def _box(box: Box) -> Entry:
-    x1, y1, x2, y2 = geometry.sorted_corners(box)
-    return {"bbox": [x1, y1, x2 - x1, y2 - y1], "area": (x2 - x1) * (y2 - y1)}
-
-
-def _mask(mask: Rle) -> Entry:
-    """Uncompressed, as COCO's own files have it."""
-    runs = {"size": mask.size, "counts": masks.run_lengths(mask).tolist()}
-    return _box(masks.bounding_box(mask)) | {"segmentation": runs, "area": masks.area(mask)}
-
-
-def _labelled(shapes: list[Entry], labels: Sequence[str]) -> list[Entry]:
-    return [shape | {"label": label} for shape, label in zip(shapes, labels, strict=False)] or shapes
-
-
-def _true_shapes(sample: Sample) -> list[Entry]:
-    if (mask := truth_mask(sample)) and masks.area(mask):
-        return list(map(_mask, sample.target_masks or [mask]))
-    if sample.outline and len(sample.boxes) == 1:
-        return [_box(sample.boxes[0]) | {"segmentation": sample.outline}]
-    return _labelled(list(map(_box, sample.boxes)), sample.labels)
-
-
-def _predicted_shapes(prediction: Prediction) -> Iterator[Entry]:
-    if prediction.mask:
-        yield from [_mask(prediction.mask)] if masks.area(prediction.mask) else []
-    elif prediction.points:
-        for x, y in prediction.points:
-            yield _box((x, y, x, y)) | {"keypoints": [x, y, 2], "num_keypoints": 1}
-    else:
-        for number, box in enumerate(prediction.boxes):
-            yield _box(box) | ({"score": prediction.scores[number]} if prediction.scores else {})
-
-
-def _coco_image(match: Match, image_id: int) -> Entry:
-    sample = match.sample
-    if not (size := sample.size or stored_size(sample, match.split.project)):
-        raise UserError(f"COCO JSON needs the size of {sample.image}, and the image is not at hand.")
-    return {"id": image_id, "file_name": sample.image, "width": size[0], "height": size[1]}
-
-
-def coco_document(matches: Sequence[Match]) -> Entry:
-    images: dict[tuple[str, str | None], Entry] = {}
-    # By model, where None is the truth, and in detection by label.
-    category_ids: dict[tuple[str | None, str | None], int] = {}
-    annotations: list[Entry] = []
-    for match, cases in with_cases(matches):
-        sample = match.sample
-        if (key := (sample.image, sample.path)) not in images:
-            images[key] = _coco_image(match, len(images) + 1)
-        about = {"sample": sample.id, "split": match.split.name, "expression": wording(sample)}
-        layers: list[tuple[str | None, list[Entry], Entry]] = [(None, _true_shapes(sample), about)]
-        for model, case in cases.items():
-            fields = answer_fields(case)
-            texts = {name: fields[name] for name in ("outcome", "answer", "reasoning") if fields[name]}
-            layers.append(
-                (
-                    model,
-                    _labelled(list(_predicted_shapes(case.prediction)), case.prediction.labels),
-                    about | texts,
-                )
-            )
-        for owner, shapes, attributes in layers:
-            if not sample.classes:
-                category_ids.setdefault((owner, None), len(category_ids) + 1)
-            for shape in shapes:
-                category = category_ids.setdefault((owner, shape.pop("label", None)), len(category_ids) + 1)
-                ids = {"id": len(annotations) + 1, "image_id": images[key]["id"], "category_id": category}
-                annotations.append(
-                    {**ids, "segmentation": [], "iscrowd": 0, **shape, "attributes": attributes}
-                )
-    pointing = {annotation["category_id"] for annotation in annotations if "keypoints" in annotation}
-    categories = [
-        {
-            "id": number,
-            "name": ": ".join(filter(None, (model, label))) or "truth",
-            "supercategory": "prediction" if model else "truth",
-        }
-        | ({"keypoints": ["point"], "skeleton": []} if number in pointing else {})
-        for (model, label), number in category_ids.items()
-    ]
-    return {
-        "info": {"description": "Samples chosen with refeval"},
-        "licenses": [],
-        "images": list(images.values()),
-        "categories": categories,
-        "annotations": annotations,
-    }

@@ -29,7 +29,7 @@ from refeval.reports.viewer.documents import (
     sample_document,
     stored_size,
 )
-from refeval.reports.viewer.exports import EXPORT_FORMATS, export, reuse_notes, row_note
+from refeval.reports.viewer.exports import EXPORT_FORMATS, download, reuse_notes, row_note
 from refeval.reports.viewer.following import Follower, OutdatedError, Snapshot
 from refeval.store.samples import Match, Query, Selection, SplitIndex, positions_by_run
 
@@ -118,8 +118,8 @@ def _sent(shown: Snapshot, parameters: Parameters) -> Encoded:
 
 def _export(shown: Snapshot, parameters: Parameters) -> Encoded:
     check_choice("format", parameters.get("format", ""), EXPORT_FORMATS)
-    exported = export(_selection(shown, parameters).matches(), parameters["format"])
-    return Encoded(exported.content, "application/octet-stream")
+    content = download(_selection(shown, parameters).matches(), parameters["format"])
+    return Encoded(content, "application/octet-stream")
 
 
 def _address(shown: Snapshot, route: str, split: SplitIndex, position: int, **more: object) -> str:
