@@ -176,6 +176,8 @@ def test_a_thinking_model_is_checked_by_its_whole_answers(server, data):
     assert evaluate(server, data) == (first, 16)
     server.reply = thinking(1)
     assert evaluate(server, data)[0] == 1
+    answers = (file.read_text().splitlines() for file in Path("answers").glob("openai-*/*.jsonl"))
+    assert all('"more_room":true' in line for lines in answers for line in lines if "+room" in line)
 
 
 def test_a_model_that_answers_at_random_stops_and_is_not_paid_again(server, data):
@@ -218,6 +220,42 @@ def test_answers_from_before_the_check_are_checked_and_reused(server, data, proj
     shutil.rmtree(project / "answers/models")
     server.reply = checkpoint(1)
     assert evaluate(server, data, model="m", read_as="qwen3-vl")[0] == 1
+
+
+def test_a_new_benchmark_does_not_vouch_for_answers_from_before_the_check(server, data, project):
+    server.reply = checkpoint(0.5)
+    evaluate(server, data, spot_check=0)
+    shutil.rmtree(project / "answers/models")
+    server.reply = checkpoint(1)
+    both = [toy_benchmark(project, images=2, label="new", tasks=["point"]), data]
+    with pytest.raises(UserError, match=r"other weights.*Run again"):
+        refeval.evaluate(QWEN, server.url, both)
+    assert refeval.evaluate(QWEN, server.url, both).runs[1].score().value == 1
+
+
+def test_a_spent_budget_is_no_outage(server, data):
+    keys = {"price": {"input": 1, "output": 1}}
+    server.reply = checkpoint(0.5)
+    first, _ = evaluate(server, data, **keys)
+    server.reply = checkpoint(1)
+    with pytest.raises(UserError, match=r"`max_cost`.*could not be checked"):
+        evaluate(server, data, max_cost=1e-9, **keys)
+    assert evaluate(server, data, max_cost=1e-9, spot_check=0, **keys) == (first, 0)
+
+
+def test_another_models_name_is_no_outage(server, data):
+    server.reply = checkpoint(1)
+    evaluate(server, data, limit=4)
+    server.reply = lambda asked: Raw(200, completion("[]").body | {"model": "llava-hf/llava-1.5-7b-hf"})
+    with pytest.raises(UserError, match="answers as 'llava-hf"):
+        evaluate(server, data, limit=4)
+
+
+def test_greedy_answers_that_are_of_no_use_are_not_bought_for_each_benchmark(server, data, project):
+    server.reply = lambda asked: checkpoint(1)(asked) if asked.body["temperature"] else ""
+    both = [data, toy_benchmark(project, images=SAMPLES // 2, label="other", tasks=["point"])]
+    refeval.evaluate(QWEN, server.url, both, generation={"temperature": 0.7})
+    assert sum(asked.body["temperature"] == 0 for asked in server.asked) == 16
 
 
 def test_without_a_check_only_the_benchmark_is_sent(server, data):
@@ -279,6 +317,22 @@ def test_a_probe_that_fails_does_not_stop_the_run(server, data):
     server.reply = lambda asked: error(400) if "rectangle" in asked.prompt else checkpoint(1)(asked)
     assert evaluate(server, data, model="m")[1] >= SAMPLES
     assert evaluate(server, data, model="m")[1] == 16
+
+
+def test_a_probe_that_failed_with_the_whole_run_is_made_again(server, data):
+    server.reply = lambda asked: error(400)
+    with pytest.raises(UserError, match="failed"):
+        evaluate(server, data, model="m", limit=4)
+    server.reply = only_to_its_own_prompt
+    assert evaluate(server, data, model="m", limit=4)[0] == 1
+
+
+def test_variants_share_one_probe(server, data):
+    server.reply = only_to_its_own_prompt
+    variants = {"short": {"max_tokens": 100}, "long": {"max_tokens": 200, "system_prompt": "Be exact."}}
+    result = refeval.evaluate("m", server.url, [data], limit=4, variants=variants)
+    assert [run.score().value for run in result.runs] == [1, 1]
+    assert sum("rectangle" in asked.prompt for asked in server.asked) == 20
 
 
 @pytest.mark.parametrize(

@@ -220,3 +220,12 @@ def test_eval_serves_a_folder_and_asks_again_for_new_weights(toy, project):
             in project.refeval("eval", "--model", "tuned", "--serve", "vllm", *data).output
         )
     assert [Path(engine["arguments"][1]).name for engine in engines()] == ["tuned", "tuned"]
+
+
+def test_a_server_that_is_started_anyway_is_checked(toy, project):
+    """Its command names no weights, so no file shows that they were swapped."""
+    model = served() | {"family": "generic-unit"}
+    ask(model, toy)
+    project.folder.joinpath("reply.txt").write_text("[0.5, 0.5, 0.7, 0.7]")
+    ask(model | {"prompt": "Find {expression}."}, toy)
+    assert {answer.text for answer in ask(model, toy)} == {"[0.5, 0.5, 0.7, 0.7]"}

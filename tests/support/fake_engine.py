@@ -10,8 +10,10 @@ import subprocess
 import sys
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 ARGUMENTS = sys.argv[1:]
+REPLY = Path("reply.txt")  # in place of weights that no argument names
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -37,7 +39,8 @@ class Handler(BaseHTTPRequestHandler):
         if "--hang" in ARGUMENTS:
             open("asked", "w").close()  # noqa: PTH123
             time.sleep(600)
-        self.reply(200, {"model": body["model"], "choices": [{"message": {"content": "[0, 0, 1, 1]"}}]})
+        text = REPLY.read_text() if REPLY.exists() else "[0, 0, 1, 1]"
+        self.reply(200, {"model": body["model"], "choices": [{"message": {"content": text}}]})
 
 
 def main():

@@ -11,6 +11,10 @@ class UserError(Exception):
     """A mistake in the input or the set-up. Shown as one message, without a traceback."""
 
 
+class StopError(UserError):
+    """We have stopped sending to a model that does answer, so this is no outage."""
+
+
 @contextmanager
 def within(place: object) -> Iterator[None]:
     """Put the place, such as a file and a line, before the message of an error in the block."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from refeval.backends.base import RequestBackend
 from refeval.core import journal_keys
 from refeval.core.digests import digest_of
-from refeval.core.errors import UserError
+from refeval.core.errors import StopError
 from refeval.core.locations import ANSWERS
 from refeval.core.protocols import MOST_TOKENS
 from refeval.core.records import Answer
@@ -116,16 +116,16 @@ class Budget:
         if answer.error:
             return
         if answer.prompt_tokens is None and answer.completion_tokens is None:
-            raise UserError(
+            raise StopError(
                 f"{self._model.name}: the answers have no token counts, so `max_cost` cannot be kept. "
                 "Remove it."
             )
         self._uncounted += self._cost(self._model, answer)
         self._seen += 1
 
-    def spent_error(self, requests_left: int) -> UserError:
+    def spent_error(self, requests_left: int) -> StopError:
         whose = "Its answers" if len(self._payers) == 1 else "The answers of the entry's variants"
-        return UserError(
+        return StopError(
             f"{self._model.name}: stopped at `max_cost: {self._model.max_cost:g}`. {whose} have cost "
             f"{self._spent:.4g} and are kept; at least {requests_left:,} requests are left. "
             "Raise `max_cost` to go on."

@@ -11,7 +11,7 @@ from typing import Any
 from refeval.backends.base import Description, Identity, RequestBackend
 from refeval.backends.job import InferenceJob
 from refeval.core import journal_keys
-from refeval.core.errors import UserError
+from refeval.core.errors import StopError, UserError
 from refeval.core.records import Answer, Request, Sample
 from refeval.core.summaries import Weights
 from refeval.families import DEFAULT_FAMILY, family_of_model_type, guess_family
@@ -22,12 +22,14 @@ from refeval.inference.journal import Journal, journals_of
 from refeval.inference.probe import drawn_samples, probe
 from refeval.inference.revisions import ModelRecord, Revisions, Verdict, opened_record, read_model_record
 from refeval.inference.rounds import Question
+from refeval.inference.spot_check import Revision
 from refeval.parsing.parser import Parser
 from refeval.strategies.base import Retries, Strategy
 
 log = logging.getLogger(__name__)
 
 _PROBE_IMAGES = 10
+_FAILED_PROBE = "a probe that failed"
 
 
 def _json_in(folder: str, name: str) -> dict[str, Any]:
@@ -46,7 +48,7 @@ def _family_in_files(folder: str) -> str | None:
 @dataclass(frozen=True)
 class Identified:
     model: RequestBackend  # with what was found
-    is_off: bool = False  # so it could not be checked, and must be sent nothing
+    is_off: bool = False  # or not started. So it was not checked, and must be sent nothing.
     check_keys: frozenset[str] = frozenset()  # of the requests that a later command will ask again
 
 
@@ -100,21 +102,29 @@ class Identifying:
             said = Description()  # the requests wait for a server that is starting, or say what is wrong
         try:
             return revisions.check(self.command, said)
+        except StopError as error:
+            refusal = f"{error} The stored answers could not be checked; `spot_check: 0` trusts them."
+            return Verdict(command=self.command, refusal=refusal)
         except UserError as error:
             if must_answer:
                 raise
             return Verdict(command=self.command, outage=str(error))
 
+    def _still_holds(self, verdict: Verdict, revisions: Revisions) -> bool:
+        """A command checks once, unless that check had nothing to go by."""
+        if verdict.command != self.command:
+            return False
+        if verdict.outage:
+            return not self.must_answer
+        if verdict.is_by_name and not verdict.sent:
+            return not revisions.answered_requests([verdict.revision])
+        return True
+
     def _verdict(self, revisions: Revisions) -> Verdict | None:
         """None until there are requests to tell by."""
         model, record = self.model, revisions.record
-        revision, files = revisions.likeliest()[0], model.weights_files_state()
-        has_same_files = record.use_of(model) and files and record.files.get(revision or "") == files
-        if self.weights or has_same_files or not model.spot_check:  # weights are in the journal's key
-            return Verdict(command=self.command, revision=revision)
-
         verdict = record.verdicts.get(model.address or "")
-        if verdict is None or verdict.command != self.command or (verdict.outage and self.must_answer):
+        if verdict is None or not self._still_holds(verdict, revisions):
             if (verdict := self._checked(revisions)) is None:
                 return None
             record.verdicts[model.address or ""] = verdict
@@ -124,9 +134,16 @@ class Identifying:
             raise UserError(verdict.refusal)
         if verdict.said.weights:
             record.weights[verdict.revision or ""] = verdict.said.weights
-        if files and not verdict.outage:
+        if not verdict.outage and (files := model.weights_files_state()):
             record.files[verdict.revision or ""] = files
         return verdict
+
+    def _need_not_start(self, record: ModelRecord) -> bool:
+        """No server is started only to be checked, while the files that its command names are unchanged."""
+        use, files = record.use_of(self.model), self.model.weights_files_state()
+        if self.must_answer or not (use and files):
+            return False
+        return record.files.get(use.found.revision or "") == files
 
     def _while_off(self, revisions: Revisions, outage: str) -> Identified:
         """Its stored answers count, but not under a name, version or address that they never had."""
@@ -154,7 +171,7 @@ class Identifying:
         trial = probe(model, drawn_samples(self.cache / "images" / "probe", _PROBE_IMAGES), self.cache, ask)
         if trial.reading:
             return str(trial.asked_as), "a probe"
-        return DEFAULT_FAMILY, "a probe that failed" if trial.failure else "a probe that no family fits"
+        return DEFAULT_FAMILY, _FAILED_PROBE if trial.failure else "a probe that no family fits"
 
     def _stated_family(self, said: Description) -> tuple[str, str] | None:
         """As the server or the files state it, and how it was found."""
@@ -171,17 +188,21 @@ class Identifying:
         revision = self.weights.identity if self.weights else found.revision or ""
         if stated := self._stated_family(said):
             return stated
-        if self.requests:  # once the benchmark is asked in one way, another would pay for it again
-            rendered = self.model.found
-            record.families.setdefault(
-                revision, (rendered.family or DEFAULT_FAMILY, rendered.family_source or "")
-            )
-        if revision in record.families:
-            return record.families[revision]
         journal = journals_of(model, self.protocol, self.weights, self.project)[0]
-        if not record.uses and next(iter(journal), None):  # from a release that did not probe
+        has_answers = next(iter(journal), None) is not None
+        # Once the benchmark is answered in one way, another would pay for it again.
+        known = record.families.get(revision)
+        if known and (has_answers or known[1] != _FAILED_PROBE):
+            return known
+        if self.requests:
+            rendered = self.model.found
+            known = rendered.family or DEFAULT_FAMILY, rendered.family_source or ""
+        elif has_answers and not record.uses:  # from a release that did not probe
             return DEFAULT_FAMILY, "its stored answers"
-        return self._probed_family(model)
+        else:
+            known = self._probed_family(model)
+        record.families[revision] = known
+        return known
 
     def _with_limits(self, found: Identity, said: Description) -> Identity:
         """A local model is loaded with its own processor, never with an adapter's."""
@@ -193,23 +214,23 @@ class Identifying:
             self._say(f"{sentence}.")
         return model.found
 
-    def _found(self, verdict: Verdict, record: ModelRecord) -> Identity:
-        use, said = record.use_of(self.model), verdict.said
+    def _found(self, revision: Revision, said: Description | None, record: ModelRecord) -> Identity:
+        """`said` is None if the server has not been asked."""
+        use, heard = record.use_of(self.model), said or Description()
         # Without a check, what an earlier command found still holds.
         earlier = use.found if use and not (self.model.spot_check or self.weights) else Identity()
-        found = replace(earlier, revision=verdict.revision, context=said.context or earlier.context)
-        found = self._with_limits(found, said)
+        found = replace(earlier, revision=revision, context=heard.context or earlier.context)
+        found = self._with_limits(found, heard)
         if not self.wants_family:
             return replace(found, family=None, family_source=None)
         if self.requests and not self.model.spot_check:
-            return replace(
-                found, family=self.model.found.family, family_source=self.model.found.family_source
-            )
+            rendered = self.model.found
+            return replace(found, family=rendered.family, family_source=rendered.family_source)
         if not found.family:
-            if not (self.requests or (self.model.spot_check and verdict.command)):
+            if said is None and not self.requests:
                 with contextlib.suppress(UserError):
-                    said = self.model.describe()
-            family, source = self._family(found, said, record)
+                    heard = self.model.describe()
+            family, source = self._family(found, heard, record)
             found = replace(found, family=family, family_source=source)
         if not self.requests:
             self._say(f"family {found.family}, from {found.family_source}.")
@@ -226,18 +247,26 @@ class Identifying:
             found = use.found
         return replace(self.model, found=found)
 
+    def _run(self, record: ModelRecord) -> Identified:
+        model = self.model
+        revisions = Revisions(model, self.protocol, self.project, record, self.requests, self._ask_requests)
+        is_trusted = bool(self.weights) or not model.spot_check  # weights are in the journal's key
+        is_off = not is_trusted and self._need_not_start(record)
+        if is_trusted or is_off:
+            found = self._found(revisions.likeliest()[0], None, record)
+            record.note_use(model, self.command, found)
+            return Identified(replace(model, found=found), is_off=is_off)
+
+        verdict = self._verdict(revisions)
+        if verdict is None:
+            return Identified(replace(model, found=self._found(revisions.likeliest()[0], None, record)))
+        if verdict.outage:
+            return self._while_off(revisions, verdict.outage)
+        found = self._found(verdict.revision, verdict.said, record)
+        record.note_use(model, self.command, found)
+        check_keys = revisions.prepare_next_check(verdict) if self.requests else set()
+        return Identified(replace(model, found=found), check_keys=frozenset(check_keys))
+
     def run(self) -> Identified:
         with opened_record(self.project / self.model.record_path) as record:
-            revisions = Revisions(
-                self.model, self.protocol, self.project, record, self.requests, self._ask_requests
-            )
-            verdict = self._verdict(revisions)
-            if verdict and verdict.outage:
-                return self._while_off(revisions, verdict.outage)
-            found = self._found(verdict or Verdict(command="", revision=revisions.likeliest()[0]), record)
-            model, check_keys = replace(self.model, found=found), set()
-            if verdict:
-                record.note_use(model, self.command, found)
-            if verdict and self.requests and model.spot_check and not self.weights:
-                check_keys = revisions.prepare_next_check(found.revision, model.spot_check - verdict.sent)
-            return Identified(model, check_keys=frozenset(check_keys))
+            return self._run(record)

@@ -3,9 +3,9 @@
 import contextlib
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +59,8 @@ class Verdict(Struct, kw_only=True):
     said: Description = Description()
     revision: Revision = None
     remark: str = ""
-    sent: int = 0
+    sent: int = 0  # requests beside the benchmark's
+    is_by_name: bool = False  # no answer could be compared
     outage: str | None = None  # why nothing could be checked
     refusal: str | None = None
 
@@ -206,8 +207,8 @@ class Revisions:
     def _comparable(self, checks: Sequence[Check], revision: Revision) -> dict[int, Answer]:
         """By position. Where an answer was asked again with more room, that one counts."""
         found = {}
-        for name, settings in {digest_of(check.settings): check.settings for check in checks}.items():
-            own = {n: c.request.key for n, c in enumerate(checks) if digest_of(c.settings) == name}
+        for settings, positions in _by_settings(checks, range(len(checks))):
+            own = {position: checks[position].request.key for position in positions}
             roomy = {position: journal_keys.retry_key(key, "room") for position, key in own.items()}
             answers = self.journal(settings, revision).recall({*own.values(), *roomy.values()})
             for position, key in own.items():
@@ -216,22 +217,30 @@ class Revisions:
                     found[position] = answer
         return found
 
-    def _checks(self, revisions: Sequence[Revision]) -> tuple[list[Check], dict[Revision, dict[int, Answer]]]:
-        """Those that most revisions have answered, and among them first the command's own requests."""
+    def answered_requests(self, revisions: Sequence[Revision]) -> list[Request]:
+        """Those of the command's own that can be asked again, since one of these has answered them."""
         journals = (self.journal(self._check_settings, revision) for revision in revisions)
         answered = {answer.key for journal in journals for answer in journal}
-        own = [
-            Check(self._check_settings, request)
+        return [
+            request
             for request in _spread(self.requests)
             if request.key in answered or journal_keys.retry_key(request.key, "room") in answered
         ]
+
+    @property
+    def _most_requests(self) -> int:
+        return 1 if self.model.is_hosted else self.model.spot_check
+
+    def _checks(self, revisions: Sequence[Revision]) -> tuple[list[Check], dict[Revision, dict[int, Answer]]]:
+        """Those that most revisions have answered, and among them first the command's own requests."""
+        own = [Check(self._check_settings, request) for request in self.answered_requests(revisions)]
         earlier = [check for check in self.record.checks if _can_be_sent(check.request)]
         earlier.sort(key=lambda check: check.settings != self._check_settings)
         checks = _distinct([*own[:_CHECKS_KEPT], *earlier])
         stored = {revision: self._comparable(checks, revision) for revision in revisions}
         counts = [sum(position in found for found in stored.values()) for position in range(len(checks))]
         order = sorted((n for n, count in enumerate(counts) if count), key=lambda n: -counts[n])
-        order = order[: 1 if self.model.is_hosted else self.model.spot_check]
+        order = order[: self._most_requests]
         stored = {
             revision: {place: found[n] for place, n in enumerate(order) if n in found}
             for revision, found in stored.items()
@@ -247,8 +256,7 @@ class Revisions:
     def _ask_again(self, checks: Sequence[Check], positions: Sequence[int]) -> dict[int, Answer]:
         """Under new keys, in a journal that only counts what they cost."""
         answers: dict[int, Answer] = {}
-        for name, settings in {digest_of(checks[n].settings): checks[n].settings for n in positions}.items():
-            own = [position for position in positions if digest_of(checks[position].settings) == name]
+        for settings, own in _by_settings(checks, positions):
             requests = [
                 with_logprobs(self.model, replace(checks[n].request, key=os.urandom(16).hex())) for n in own
             ]
@@ -282,8 +290,7 @@ class Revisions:
             return None
 
         requests = [check.request for check in checks]
-        budget = 1 if self.model.is_hosted else self.model.spot_check
-        spot = SpotCheck(requests, stored, lambda positions: self._ask_again(checks, positions), budget)
+        spot = SpotCheck(requests, stored, partial(self._ask_again, checks), self._most_requests)
         fitting = spot.fitting()
         reply = next(iter(spot.fresh.values()), Answer())
         for revision in possible if self.model.is_hosted else fitting:
@@ -293,7 +300,9 @@ class Revisions:
                 remark = f"the same weights as before, by {compared} stored requests that were asked again."
                 if self.model.is_hosted or not compared:
                     remark = "taken for the same model as before, by its name."
-                return replace(verdict, revision=revision, remark=remark, sent=spot.sent)
+                return replace(
+                    verdict, revision=revision, remark=remark, sent=spot.sent, is_by_name=not compared
+                )
 
         if self.model.is_hosted:
             cause = f"the service now answers as {reply.served_model}, which did not give the stored answers"
@@ -308,8 +317,9 @@ class Revisions:
         if verdict.refusal:
             return verdict
         for position, answer in spot.fresh.items():  # they are paid for
+            key = checks[position].request.key
             with self.journal(checks[position].settings, verdict.revision).appending() as store:
-                store(replace(answer, key=checks[position].request.key))
+                store(replace(answer, key=key, more_room=journal_keys.has_room(key)))
         return verdict
 
     def _other_weights(self, verdict: Verdict, cause: str) -> Verdict:
@@ -320,7 +330,7 @@ class Revisions:
         remark = f"other weights than before: {cause}. They are asked anew, and the earlier answers are kept."
         return replace(verdict, revision=self._unused(), remark=remark)
 
-    def prepare_next_check(self, revision: Revision, most_requests: int) -> set[str]:
+    def prepare_next_check(self, verdict: Verdict) -> set[str]:
         """Note the requests that a later command is to ask again. Gives the keys of those in this run."""
         chosen = _spread(self.requests)[: self.model.spot_check]
         own = [Check(self._check_settings, request) for request in chosen]
@@ -329,11 +339,22 @@ class Revisions:
         self.record.checks = _distinct([*kept[: _CHECKS_KEPT // 2], *own])
         if self._check_settings == self._own_settings:
             return {request.key for request in chosen}
-        lacking = self.model.spot_check - len(self._comparable(self.record.checks, revision))
-        chosen = chosen[: max(0, min(lacking, most_requests))]
+        # The run's own answers are sampled, so greedy ones are bought from what the check has left.
+        lacking = self.model.spot_check - len(self._comparable(self.record.checks, verdict.revision))
+        chosen = chosen[: max(0, min(lacking, self.model.spot_check - verdict.sent))]
         if references := [with_logprobs(self.model, request) for request in chosen]:
-            self.ask(self.journal(self._check_settings, revision), references)
+            verdict.sent += len(references)
+            self.ask(self.journal(self._check_settings, verdict.revision), references)
         return set()
+
+
+def _by_settings(checks: Sequence[Check], positions: Iterable[int]) -> list[tuple[dict[str, Any], list[int]]]:
+    """Each journal's settings, with those of the positions whose checks have them."""
+    groups: dict[str, tuple[dict[str, Any], list[int]]] = {}
+    for position in positions:
+        settings = checks[position].settings
+        groups.setdefault(digest_of(settings), (settings, []))[1].append(position)
+    return list(groups.values())
 
 
 def _is_comparable(answer: Answer) -> bool:

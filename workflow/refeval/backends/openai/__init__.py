@@ -13,7 +13,7 @@ from refeval.backends.openai.providers import Shrinking, full_sampling, is_hoste
 from refeval.backends.server import ServerBackend, run_to_end
 from refeval.core import journal_keys
 from refeval.core.config_keys import key
-from refeval.core.errors import UserError
+from refeval.core.errors import StopError, UserError
 from refeval.core.protocols import PROTOCOLS
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ class OpenAI(ServerBackend):
             if (name := answer.served_model) and name not in names and not is_trusted:
                 may_look_up = self.spot_check or is_another_model(self.model, name, lambda _: None)
                 if may_look_up and is_another_model(self.model, name, self._get):
-                    raise UserError(
+                    raise StopError(
                         f"{self.name}: the server was asked for {self.model!r}, but answers as {name!r}. "
                         "Check what it serves. If that is the model you mean, give its name as `model`."
                     )
