@@ -69,6 +69,30 @@ def test_an_unread_answer_is_followed_by_the_authors_second_turn_once(evaluate, 
     assert len(server.asked) == 15
 
 
+def test_evalscope_has_the_authors_prompt_and_second_turn_too(evaluate, server):
+    pixels = {"ref_adv_s": {"extra_params": {"pred_box_format": "abs_xyxy"}}}
+    result = evaluate(protocol="evalscope", family=None, dataset_args=pixels)
+    assert (result.metrics["ACC@0.5"], len(server.asked)) == (pytest.approx(2 / 3), 15)
+    second = next(asked for asked in server.asked if is_second(asked) and row_of(asked) == 1)
+    question, _, again = second.body["messages"]
+    assert question["content"][0]["text"] == (
+        '<image>\nLocate every object that matches the description "thing 1" in the image. '
+        "Report bbox coordinates in JSON format."
+    )
+    assert second.image_bytes == made_sources.photo()
+    assert r"bbox output.\nNow" in str(again["content"])
+
+
+def test_evalscope_reads_thousandths_under_its_first_key(benchmark):
+    sides = (made_sources.WIDTH, made_sources.HEIGHT) * 2
+    box = [1000 * value / side for value, side in zip(made_sources.box_of(0), sides, strict=True)]
+    answers = {0: json.dumps({"seen": [0, 0, 1, 1], "bbox_2d": box})}
+    result = refeval.score(
+        "ref-adv-s", answers, source=benchmark["source"], protocol="evalscope", only_predicted=True
+    )
+    assert result.metrics["IoU"] == pytest.approx(1)
+
+
 def test_standard_asks_once(evaluate, server):
     assert "strategy" not in evaluate(protocol="standard").signature
     assert len(server.asked) == ROWS

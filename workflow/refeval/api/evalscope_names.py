@@ -8,6 +8,7 @@ from refeval.benchmarks import BENCHMARKS
 from refeval.core.errors import check_choice, within
 
 _DATASET_KEYS = {"local_path": "source", "dataset_id": "source", "subset_list": "splits"}
+_BOX_FORMATS = {"abs_xyxy": "generic-pixel", "norm_1000_xyxy": "qwen3-vl", "norm_1_xyxy": "generic-unit"}
 _NOT_FOR_THE_MODEL = ("timeout", "retries", "extra_body")
 
 
@@ -34,8 +35,12 @@ def apply_dataset_args(entries: Sequence[dict[str, Any]], arguments: Mapping[str
                 check_choice("key", key, (*_DATASET_KEYS, "extra_params", "system_prompt"))
                 if key == "extra_params":
                     for extra, mode in value.items() if isinstance(value, dict) else [(str(value), None)]:
-                        check_choice("extra_params", extra, ["eval_mode"])
-                        by_name[name]["tasks"] = [mode]
+                        check_choice("extra_params", extra, ["eval_mode", "pred_box_format"])
+                        if extra == "eval_mode":
+                            by_name[name]["tasks"] = [mode]
+                        else:
+                            check_choice(extra, str(mode), _BOX_FORMATS)
+                            model_keys["read_as"] = _BOX_FORMATS[str(mode)]
                 elif key == "system_prompt":
                     model_keys[key] = value
                 else:

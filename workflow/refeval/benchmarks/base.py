@@ -56,9 +56,10 @@ class TaskSetup:
     # is sent and the family in whose format places are to be stated, to the first two as they are sent.
     restate: Callable[[str, str, Size, Family], tuple[str, str]] | None = None
     official_parser: OfficialParser | None = None
-    # By protocol: another tool's prompt, where it has one for this benchmark, and the groups that it runs
-    # apart, so that `limit` applies to each.
+    # By protocol: another tool's prompt and parser, where it has its own for this benchmark, and the groups
+    # that it runs apart, so that `limit` applies to each. Such a tool sends the image's stored file.
     tool_prompts: Mapping[str, Prompt] = field(default_factory=dict, hash=False)
+    tool_parsers: Mapping[str, OfficialParser] = field(default_factory=dict, hash=False)
     tool_subsets: tuple[str, ...] = ()
     keeps_repeats: bool = False  # a point that an answer lists twice counts twice
     min_score: float | None = None  # the default cut on confidence, where there may be none

@@ -47,7 +47,9 @@ class Split(SplitSettings):
 
     @property
     def official_parser(self) -> OfficialParser | None:
-        return self.setup.official_parser if PROTOCOLS[self.protocol].follows_authors else None
+        if PROTOCOLS[self.protocol].follows_authors:
+            return self.setup.official_parser
+        return self.setup.tool_parsers.get(self.protocol)
 
     @property
     def follow_up(self) -> str | None:

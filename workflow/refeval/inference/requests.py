@@ -49,7 +49,8 @@ class Renderer:
         self._full_resolution = model.asks_full_resolution(protocol)
         self._as_evalscope = PROTOCOLS[protocol].evalscope_style
         self._prompter = Prompter(model, task, protocol, multi_target=multi_target, setup=setup, seed=seed)
-        self._maker = ImageMaker(task, protocol, cache, model.resizing_family(task, protocol), model.ablation)
+        resizing = model.resizing_family(task, protocol)
+        self._maker = ImageMaker(task, protocol, cache, resizing, model.ablation, setup)
 
     def _request(self, sample: Sample, image: "SentImage") -> Request:
         message = self._prompter.message(sample.expression, image.size, sample.instruction)
@@ -206,10 +207,12 @@ class ImageMaker:
         cache: Path,
         resizing: Family | None = None,
         ablation: str | None = None,
+        setup: TaskSetup = PLAIN_SETUP,
     ) -> None:
         """`resizing` is the family whose pixel limits are applied, if any."""
         self._task, self._protocol, self._resizing = task, PROTOCOLS[protocol], resizing
         self._is_drawn, self._is_blank = task in CAPTION_TASKS, ablation == BLANK_IMAGE
+        self._tool_sends_file = protocol in setup.tool_prompts
         self._pen = self._protocol.pens.get(task, _DEFAULT_PEN)
         self._folder = cache / "images" / "sent"
         self._stored: dict[tuple[str | None, Size | None], _Stored] = {}
@@ -229,7 +232,7 @@ class ImageMaker:
         size = sent_size(self._resizing, size) if self._resizing else size
         prescribed = self._protocol.caption_encoding if self._is_drawn else self._protocol.box_encoding
         is_as_stored = stored.is_plain
-        if self._protocol.follows_tool and self._task == "point":  # EvalScope sends a screenshot's own file
+        if self._tool_sends_file:
             prescribed, is_as_stored = None, stored.file_format in _ENDS and not stored.turn
         if self._is_blank:
             return _Stored(_BLANK, "PNG", stored.size, turn=False, is_plain=True), size, prescribed or "png"

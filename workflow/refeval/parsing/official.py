@@ -1,4 +1,4 @@
-"""How a benchmark's authors read an answer, flaws included. It applies under protocol `official` only."""
+"""How a benchmark's authors read an answer, flaws included. Never under protocol `standard`."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -99,7 +99,7 @@ class Parser:
             return _caption(text)
         if text is None:
             return Prediction(status="unparsed")
-        if self.followed_tool:
+        if self.followed_tool and not self.official:
             size = images.answer_frame(sample)
             sent = self.sent_size(size)
             if self.task == "point":  # of the tools, only EvalScope is followed in this task

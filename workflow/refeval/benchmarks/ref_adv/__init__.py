@@ -1,5 +1,6 @@
 """Ref-Adv-s: hard expressions among distractors. It is the public part of Ref-Adv."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from refeval.benchmarks.base import (
@@ -23,12 +24,20 @@ _PROMPT = Prompt(
     "Report bbox coordinates in JSON format.",
     image_first=False,
 )
+_FOLLOW_UP = (
+    "Your previous answer did not end with a valid JSON bbox output.\n"
+    "Now output ONLY one complete JSON code block.\nUse this exact schema:\n"
+    '```json\n{"bboxes": [[x1, y1, x2, y2]]}\n```\nDo not output any extra text.'
+)
 _PARSER = OfficialParser(
     parse=Lazy(f"{__name__}.evaluation:parse_json"),
     adjust=Lazy(f"{__name__}.evaluation:sort_and_clip"),
-    follow_up="Your previous answer did not end with a valid JSON bbox output.\n"
-    "Now output ONLY one complete JSON code block.\nUse this exact schema:\n"
-    '```json\n{"bboxes": [[x1, y1, x2, y2]]}\n```\nDo not output any extra text.',
+    follow_up=_FOLLOW_UP,
+)
+_EVALSCOPE_PARSER = replace(
+    _PARSER,
+    parse=Lazy(f"{__name__}.evaluation:parse_as_evalscope"),
+    follow_up=_FOLLOW_UP.replace("\n", "\\n"),  # it sends a backslash and an n for each line break
 )
 _PAPER_COLUMNS = (
     *(PaperColumn(metric, metric=metric) for metric in ("ACC@0.5", "ACC@0.75", "ACC@0.9")),
@@ -43,7 +52,11 @@ REF_ADV_S = Benchmark(
     citation="Ref-Adv, arXiv 2602.23898.",
     tasks={
         "bbox_rec": TaskSetup(
-            scorer="precise-boxes", official_prompts={ANY_FAMILY: _PROMPT}, official_parser=_PARSER
+            scorer="precise-boxes",
+            official_prompts={ANY_FAMILY: _PROMPT},
+            official_parser=_PARSER,
+            tool_prompts={"evalscope": _PROMPT},
+            tool_parsers={"evalscope": _EVALSCOPE_PARSER},
         ),
         "point": TaskSetup(),
     },

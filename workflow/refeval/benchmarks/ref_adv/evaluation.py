@@ -1,6 +1,7 @@
 """Reading Ref-Adv-s, and its authors' formats."""
 
 import contextlib
+import dataclasses
 import json
 import re
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ from refeval.core import geometry, images
 from refeval.core.errors import within
 from refeval.core.geometry import Box, Size
 from refeval.core.records import Prediction, Sample
+from refeval.families import get_family
 from refeval.files.json_files import convert
 from refeval.files.parquet import embedded_file, parquet_rows
 from refeval.files.rows import Row
@@ -73,6 +75,8 @@ def read_ref_adv(source: Source) -> Iterator[Sample]:
 # Answers and predictions as Ref-Adv's scripts read and write them.
 
 _OPENING = re.compile(r"[\[{]")
+# Looked under first, in this order.
+_BOX_KEYS = ("bboxes", "boxes", "bbox", "bbox_2d", "predictions", "results", "objects", "coordinates")
 _LONGEST_TAIL = 20_000  # characters in which unfenced JSON is sought; each bracket costs a parse
 
 
@@ -86,7 +90,10 @@ def _json_texts(text: str) -> Iterator[str]:
 
 
 def _first_box(value: Any) -> Box | None:
-    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    if isinstance(value, dict):
+        keys = [*(key for key in _BOX_KEYS if key in value), *(key for key in value if key not in _BOX_KEYS)]
+        return next(filter(None, (_first_box(value[key]) for key in keys)), None)
+    inner = value if isinstance(value, list) else ()
     return to_box(value) or next(filter(None, map(_first_box, inner)), None)
 
 
@@ -105,6 +112,13 @@ def parse_json(text: str, sample: Sample, parser: Parser) -> Prediction:
     if parser.family.scale == "pixel" and not (parser.has_read_as or parser.has_stated_limits):
         return Prediction(status="ok", boxes=(box,))
     return parser.to_pixels(RawShapes(boxes=(box,)), images.answer_frame(sample))
+
+
+def parse_as_evalscope(text: str, sample: Sample, parser: Parser) -> Prediction:
+    """From 0 to 1000 whatever the family, unless `read_as` stands for EvalScope's `pred_box_format`."""
+    if not parser.has_read_as:
+        parser = dataclasses.replace(parser, family=get_family("qwen3-vl"))
+    return parse_json(text, sample, parser)
 
 
 def _inside(box: Box, size: Size) -> Box:
