@@ -80,11 +80,12 @@ def test_where2place_equals_its_authors_script(file, protocol):
     assert scored.groups.keys() >= {"seen", "unseen"}
 
 
-def test_where2place_warns_of_a_filtered_copy(tmp_path):
+def test_where2place_refuses_a_filtered_copy(tmp_path):
     questions = made_sources.where2place(tmp_path, 4) / "point_questions.jsonl"
-    assert not warnings_with(prepare_split(split_of("where2place", tmp_path)).summary, "wrong masks")
+    assert len(prepare_split(split_of("where2place", tmp_path)).samples) == 4
     write(questions, read(questions)[::2])
-    assert warnings_with(prepare_split(split_of("where2place", tmp_path)).summary, "wrong masks")
+    with pytest.raises(refeval.UserError, match="wrong masks"):
+        prepare_split(split_of("where2place", tmp_path))
 
 
 def test_an_image_name_that_no_disk_could_hold_is_refused(tmp_path):

@@ -151,6 +151,16 @@ def test_a_job_loads_its_model_once_and_each_variant_keeps_its_settings(tiny, tm
     assert answer(tiny, copy, job, generation={"max_tokens": 3}).text == first.text[:3]
 
 
+def test_a_checkpoint_that_lacks_a_tensor_is_refused(tiny, tmp_path):
+    from safetensors.torch import load_file, save_file
+
+    file = shutil.copytree(tiny / "internvl", tmp_path / "copy") / "model.safetensors"
+    kept = {name: tensor.clone() for name, tensor in load_file(file).items() if "q_proj.weight" not in name}
+    save_file(kept, file, {"format": "pt"})
+    with pytest.raises(UserError, match=r"lacks .* tensors, such as .*q_proj"):
+        answer(tiny, file.parent)
+
+
 def test_thinking_that_the_template_opened_is_marked_when_cut_off(tiny):
     options = {"chat_template_kwargs": {"thinks": True}}
     assert answer(tiny, "qwen3-vl", extra_body=options).text.startswith("<think>")

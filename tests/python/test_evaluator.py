@@ -14,8 +14,11 @@ import pytest
 
 import refeval
 from refeval.cli import main
+from refeval.pipeline import stages
+from refeval.pipeline.in_process import Fetched
 from refeval.store.query import all_runs
 from support import sources
+from support.asking import plan_of
 from support.sources import write
 from support.toy import find_colour, sloppy_reply
 
@@ -238,3 +241,35 @@ def test_a_kept_validation_verifies(toy):
 def test_a_mistake_in_the_arguments(toy, keys, words):
     with pytest.raises(refeval.UserError, match=words):
         refeval.Evaluator("custom", source=toy["source"], **keys)
+
+
+def test_an_assumed_split_takes_answers_only_to_its_own_samples(tmp_path):
+    for split in ("val", "testA"):
+        sources.lmms_lab(tmp_path, split)
+    rows, keys = [{"id": 0, "boxes": [[1, 2, 30, 40]]}], {"source": tmp_path, "cache": tmp_path / "cache"}
+    evaluator = refeval.Evaluator("refcoco", **keys)
+    for predictions in ({0: [1, 2, 30, 40]}, rows, write(tmp_path / "testA.jsonl", rows)):
+        with pytest.raises(refeval.UserError, match="has the splits val, testA"):
+            evaluator.update_all(predictions)
+    evaluator.update_all(write(tmp_path / "val.jsonl", rows))
+    for sample in evaluator.samples:
+        evaluator.update(sample.id, sample.boxes)
+    assert evaluator.compute().metrics["IoU"] == 1
+
+
+def test_an_unclosed_thought_in_a_file_earns_nothing_in_the_workflow_too(toy, evaluator, project):
+    rows = [
+        {"id": sample.id, "answer": f"Hmm, it may be {list(sample.boxes[0])}, so"}
+        if int(sample.id) % 2
+        else {"id": sample.id, "answer": f"Let me see.</think>{list(sample.boxes[0])}"}
+        for sample in evaluator.samples
+    ]
+    file = write(project / "answers.jsonl", rows)
+    scored = refeval.score("custom", file, source=toy["source"], family="generic-pixel")
+    files = [{"benchmark": "custom", "path": str(file)}]
+    plan = plan_of(
+        [{"name": "m", "backend": "predictions", "family": "generic-pixel", "files": files}], [toy]
+    )
+    parsed = stages.parse(Fetched(plan).inputs(plan.runs[0]))
+    assert [each.status for each in parsed.predictions] == list(scored.samples["status"])
+    assert scored.metrics["ACC@0.5"] == 0.5

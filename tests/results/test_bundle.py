@@ -10,6 +10,7 @@ from PIL import Image
 
 import refeval
 from refeval.core.records import Answer
+from refeval.parsing.raw_shapes import RawShapes
 from support.kept import keep_run, right_when
 from support.needs import CHECKOUT, DATA
 from support.scoring import split_of
@@ -76,6 +77,16 @@ def test_a_changed_answer_names_the_scores_and_the_sample(bundle, command):
     assert "ACC@0.5 of far: 80 (n 10) in the bundle, 90 (n 10)" in said
     assert "of near" not in said
     assert "read otherwise: '32'" in said
+    assert "parser" not in said
+
+
+def test_a_better_parser_is_named_as_the_cause(forty, here, elsewhere, command, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr("refeval.parsing.parser.scan", lambda *_, **__: RawShapes())
+        keep_run("ours", forty(), MOST_RIGHT)
+        bundle = elsewhere(here)
+    assert "the cause is that this release's parser" in refeval.verify(bundle).problems.item()[0]
+    assert "ACC@0.5: 0 (n 40) in the bundle, 75 (n 40)" in command("verify", bundle, fails=True)
 
 
 @pytest.mark.parametrize(

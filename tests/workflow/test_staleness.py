@@ -100,11 +100,20 @@ def test_a_functions_digest_covers_its_helpers(tmp_path, monkeypatch, module, co
     assert len(digests) == 2
 
 
-def test_one_file_as_two_benchmarks_is_warned_of(tmp_path):
+def test_one_file_as_two_benchmarks_is_refused(tmp_path):
     source = str(sources.lmms_lab(tmp_path))
     benchmarks = [{"name": name, "source": source} for name in ("refcoco", "refcoco+")]
-    (note,) = plan_of([{"name": "floor", "backend": "baseline"}], benchmarks).notes
-    assert "is scored as refcoco and as refcoco+" in note
+    with pytest.raises(refeval.UserError, match=r"would be scored as refcoco and as refcoco\+"):
+        plan_of([{"name": "floor", "backend": "baseline"}], benchmarks)
+
+
+def test_no_task_is_dropped_in_silence():
+    models, demo = [{"name": "floor", "backend": "baseline"}], {"name": "demo", "tasks": ["point", "mask"]}
+    with pytest.raises(refeval.UserError, match="split mini has no task point"):
+        plan_of(models, [demo | {"splits": ["mini"]}])
+    plan = plan_of(models, [demo | {"splits": ["test", "mini"]}])
+    assert plan.notes == ["demo mini has no task point, which runs on the other splits only."]
+    assert len(plan.runs) == 3
 
 
 def test_a_whole_split_of_another_partition_is_refused(shared, tmp_path):

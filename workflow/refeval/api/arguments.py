@@ -49,12 +49,6 @@ def one_split_entry(benchmark: str, split: str | None, task: str | None) -> dict
     }
 
 
-def first_split(splits: Sequence[Split]) -> tuple[Split, list[str]]:
-    """The split to score, with a warning if there was a choice."""
-    doubt = f"No split was named, so {splits[0].name} is scored. Name one with --split."
-    return splits[0], [doubt] if len(splits) > 1 else []
-
-
 def model_from(kind: type[Backend], keys: Mapping[str, Any]) -> tuple[Backend, dict[str, Any]]:
     """A model of this kind from the keys that are its own, and the other keys."""
     own = field_names(kind)

@@ -13,7 +13,7 @@ from refeval.api import arguments
 from refeval.api.arguments import OwnChatModel
 from refeval.api.inputs import given_predictions, is_chat
 from refeval.api.results import Result, warned
-from refeval.api.rollouts import ENDING_FIELDS, Thinking, ending, rollout
+from refeval.api.rollouts import ENDING_FIELDS, ending, rollout
 from refeval.backends.base import Backend, RequestBackend
 from refeval.backends.prompts import Prompter
 from refeval.benchmarks.prepare import download_split, prepare_split
@@ -26,7 +26,9 @@ from refeval.core.tasks import CAPTION_TASKS
 from refeval.families import Prompt, sent_size
 from refeval.files.answers import ANSWER_FIELDS, as_lists, returned_answer
 from refeval.files.numbers import to_id
+from refeval.importers.predictions import splits_named
 from refeval.parsing.parser import Parser
+from refeval.parsing.thinking import Thinking
 from refeval.scoring.predictions import Parsed, in_seen_frame, parse_imported, single_rounds
 from refeval.scoring.reading import Answered, choose_readings, read_in
 from refeval.scoring.scored_model import ScoredModel
@@ -81,7 +83,8 @@ class Evaluator:
 
     Args:
         benchmark: A benchmark's name, or `custom` with a `source`.
-        split: By default the benchmark's first, with a warning if it has several.
+        split: By default the benchmark's first. If it has several, that holds only for answers to the
+            evaluator's own `samples` or prompts, and for a file that names this split.
         task: By default the benchmark's first.
         family: The model's prompts and coordinates: a name, or a mapping of `base` and fields to override.
         source: A local file or folder instead of the download.
@@ -90,9 +93,6 @@ class Evaluator:
         **keys: Config keys of the model (`name`, `model`, `read_as`, `prompt`, `system_prompt`,
             `min_score`, `max_pixels`, `min_pixels`, `ablation`), of the benchmark (`images`, `partition`,
             `encoding` and so on), and `protocol`, `limit`, `seed` and `cache`.
-
-    Attributes:
-        samples: The split's samples, each with `id`, `expression`, `size`, `groups` and its truth.
 
     Raises:
         UserError: For a mistake in the arguments or the source.
@@ -111,22 +111,28 @@ class Evaluator:
     ) -> None:
         model, others = arguments.model_from(OwnChatModel, {"name": "model", "family": family, **keys})
         entry = arguments.one_split_entry(benchmark, split, task)
-        self._start(model, *arguments.first_split(arguments.splits_from(entry, {"source": source, **others})))
+        splits = arguments.splits_from(entry, {"source": source, **others})
+        self._start(model, splits[0])
+        if len(splits) > 1:
+            self._possible_splits = splits
+            self._warnings.append(f"No split was named, so {splits[0].name} is scored.")
         if thinking is not None:
             self._thinking = Thinking(thinking)
 
     @classmethod
-    def _of(cls, model: Backend, split: Split, warnings: Sequence[str] = ()) -> Self:
+    def _of(cls, model: Backend, split: Split) -> Self:
         """For `score` and `evaluate`, which choose the split and the kind of model themselves."""
         evaluator = cls.__new__(cls)
-        evaluator._start(model, split, warnings)
+        evaluator._start(model, split)
         return evaluator
 
-    def _start(self, model: Backend, split: Split, warnings: Sequence[str]) -> None:
+    def _start(self, model: Backend, split: Split) -> None:
         if not model.takes(split.task):
             raise UserError(f"The family {model.prompt_family.name} only points. Give `task='point'`.")
         model.check_under(split.protocol)
-        self._model, self._split, self._warnings = model, split, list(warnings)
+        self._model, self._split = model, split
+        self._warnings: list[str] = []
+        self._possible_splits: list[Split] = []  # of the caller's answers, until a sample is handed out
         self._download = download_split(split, with_images=False)
         prepared = prepare_split(split, self._download, keep_images=False)
         if split.scoring_needs_images:
@@ -135,7 +141,7 @@ class Evaluator:
             download_images(prepared.samples)
         self._data, self._left_out = prepared.summary, prepared.left_out
         self._by_id = {sample.id: sample for sample in prepared.samples}
-        self.samples = list(prepared.samples)  # the caller's to shuffle or cut
+        self._samples = list(prepared.samples)  # the caller's to shuffle or cut
         # As for a file: the answers show whether they are text, and no request of ours can be redone.
         self._scored_as = dataclasses.replace(
             ScoredModel.of(model, split), writes_text=False, sends_requests=False, strategy=None
@@ -145,6 +151,25 @@ class Evaluator:
         self._thinking = Thinking(stated, str(getattr(model, "model", None) or ""))
         self._has_prompted = self._has_images = False
         self.reset()
+
+    @property
+    def samples(self) -> list[Sample]:
+        """The split's samples, each with `id`, `expression`, `size`, `groups` and its truth."""
+        self._possible_splits = []
+        return self._samples
+
+    @samples.setter
+    def samples(self, samples: list[Sample]) -> None:
+        self._samples = samples
+
+    def _check_split_is_known(self) -> None:
+        """Splits may share their ids, so another one's answers would get a score."""
+        if self._possible_splits:
+            names = ", ".join(split.name for split in self._possible_splits)
+            raise UserError(
+                f"{self._split.entry.name} has the splits {names}. Say which one the answers are for: "
+                f"`Evaluator(..., split={self._split.name!r})`."
+            )
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the cached properties, which may hold a benchmark's functions that do not pickle."""
@@ -182,10 +207,8 @@ class Evaluator:
     def _image_maker(self) -> "ImageMaker":
         from refeval.inference.requests import ImageMaker
 
-        split = self._split
-        return ImageMaker(
-            split.task, split.protocol, split.cache, self._scored_as.sent_as, self._scored_as.ablation
-        )
+        split, model = self._split, self._scored_as
+        return ImageMaker(split.task, split.protocol, split.cache, model.sent_as, model.ablation, split.setup)
 
     def _read_with_images(self) -> None:
         for found in prepare_split(self._split, self._download).samples:
@@ -198,6 +221,7 @@ class Evaluator:
 
     def _with_image(self, sample: Sample) -> Sample:
         """Images are fetched or unpacked only once one is wanted: scoring needs none."""
+        self._possible_splits = []
         if not self._has_images:
             self._download = download_split(self._split)
             folder = self._split.layout.images
@@ -213,7 +237,7 @@ class Evaluator:
     def _message(self, sample: Sample | str | int) -> Prompt:
         found, resizing = self._sample(sample), self._scored_as.sent_as
         size = found.size or images.answer_frame(self._with_image(found))
-        self._has_prompted = True
+        self._has_prompted, self._possible_splits = True, []
         sent = sent_size(resizing, size) if resizing else size
         return self._prompter.message(found.expression, sent, found.instruction)
 
@@ -290,6 +314,7 @@ class Evaluator:
         Raises:
             UserError: For an unknown id or keyword, or malformed geometry, but never for a model's text.
         """
+        self._check_split_is_known()
         found = self._sample(sample)
         for name in fields:
             check_choice("update", name, (*ANSWER_FIELDS, "scores", "absent", *ENDING_FIELDS))
@@ -323,10 +348,11 @@ class Evaluator:
         """
         given = given_predictions(predictions)
         if given.rows:
-            samples = list(self._by_id.values())
-            parsed = parse_imported(
-                self._parser, samples, given.rows, self._split, self._left_out, self._split.entry.encoding
-            )
+            samples, encoding = list(self._by_id.values()), self._split.entry.encoding
+            possible = self._possible_splits
+            if possible and splits_named(given.rows, possible, encoding) != [self._split]:
+                self._check_split_is_known()
+            parsed = parse_imported(self._parser, samples, given.rows, self._split, self._left_out, encoding)
             for answer, prediction in zip(parsed.answers, parsed.predictions, strict=True):
                 if answer is not None:
                     self._answers.add(answer, prediction)

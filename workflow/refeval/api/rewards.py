@@ -10,7 +10,7 @@ from typing import Any
 from refeval.api.inputs import Completion
 from refeval.api.parsing import family_with, image_size
 from refeval.api.reward_checks import RewardCheck
-from refeval.api.rollouts import ENDING_FIELDS, Thinking, rollout
+from refeval.api.rollouts import ENDING_FIELDS, opens_thinking, rollout
 from refeval.core import masks
 from refeval.core.errors import UserError, check_choice, excerpt
 from refeval.core.geometry import Box, Size
@@ -21,6 +21,7 @@ from refeval.files.answers import as_lists, as_mask
 from refeval.files.shapes import mask_at, structured, to_boxes, to_mask
 from refeval.metrics.rewards import FORMAT, format_reward, reward_rule, sample_reward
 from refeval.parsing.parser import Parser
+from refeval.parsing.thinking import Thinking
 
 _COLUMNS = ("boxes", "mask", "width", "height", "image", "prompts", *ENDING_FIELDS)
 _ANY_SIZE = (1000, 1000)
@@ -86,7 +87,9 @@ class Reward:
             for completion, row in zip(completions, rows, strict=True)
         ]
         self.thinking.learn_from(answers)
-        answers = list(map(self.thinking.marked, answers, (row.get("prompts") for row in rows)))
+        answers = list(
+            map(self.thinking.marked, answers, (opens_thinking(row.get("prompts")) for row in rows))
+        )
         if self.metric.casefold() == FORMAT:
             return list(map(self._format, answers, rows))
         rule, samples = reward_rule(self.metric), []

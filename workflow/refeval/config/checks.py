@@ -145,17 +145,30 @@ def alike_draws(runs: Sequence[Run]) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
-def shared_sources(splits: Sequence[Split]) -> list[str]:
-    """Notes on a file that is scored as two benchmarks: file names do not always say which it is."""
+def tasks_left_out(splits: Sequence[Split]) -> list[str]:
+    """Notes on an entry's tasks that only some of its splits have."""
+    notes = (
+        f"{split.entry.shown_name} {split.name} has no task {task}, which runs on the other splits only."
+        for split in splits
+        for task in split.entry.tasks
+        if task not in split.benchmark.tasks_of(split.name)
+    )
+    return list(dict.fromkeys(notes))
+
+
+def check_sources_differ(splits: Sequence[Split]) -> None:
+    """File names do not always say which benchmark a file holds, so one of two scores would be wrong."""
     readers: dict[Path, dict[str, None]] = {}
     for split in splits:
-        if (local := split.local_source) and local.files:
+        # A benchmark of the user's own may well be made of a public one's file.
+        if split.benchmark.downloads and (local := split.local_source) and local.files:
             readers.setdefault(local.files[0], {})[split.entry.name] = None
-    return [
-        f"{file} is scored as {' and as '.join(names)}, but can hold only one. Give each its own `source`."
-        for file, names in readers.items()
-        if len(names) > 1
-    ]
+    for file, names in readers.items():
+        if len(names) > 1:
+            raise UserError(
+                f"{file} would be scored as {' and as '.join(names)}, but can hold only one. "
+                "Give each its own `source`."
+            )
 
 
 def family_note(model: RequestBackend, protocol: str) -> str | None:

@@ -18,12 +18,13 @@ from refeval.config.checks import (
     alike_draws,
     boxes_left_out,
     check_published,
+    check_sources_differ,
     check_told_apart,
     check_unique,
     check_versions_differ,
     family_note,
-    shared_sources,
     strategy_splits,
+    tasks_left_out,
 )
 from refeval.config.entries import Config, Settings
 from refeval.config.runs import InferenceGroup, Run
@@ -159,6 +160,9 @@ def expand(entry: BenchmarkEntry, settings: Settings) -> list[Split]:
             with about("tasks"):
                 split.benchmark.check_task(task, partition)
             splits.append(split)
+    for task in entry.tasks:
+        if all(split.task != task for split in splits):
+            raise ConfigError(["tasks"], f"split {' and '.join(names)} has no task {task}. Remove it.")
     with about("scorer"):
         _check_scorer(entry, splits)
     return splits
@@ -229,6 +233,7 @@ class Plan:
         for number, entry in enumerate(config.benchmarks):
             with about("benchmarks", number):
                 splits += expand(entry, config)
+        check_sources_differ(splits)
         owners = VersionOwners(config.protocol, project, claims=claims_versions)
         models, runs = [], []
         for place, stated in zip(config.model_places, config.models, strict=True):
@@ -264,7 +269,7 @@ class Plan:
             for model in config.models
             if all(run.model is not model for run in runs)
         ]
-        self.notes += shared_sources(splits) + alike_draws(runs)
+        self.notes += tasks_left_out(splits) + alike_draws(runs)
         self.keep([run for split in splits for run, own in zip(runs, planned, strict=True) if own == split])
 
     def keep(self, runs: list[Run]) -> None:

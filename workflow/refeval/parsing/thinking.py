@@ -3,9 +3,14 @@
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from refeval.core.errors import UserError, excerpt
+from refeval.core.records import Answer
 from refeval.parsing.cleaning import clean
 
 Span = tuple[int, int]
@@ -196,3 +201,53 @@ def signs_of_unfinished_thought(text: str) -> int:
     return (last.isalpha() or last == ",") + (
         _deliberates(text) or (is_long and _deliberates(text[-_EXCERPT:]))
     )
+
+
+# Answers that come without a word on why they ended, as from a trainer or a file.
+
+_THINKING_MODEL = re.compile(r"(?<!no)(?<!no[-_])(?<!non[-_])think|qvq", re.IGNORECASE)
+_LEAST_CLOSED_SHARE = 0.1  # a model that does not think may still write a stray closing tag
+
+
+@dataclass
+class Thinking:
+    """What is known of whether a model's chat template opens its thought."""
+
+    stated: bool | None = None
+    model: str = ""
+    answers: int = 0
+    closed: int = 0  # of those, how many end a thought that they did not begin
+    opened: int = 0  # and how many begin their own
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.stated, bool | None):
+            raise UserError(f"thinking: must be True or False, not {excerpt(self.stated)}.")
+
+    def learn_from(self, answers: Iterable[Answer]) -> None:
+        for answer in answers:
+            first = next(thinking_tags(answer.text or ""), None)
+            self.answers += 1
+            self.opened += bool(first and first.opens)
+            self.closed += bool(answer.reasoning or (first and not first.opens))
+
+    @property
+    def _signs_needed(self) -> int:
+        """In a text's own wording. A name proves little, since the caller may have cut the thought away."""
+        if self.closed > self.opened and self.closed >= _LEAST_CLOSED_SHARE * self.answers:
+            return 0
+        return 1 if _THINKING_MODEL.search(self.model) else 2
+
+    def marked(self, answer: Answer, is_opened: bool = False) -> Answer:
+        """The answer as an evaluation would have it, which reads nothing from an unfinished thought.
+
+        `is_opened` says that its prompt left a thought open.
+        """
+        text = answer.text
+        if not text or answer.reasoning or self.stated is False:
+            return answer
+        if self.stated or is_opened:
+            return answer if any(thinking_tags(text)) else replace(answer, text="<think>" + text)
+        if answer.finish_reason is not None or signs_of_unfinished_thought(text) < self._signs_needed:
+            return answer
+        is_unfinished = find_answer(text, may_be_thinking=True).unfinished
+        return replace(answer, finish_reason="length") if is_unfinished else answer

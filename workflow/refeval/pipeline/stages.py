@@ -27,6 +27,7 @@ from refeval.core.locations import ANSWERS
 from refeval.core.progress import tracked
 from refeval.core.records import Answer, Request, Round
 from refeval.core.summaries import OTHER_SERVED_MODELS, Download, Failure, ShardSummary, Weights
+from refeval.core.tasks import CAPTION_TASKS
 from refeval.inference import frames
 from refeval.inference.budget import Budget
 from refeval.inference.identify import Identified, Identifying
@@ -37,6 +38,7 @@ from refeval.inference.runner import check_failures, describe_reuse
 from refeval.inference.segmenting import add_masks
 from refeval.inference.shards import Shard
 from refeval.inference.token_counts import rule_out_assumed_limits
+from refeval.parsing.thinking import Thinking
 from refeval.scoring.predictions import (
     Parsed,
     Reading,
@@ -349,8 +351,9 @@ def parse(inputs: RunInputs, summaries: Sequence[ShardSummary] = ()) -> Parsed:
         return _parse_journalled(model, inputs, [f for summary in summaries for f in summary.failures])
     if file := run.predictions_file:
         encoding = cast(Predictions, run.model).encoding_of(file)
-        parser = inputs.strategy.parser
-        parsed = parse_imported(parser, samples, file, run.split, inputs.prepared.left_out, encoding)
+        parser, left_out = inputs.strategy.parser, inputs.prepared.left_out
+        thinking = None if run.split.task in CAPTION_TASKS else Thinking(model=run.model.model)
+        parsed = parse_imported(parser, samples, file, run.split, left_out, encoding, thinking)
         return _in_seen_frame(inputs, parsed)
     answers = (run.model.direct_answer(sample, run.split.task) for sample in samples)
     return parse_rounds(inputs.strategy, samples, single_rounds(answers))

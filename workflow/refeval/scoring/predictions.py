@@ -20,6 +20,7 @@ from refeval.importers.predictions import PredictionRows, read_predictions
 from refeval.inference import frames
 from refeval.inference.journal import Journal
 from refeval.parsing.parser import Parser
+from refeval.parsing.thinking import Thinking
 from refeval.scoring.scored_model import ScoredModel
 from refeval.strategies.base import Strategy
 
@@ -112,15 +113,21 @@ def parse_imported(
     split: Split,
     left_out: Collection[str] = (),
     encoding: str | None = None,
+    thinking: Thinking | None = None,
 ) -> Parsed:
+    """With `thinking`, nothing is read from a thought that the answers together show to be unclosed."""
     imported = read_predictions(rows, split, samples, left_out, encoding)
+    answers = imported.answers
+    if thinking:
+        thinking.learn_from(answers.values())
+        answers = {key: thinking.marked(answer) for key, answer in answers.items()}
     predictions = []
     for sample in samples:
         with within(imported.places.get(sample.id, sample.id)):
-            predictions.append(parser.read(imported.answers.get(sample.id), sample))
-    served = _served_models(imported.answers.values())
+            predictions.append(parser.read(answers.get(sample.id), sample))
+    served = _served_models(answers.values())
     summary = ParseSummary(served_models=served, warnings=imported.warnings)
-    rounds = single_rounds(imported.answers.get(sample.id) for sample in samples)
+    rounds = single_rounds(answers.get(sample.id) for sample in samples)
     files = imported.mask_files | ({rows} if isinstance(rows, Path) else set())
     return Parsed(predictions, rounds, summary, files)
 

@@ -43,6 +43,10 @@ from refeval.version import __version__
 
 T = TypeVar("T")
 
+_OTHER_PARSER = (
+    "its files agree with their digests, so the cause is that this release's parser reads answers otherwise "
+    "than the one that made the bundle"
+)
 _TOLERANCE = 1e-7  # sums differ between machines in their last bits
 # Of a signature. The others rest on what a bundle does not hold, such as the prompt's frame and the images.
 _CHECKED_PARTS = (
@@ -280,7 +284,12 @@ def _verdict(run: BundledRun, archive: Archive, digests: dict[str, str], changes
     has_segmenter = bool(run.scored_as.get("segmenter"))
     if changed:  # a segmenter's mask belongs to the shapes as they were read then
         said = f"{len(changed):,} of the answers are now read otherwise: {first_few(changed, 5)}"
-        (problems if problems or has_segmenter else notes).append(said)
+        if not (problems or has_segmenter):
+            notes.append(said)
+        elif altered or changes:
+            problems.append(said)
+        else:
+            problems.insert(0, f"{_OTHER_PARSER}. {said}")
     problems += [*(f"{name} was changed after the bundle was made" for name in altered), *changes]
     if has_segmenter:
         notes.append("the segmenter's masks are taken as they are")

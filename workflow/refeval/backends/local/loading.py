@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import logging
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -20,8 +19,6 @@ except ImportError as missing:
     raise UserError(f"Local models need {missing.name}. Install refeval's `local` extra.") from None
 
 __all__ = ["add_adapter", "config_of", "dtype_of", "load", "torch", "transformers"]
-
-log = logging.getLogger(__name__)
 
 
 def _device(wanted: str) -> str:
@@ -89,7 +86,10 @@ def load(
         if not device_map:
             model = model.to(device)
     if missing := sorted(report["missing_keys"]):
-        log.warning("%s lacks %d tensors, such as %s. They are random.", folder, len(missing), missing[0])
+        raise UserError(
+            f"{folder} lacks {len(missing):,} of the model's tensors, such as {missing[0]}, which would be "
+            "random. Save the whole model. If another release of transformers saved it, load it with that."
+        )
     return model.eval(), processor
 
 

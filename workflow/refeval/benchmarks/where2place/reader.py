@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from refeval.benchmarks.source import Source, set_mask, stored_values, typed_rows
 from refeval.core import masks
-from refeval.core.errors import within
+from refeval.core.errors import UserError, within
 from refeval.core.records import Sample
 
 _FORMAT_REQUEST = "Your answer should be formatted"  # from here on, a question only says how to answer
@@ -23,10 +23,9 @@ class _Row(Struct):
 def _check_order(rows: Sequence[_Row], source: Source) -> None:
     numbers = [row.question_id for row in rows if isinstance(row.question_id, int)]
     if numbers and (numbers[0] > 1 or any(later != earlier + 1 for earlier, later in pairwise(numbers))):
-        source.warnings.append(
+        raise UserError(
             f"{source.files[0]}: its ids are not in sequence, but masks are named by a row's position. "
-            "If rows were removed or sorted, they are scored against the wrong masks. Use the whole file, "
-            "and `limit`."
+            "Rows that were moved would be scored against the wrong masks. Use the whole file, and `limit`."
         )
 
 
