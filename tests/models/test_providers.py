@@ -2,6 +2,7 @@
 
 import json
 import logging
+import random
 import threading
 import time
 from pathlib import Path
@@ -13,11 +14,14 @@ import refeval
 from refeval import UserError
 from refeval.backends import model_entry
 from refeval.backends.endpoint import Endpoint
-from refeval.backends.faults import Contact, Fault, fault_of
+from refeval.backends.faults import Contact, Fault, fault_of, refuses_image
 from refeval.backends.job import InferenceJob
 from refeval.backends.openai import providers, wire
+from refeval.cli import main
 from refeval.core.records import Sample
 from refeval.inference.requests import render_requests
+from refeval.reports.methods import methods_paragraph
+from refeval.store.query import find_runs
 from support.asking import ask
 from support.chat_server import Raw, completion, error
 from support.needs import DATA
@@ -296,3 +300,75 @@ def test_each_kind_of_fault_is_logged_once_and_without_escape_sequences(server, 
     lines = [line for line in caplog.messages if "HTTP" in line]
     assert len(lines) == 2
     assert all(text.isprintable() and "title" in text for text in (*lines, str(raised.value)))
+
+
+@pytest.mark.parametrize(
+    ("status", "said", "most_bytes", "most_side", "sent"),
+    [
+        (413, "<html>413 Request Entity Too Large</html>", 2_000_000, 1000, (1000, 800)),
+        (400, "image exceeds 5 MB maximum: 5316852 bytes > 5242880 bytes", 700_000, 1000, (722, 578)),
+        (400, "one of the image dimensions exceed max allowed size: 8000 pixels", 10**7, 700, (614, 491)),
+    ],
+)
+def test_an_image_that_is_too_large_is_made_to_fit(
+    server, cards, project, status, said, most_bytes, most_side, sent
+):
+    family = "generic-unit" if "5 MB" in said else "generic-pixel"
+    noise = random.Random(0).randbytes(1000 * 800 * 3)
+    Image.frombytes("RGB", (1000, 800), noise).save(project / "toy/large.png", compress_level=0)
+    images = {"large.png": [250, 200, 750, 600], "card.jpg": [16, 12, 48, 36]}
+    rows = [{"image": name, "expression": e, "boxes": [box]} for name, box in images.items() for e in "ab"]
+    write(project / "toy/test.jsonl", rows)
+
+    def reply(asked):
+        if len(asked.image_bytes) > most_bytes or asked.image.width > most_side:
+            return error(status, said)
+        taken.add(asked.image.size)
+        sides = asked.image.size * 2 if family == "generic-pixel" else (1, 1, 1, 1)
+        return json.dumps([share * side for share, side in zip(json.loads(BOX), sides, strict=True)])
+
+    server.reply, taken = reply, set()
+    for _ in range(2):
+        server.asked.clear()
+        with pytest.warns(refeval.ScoreWarning, match="fitted-images.* 2 answers"):
+            result = refeval.evaluate("served", server.url, [cards], family=family, spot_check=0)
+        assert result.metrics["IoU"] == pytest.approx(1)
+    assert taken == {sent, (64, 48)}
+    assert not server.asked
+    assert "|fitted:2|" in result.runs[0].signature
+    assert "refused as too large were sent as JPEG" in methods_paragraph(find_runs())
+    refeval.bundle("runs.zip")
+    assert main(["verify", "runs.zip"]) == 0
+
+
+@pytest.mark.parametrize(
+    ("status", "said", "is_too_large"),
+    [
+        (400, "Exceeded limit on max bytes per data-uri item : 10485760", True),
+        (400, "Request payload size exceeds the limit: 20971520 bytes.", True),
+        (400, "Please make sure your image is below 20 MB in size", True),
+        (413, "Request too large for model on tokens per minute (TPM): Limit 6000", False),
+        (400, "invalid image input", False),
+    ],
+)
+def test_refusals_of_an_images_size_are_told_from_others(status, said, is_too_large):
+    assert refuses_image(status, said) == is_too_large
+
+
+def test_a_refusal_that_no_smaller_image_ends_is_a_failure(server, cards):
+    server.reply = lambda asked: error(413, "too large")
+    with pytest.raises(UserError, match="HTTP 413"):
+        ask(server.entry(), cards)
+    assert len(server.asked) <= 3 * 6
+
+
+def test_geminis_own_options_are_sent_as_it_wants_them(server, cards):
+    options = {"extra_body": {"google": {"thinking_config": {"thinking_budget": 0}}}}
+    ask(server.entry(extra_body=options), cards)
+    assert options.items() <= server.asked[0].body.items()
+
+
+def test_vllms_refusal_of_a_requests_pixel_limits_names_the_keys(server, cards):
+    server.reply = lambda asked: error(400, "mm_processor_kwargs is not allowed")
+    with pytest.raises(UserError, match="Give `max_pixels`"):
+        ask(server.entry(extra_body={"mm_processor_kwargs": {"max_pixels": 10**6}}), cards)

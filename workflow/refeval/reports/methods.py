@@ -13,6 +13,7 @@ from refeval.benchmarks.split import Split
 from refeval.core.ablations import ABLATIONS
 from refeval.core.anonymity import is_location, short_checkpoint
 from refeval.core.errors import UserError, one_line
+from refeval.core.notes import FITTED_IMAGES
 from refeval.core.protocols import MOST_TOKENS, PROTOCOLS
 from refeval.core.signature import Signature
 from refeval.core.tasks import CAPTION_TASKS, TASKS
@@ -154,6 +155,8 @@ def _reading(run: KeptRun) -> Iterator[str]:
         yield ABLATIONS[signature.ablation].format(seed=signature.seed)
     if model and model.sent_as and (resizing := resizing_in_words(model.sent_as)):
         yield f"Images were first fitted to {resizing}"
+    if FITTED_IMAGES in result.doubts:
+        yield "Images that the server refused as too large were sent as JPEG, and shrunk if need be"
     if model and model.seen_as:
         yield model.seen_as[0].upper() + model.seen_as[1:]
     if model and result.family not in ("none", result.protocol):
