@@ -1,5 +1,6 @@
 """report.html around its gallery, in a real browser."""
 
+import base64
 import json
 import re
 import shlex
@@ -9,8 +10,9 @@ import pytest
 
 import refeval
 from refeval.cli import main
+from refeval.core.locations import HISTORY
 from refeval.core.records import Answer
-from refeval.reports import gallery
+from refeval.reports import gallery, history
 from support import sources
 from support.foreign_text import FOREIGN
 from support.kept import eight_splits, keep_run, right_when
@@ -168,6 +170,13 @@ def test_eight_splits_get_their_average_and_a_part_is_set_apart_from_the_paper(t
         assert words in published
 
 
+def chart_texts(within):
+    chart = within.locator("img.chart")
+    assert chart.evaluate("(image) => image.naturalWidth")
+    svg = base64.b64decode(chart.get_attribute("src").partition(",")[2]).decode()
+    return set(re.findall(r">([^<>]+)</text>", svg))
+
+
 def test_history_charts_have_axis_titles_and_one_range(toy, project, open_page):
     fewer = write(project / "toy/fewer.jsonl", sources.read(project / toy["source"])[:10])
     splits = [split_of("custom", toy["source"]), split_of("custom", fewer, "fewer")]
@@ -175,9 +184,18 @@ def test_history_charts_have_axis_titles_and_one_range(toy, project, open_page):
         for split, every in zip(splits, (2, 12), strict=True):
             keep_run(f"{series}-{version}", split, box_model(every), series=series, version=version)
     first, second = open_page(refeval.report().absolute()).locator("#history article").all()
-    assert first.locator(".axis-title").all_text_contents() == ["version", "ACC@0.5, %"]
-    assert first.locator(".tick").all_text_contents() == second.locator(".tick").all_text_contents()
-    assert first.locator(".legend").inner_text().split() == ["ours", "theirs"]
+    texts = [chart_texts(article) for article in (first, second)]
+    assert {"Step", "ACC@0.5 (%)", "ours", "theirs"} <= texts[0]
+    assert texts[0] ^ texts[1] == {"Custom test", "Custom fewer"}
+
+
+def test_a_filtered_report_holds_only_its_own_history(toy, project, open_page):
+    fewer = write(project / "toy/fewer.jsonl", sources.read(project / toy["source"])[:10])
+    for split in (split_of("custom", toy["source"]), split_of("custom", fewer, "fewer")):
+        for step in ("500", "1000"):
+            history.remember([keep_run(step, split, box_model(2), series="ours", version=step)], HISTORY)
+    page = open_page(refeval.report("500", split="fewer").absolute())
+    assert page.locator("#history th").all_text_contents() == ["ours 500"]
 
 
 @pytest.mark.slow
@@ -189,4 +207,4 @@ def test_a_version_stays_in_the_history_when_it_leaves_the_config(project, toy, 
     page = open_page(project / "results/report.html")
     assert "step-1000" not in page.inner_text("#leaderboard")
     assert page.locator("#history th").all_text_contents() == ["ours step-900", "ours step-1000"]
-    assert page.locator("#history circle").count() == 2
+    assert "Step" in chart_texts(page.locator("#history"))

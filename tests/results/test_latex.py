@@ -108,7 +108,7 @@ def as_run_on(run, benchmark, name, value, sd):
     [
         (["base", "ours"], 0.888, None, False),
         (LONG_NAMES, 1, None, False),
-        (LONG_NAMES[:2], 0.888, 0.1, True),
+        (LONG_NAMES[:2], 0.888, 0.012, True),
     ],
     ids=["2 models", "12 long names and full marks", "deviations and intervals"],
 )

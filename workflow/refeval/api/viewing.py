@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 
 USUAL_PORT = 8765
+_PAGE_MARK = b"<h1>refeval</h1>"
 _SAMPLE_COLUMNS = ("id", "image", "expression", "benchmark", "split", "task", "groups", "true_boxes")
 
 log = logging.getLogger(__name__)
@@ -51,7 +52,7 @@ def _check_export(file: Path, export_format: str | None, runs: Sequence[KeptRun]
     check_choice("export format", export_format, exports.EXPORT_FORMATS)
     endings = (".json",) if export_format == "coco" else (".jsonl", ".json")
     if file.suffix.lower() not in endings:
-        raise UserError(f"{file}: the export's name must end in {' or '.join(endings)}.")
+        raise UserError(f"{file}: the export's name must end in {' or '.join(endings)}, or .html for a page.")
     for run in runs:
         source = run.record.split["entry"].get("source")
         for place in (file, coco_export.folder_of(file)):
@@ -101,7 +102,12 @@ def select_samples(
     _warn_of_lacking_samples(runs)
     selection = Selection(SampleIndex(runs), Query(exclusions=found.exclusions, **conditions))
     matches = selection.matches(0, limit)
-    if export is not None:
+    if export is not None and Path(export).suffix.lower() in (".html", ".htm") and not export_format:
+        from refeval.reports.page import render_selection
+
+        _check_is_ours(Path(export), _PAGE_MARK)
+        write_file(Path(export), render_selection(matches))
+    elif export is not None:
         file = Path(export)
         for note in exports.save(matches, _check_export(file, export_format, runs), file):
             log.warning("Warning: %s: %s", file, note)
@@ -170,7 +176,7 @@ def samples(
         id: A sample's id.
         sort: "iou" for the lowest first, or "iou-desc".
         limit: Only the first so many.
-        export: Also write them to this file, as a custom benchmark or as COCO JSON with its images beside it.
+        export: Also write them to this file: a custom benchmark, COCO JSON, or an .html page with images.
         export_format: "custom" or "coco". By default "coco" for a name that ends in coco.json.
         project: The folder in which the runs are kept.
 
@@ -317,11 +323,12 @@ def report(
 
     if Path(output).is_dir():
         raise UserError(f"{output} is a folder. Name a file, such as {Path(output, 'report.html')}.")
-    _check_is_ours(Path(output), b"<h1>refeval</h1>")
+    _check_is_ours(Path(output), _PAGE_MARK)
     runs = find_runs(listed(*models), benchmark=benchmark, split=split, task=task, project=project)
-    series = {run.entry.get("series") for run in runs}
-    charts = history.charts(Path(project, HISTORY), runs, all_runs(project))
-    write_file(
-        Path(output), render_page(runs, [chart for chart in charts if series & chart.series.keys()], [])
-    )
+    folder = Path(project, HISTORY)
+    if listed(*models) or benchmark or split or task:
+        charts = history.charts_of(runs, folder, in_given_order=bool(listed(*models)))
+    else:
+        charts = history.charts(folder, runs, all_runs(project))
+    write_file(Path(output), render_page(runs, charts, []))
     return Path(output)

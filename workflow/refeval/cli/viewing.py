@@ -40,7 +40,7 @@ def _add_samples(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--id")
     parser.add_argument("--sort", metavar="ORDER", help="iou for the lowest first, or iou-desc")
     parser.add_argument("--limit", type=int, metavar="N", help="only the first N")
-    parser.add_argument("--export", metavar="FILE", help="write them as a custom benchmark, or as COCO JSON")
+    parser.add_argument("--export", metavar="FILE", help="as a custom benchmark, COCO JSON, or an .html page")
     parser.add_argument(
         "--export-format", choices=("custom", "coco"), help="by default coco only for a name like x.coco.json"
     )

@@ -2,6 +2,8 @@
 
 import base64
 import itertools
+import logging
+import math
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, Self
@@ -37,6 +39,8 @@ _SIDES = ((40, 1280), (160, 640))  # for up to so many images, their longer side
 _SHORTEST_SIDE = 420
 _INSET_SIDE = 200
 _THREADS = 2
+
+log = logging.getLogger(__name__)
 
 _File = tuple[str | None, bool]
 _Part = tuple[int, int, int, int]  # left, top, width and height
@@ -80,7 +84,7 @@ def _shrink(matches: Sequence[Match], side: int) -> _Shrunken | None:
 class Thumbnails:
     """Data URLs, each shown by any number of samples, until the budget is spent."""
 
-    def __init__(self, matches: Sequence[Match]) -> None:
+    def __init__(self, matches: Sequence[Match], room: float = _IMAGE_BYTES) -> None:
         by_file: dict[_File, list[Match]] = {}
         for match in matches:
             by_file.setdefault(_file(match), []).append(match)
@@ -91,7 +95,7 @@ class Thumbnails:
         }
         self._places: dict[_File, int | None] = {}
         self._sizes: dict[object, Size | None] = {}
-        self._room = _IMAGE_BYTES
+        self._room = room
         self.urls: list[str] = []
 
     def __enter__(self) -> Self:
@@ -184,19 +188,21 @@ def _iou_codes(split: SplitIndex) -> NDArray[np.integer]:
     return np.where(np.isnan(split.ious), _NO_IOU, below + above - 1)
 
 
-def _all_outcomes(split: SplitIndex, *, with_wordings: bool) -> Document:
-    image_places = {name: place for place, name in enumerate(split.images)}
-    group_sets = {groups: n for n, groups in enumerate(dict.fromkeys(s.groups for s in split.samples))}
+def _outcomes(split: SplitIndex, positions: Sequence[int], *, with_wordings: bool) -> Document:
+    """Of the samples at these positions, which on the page are all that the split has."""
+    samples = [split.samples[position] for position in positions]
+    image_places = {name: place for place, name in enumerate(dict.fromkeys(s.image for s in samples))}
+    group_sets = {groups: n for n, groups in enumerate(dict.fromkeys(s.groups for s in samples))}
     return {
         "baselines": [run.is_baseline for run in split.runs],
-        "ids": list(distinct_short_names(split.position_of, short_name).values()),
-        "wordings": [wording(sample) if with_wordings else "" for sample in split.samples],
+        "ids": list(distinct_short_names((s.id for s in samples), short_name).values()),
+        "wordings": [wording(sample) if with_wordings else "" for sample in samples],
         "imageNames": list(map(short_name, image_places)),
-        "imageOf": [image_places[sample.image] for sample in split.samples],
+        "imageOf": [image_places[sample.image] for sample in samples],
         "groupSets": list(group_sets),
-        "groupSetOf": [group_sets[sample.groups] for sample in split.samples],
-        "outcomeCodes": _base64(split.outcomes),
-        "iouCodes": _base64(_iou_codes(split)),
+        "groupSetOf": [group_sets[sample.groups] for sample in samples],
+        "outcomeCodes": _base64(split.outcomes[:, positions]),
+        "iouCodes": _base64(_iou_codes(split)[:, positions]),
         "held": {},
     }
 
@@ -206,16 +212,45 @@ def embedded_samples(index: SampleIndex) -> Document:
     splits = {described["name"]: described for described in data["splits"]}
     characters = sum(len(wording(sample)) for split in index.splits.values() for sample in split.samples)
     for name, split in index.splits.items():
-        splits[name] |= _all_outcomes(split, with_wordings=characters <= _WORDING_CHARACTERS)
+        splits[name] |= _outcomes(
+            split, range(len(split.samples)), with_wordings=characters <= _WORDING_CHARACTERS
+        )
     drawn = _draw(list(index.splits.values()))
     with Thumbnails(drawn) as shown:
-        _hold(drawn, shown, splits)
+        for match, document in _in_full(drawn, shown, _TEXT_BYTES):
+            _hold(splits[match.split.name], match.position, match, document)
     return data | {"imageUrls": shown.urls}
 
 
-def _hold(drawn: Sequence[Match], shown: Thumbnails, splits: Document) -> None:
-    """Add the drawn samples to their splits' documents."""
-    room = _TEXT_BYTES
+def embedded_selection(index: SampleIndex, matches: Sequence[Match]) -> Document:
+    """Each of these samples in full, and nothing of the others."""
+    data, places = catalogue(index), dict[tuple[SplitIndex, int], int]()
+    splits = {described["name"]: described for described in data["splits"]}
+    for name, split in index.splits.items():
+        positions = [match.position for match in matches if match.split is split]
+        splits[name] |= _outcomes(split, positions, with_wordings=True)
+        places |= {(split, position): place for place, position in enumerate(positions)}
+    with Thumbnails(matches, math.inf) as shown:
+        for order, (match, document) in enumerate(_in_full(matches, shown, math.inf)):
+            _hold(
+                splits[match.split.name],
+                places[match.split, match.position],
+                match,
+                document | {"order": order},
+            )
+        if lacking := sum(shown.place(match) is None for match in matches):
+            log.warning("Warning: the images of %d samples are not at hand, so the page lacks them.", lacking)
+    return data | {"imageUrls": shown.urls}
+
+
+def _hold(described: Document, place: int, match: Match, document: Document) -> None:
+    """Add a sample to its split's document."""
+    described["held"][place] = document | {"id": described["ids"][place]}
+    described["wordings"][place] = wording(match.sample)
+
+
+def _in_full(drawn: Sequence[Match], shown: Thumbnails, room: float) -> Iterator[tuple[Match, Document]]:
+    """Those whose texts fit into so many bytes."""
     for match, cases in with_cases(drawn):
         split, position, _ = match
         answers = [
@@ -229,7 +264,5 @@ def _hold(drawn: Sequence[Match], shown: Thumbnails, splits: Document) -> None:
         document = sample_document(split, position, answers, size, SMALL_MASK)
         if (length := len(msgspec.json.encode(document))) <= room:
             room -= length
-            names = {"id": splits[split.name]["ids"][position], "image": short_name(match.sample.image)}
             image = {"hasImage": bool(size), "imagePlace": shown.place(match), "inset": shown.inset(match)}
-            splits[split.name]["held"][position] = document | names | image
-            splits[split.name]["wordings"][position] = wording(match.sample)
+            yield match, document | image | {"image": short_name(match.sample.image)}

@@ -13,14 +13,16 @@ import msgspec
 from markupsafe import Markup, escape
 
 from refeval.benchmarks import BENCHMARKS
+from refeval.core.errors import UserError
 from refeval.core.tasks import TASKS
 from refeval.metrics import statistics
 from refeval.reports import formatting, sections
+from refeval.reports.charts import history_svgs, iou_svg
 from refeval.reports.formatting import caveats
-from refeval.reports.gallery import embedded_samples
+from refeval.reports.gallery import embedded_samples, embedded_selection
 from refeval.reports.history import Chart
 from refeval.reports.main_table import MainTable, main_table
-from refeval.reports.methods import methods_paragraph
+from refeval.reports.methods import methods_latex, methods_paragraph
 from refeval.reports.model_labels import model_colours, short_names
 from refeval.reports.sections import reproductions
 from refeval.reports.table_formats import PRINT_MARKS, notes, render
@@ -28,10 +30,11 @@ from refeval.reports.viewer import STYLE_SHEETS, joined_script, joined_styles
 from refeval.reports.viewer.documents import Document, catalogue
 from refeval.reports.warnings import merged_warnings
 from refeval.store.runs import KeptRun
-from refeval.store.samples import SampleIndex
+from refeval.store.samples import Match, SampleIndex
 from refeval.store.sharing import anonymous, scrubber_for
 from refeval.version import __version__
 
+_MOST_SELECTED = 2000
 _COPY_FORMATS = {"md": "Markdown", "tex": "LaTeX", "csv": "CSV"}
 
 
@@ -61,6 +64,7 @@ def _environment(shown: Callable[[str], str]) -> jinja2.Environment:
         difference=formatting.format_difference,
         p_value=statistics.format_p,
         with_code=with_code,
+        svg_url=lambda svg: Markup("data:image/svg+xml;base64," + base64.b64encode(svg).decode()),
         count=lambda number: f"{number:,}",
     )
     environment.globals.update(
@@ -95,7 +99,6 @@ def _overview(
         "warning_of": {run: warning_of[id(run.result)] for run in runs if id(run.result) in warning_of},
         "labels": short_names(index.all_models),
         "colours": model_colours(index.all_models),
-        "model_places": {name: place for place, name in enumerate(dict.fromkeys(r.model for r in results))},
     }
 
 
@@ -115,6 +118,40 @@ def _hash_source(content: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(content.encode()).digest()).decode()}'"
 
 
+def _offline_parts(samples: Document) -> dict[str, Markup]:
+    """What a page needs to stand alone."""
+    styles, script = joined_styles(), joined_script("report.js")
+    policy = (
+        f"default-src 'none'; img-src data:; style-src {_hash_source(styles)}; "
+        f"script-src {_hash_source(script)}; base-uri 'none'; form-action 'none'"
+    )
+    data = _inert_json(samples | {"isOfSomeModels": True, "isOfSomeSplits": True})
+    return {"policy": escape(policy), "styles": Markup(styles), "script": Markup(script), "data": data}
+
+
+def render_selection(matches: Sequence[Match]) -> str:
+    """These samples and no others, in this order, with the answers of the models that they were chosen by."""
+    if not matches:
+        raise UserError("No sample is selected, so there is nothing to export.")
+    if len(matches) > _MOST_SELECTED:
+        raise UserError(
+            f"A page holds {_MOST_SELECTED:,} samples, and {len(matches):,} are selected. Use --limit."
+        )
+    chosen = {match.split.runs[row] for match in matches for row in match.rows}
+    runs = [run for split in dict.fromkeys(m.split for m in matches) for run in split.runs if run in chosen]
+    shared = anonymous(runs)
+    index = SampleIndex(shared)
+    splits = {run.split_name: index.splits[other.split_name] for run, other in zip(runs, shared, strict=True)}
+    selected = []
+    for match in matches:
+        split = splits[match.split.name]
+        if (position := split.position_of.get(match.sample.id)) is not None:
+            split.samples[position] = match.sample  # another run may be the one that knows its image
+            selected.append(Match(split, position, list(range(len(split.runs)))))
+    template = _environment(scrubber_for(runs)).get_template("selection.html")
+    return template.render(count=len(selected), **_offline_parts(embedded_selection(index, selected)))
+
+
 def render_page(
     runs: Sequence[KeptRun], history: Sequence[Chart], notes: Sequence[str], table: MainTable | None = None
 ) -> str:
@@ -124,11 +161,7 @@ def render_page(
         runs, table = shared, main_table(shared)
     index = SampleIndex(runs)
     names = dict.fromkeys(run.result.data.benchmark for run in runs)
-    styles, script = joined_styles(), joined_script("report.js")
-    policy = (
-        f"default-src 'none'; img-src data:; style-src {_hash_source(styles)}; "
-        f"script-src {_hash_source(script)}; base-uri 'none'; form-action 'none'"
-    )
+    methods = without_paths(methods_paragraph(runs))
     overview = _overview(runs, index, table, copied=table)
     template = _environment(without_paths).get_template("report.html")
     return template.render(
@@ -136,11 +169,10 @@ def render_page(
         runs=runs,
         notes=list(map(without_paths.message, notes)),
         reproductions=list(reproductions([run for board in overview["boards"] for run in board.runs])),
-        history=history,
-        methods=methods_paragraph(runs),
+        history=list(zip(history, history_svgs(history, without_paths), strict=True)),
+        iou_svg=iou_svg,
+        methods=methods,
+        methods_tex=escape(methods_latex(methods)),
         citations=[BENCHMARKS[name] for name in names if name in BENCHMARKS and BENCHMARKS[name].citation],
-        policy=escape(policy),
-        styles=Markup(styles),
-        script=Markup(script),
-        data=_inert_json(embedded_samples(index) | {"isOfSomeModels": True, "isOfSomeSplits": True}),
+        **_offline_parts(embedded_samples(index)),
     )

@@ -14,13 +14,14 @@ from refeval.files.json_files import write_record
 from refeval.reports import history, score_tables
 from refeval.reports.averages import stored_averages
 from refeval.reports.main_table import main_table
+from refeval.reports.methods import methods_latex, methods_paragraph
 from refeval.reports.page import render_page
 from refeval.reports.summary import summary
 from refeval.reports.table_formats import render
 from refeval.store.keeping import package_versions
 from refeval.store.query import all_runs
 from refeval.store.runs import KeptRun
-from refeval.store.sharing import anonymous
+from refeval.store.sharing import anonymous, scrubber_for
 
 # provenance.json: what it takes to make these results again.
 
@@ -87,6 +88,7 @@ def write_report(runs: Sequence[KeptRun], results_folder: Path, plan: Plan, proj
     score_tables.write_csv(exports / "history.csv", history.COLUMNS, history.rows(charts))
     if list(map(str, shared := anonymous(by_model))) != list(map(str, by_model)):
         table = main_table(shared)
+    write_file(exports / "methods.tex", methods_latex(scrubber_for(runs)(methods_paragraph(shared))))
     write_file(exports / "table.md", render(table, "md"))
     write_file(exports / "table.tex", render(table, "tex"))
     return closing_text

@@ -14,7 +14,6 @@ from refeval.core.records import STATUSES, Score
 from refeval.core.tasks import TASKS
 from refeval.metrics.statistics import Comparison, PairedTests, Standing
 from refeval.reports.formatting import coverage
-from refeval.reports.history import Chart, Version
 from refeval.reports.main_table import Cell, Column, MainTable
 from refeval.store.runs import KeptRun
 from refeval.store.samples import NO_MISTAKES, SampleIndex, SplitIndex
@@ -149,18 +148,6 @@ def boards(table: MainTable, index: SampleIndex) -> list[Board]:
         cells = [cell for row in table.rows if (cell := row.cells[number])]
         found.append(Board(column, sorted(cells, key=lambda c: (c.is_partial, -c.score.value)), index))
     return sorted(found, key=lambda board: not board.column.members)
-
-
-def chart_metric(chart: Chart) -> str:
-    return next(iter(chart.series.values()))[0].score.metric
-
-
-def shared_axes(history: Sequence[Chart]) -> dict[str, tuple[float, float]]:
-    """Charts of one metric have one range, so that their slopes can be compared."""
-    versions: dict[str, list[Version]] = {}
-    for chart in history:
-        versions.setdefault(chart_metric(chart), []).extend(itertools.chain(*chart.series.values()))
-    return {metric: Chart("", [], {"": found}).axis for metric, found in versions.items()}
 
 
 # Published scores beside measured ones, and what differs between the two set-ups.

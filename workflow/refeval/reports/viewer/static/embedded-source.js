@@ -83,10 +83,10 @@ function meanIou({ split, position, rows }) {
   return ious.reduce((sum, iou) => sum + iou, 0) / ious.length;
 }
 
-// Unsorted, those with an image come first.
+// Unsorted, an exported selection keeps its order, and else those with an image come first.
 function ordered(matches, sort) {
   const sign = sort === "iou" ? 1 : -1;
-  const place = sort ? (match) => sign * meanIou(match) : ({ split, position }) => Number(!split.held[position].imageUrl);
+  const place = sort ? (match) => sign * meanIou(match) : ({ split, position }) => split.held[position].order ?? Number(!split.held[position].imageUrl);
   const placed = matches.map((match) => [Number.isNaN(place(match)) ? 2 : place(match), match]);
   return placed.sort(([first], [second]) => first - second).map(([, match]) => match);
 }
