@@ -30,7 +30,9 @@ def ca_bundle() -> str | None:
 def share_ca_bundle() -> None:
     """For a library that takes its certificates from the environment alone. Call it before its first use."""
     if (bundle := ca_bundle()) and Path(bundle).is_file():
-        os.environ.setdefault("SSL_CERT_FILE", bundle)
+        # The hub's client before 1.0 reads the second.
+        for name in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"):
+            os.environ.setdefault(name, bundle)
 
 
 def tls_context() -> ssl.SSLContext:
