@@ -169,7 +169,7 @@ def _texts(column: pa.ChunkedArray, kept: Flags) -> list[str]:
     """Of the first draw."""
     coded = column[: len(kept)].combine_chunks().dictionary_encode()
     names = np.array(coded.dictionary.to_pylist(), object)
-    texts: list[str] = names[np.from_dlpack(coded.indices)[kept]].tolist()
+    texts: list[str] = names[np.from_dlpack(coded.indices).astype(np.intp)[kept]].tolist()
     return texts
 
 
@@ -190,7 +190,7 @@ def narrowed(run: KeptRun, part: Part, wanted: Wanted) -> PartOfRun:
     table = run.columns("status", "outcome", "numerator", "denominator", *dict.fromkeys(values + overlaps))
     view = PartOfRun(run.folder, run.record, old, whole=run, part=part)
 
-    scores, terms = [], np.zeros((len(part.samples), 2))
+    scores, terms = list[Score](), np.zeros((len(part.samples), 2))
     for score in asked:
         draws = _from_columns(run, table, part, score) or _from_predictions(view, score)
         if (score.group, score.metric) == ("all", old.headline):
