@@ -176,6 +176,8 @@ def test_the_papers_table(week):
     assert "Their model & 91.5 & 93.8 & 87.2" in (week / "refcoco.tex").read_text()
     assert "& Avg." in (week / "table.tex").read_text()
     assert "& Avg." in (week / "results/exports/table.tex").read_text()
+    assert re.search(r"RefCOCO/\+/g\nmodel +Avg\.\n.*\ntuned +100\.0", week.printed["Make the paper's table"])
+    assert "unweighted mean" in " ".join((week / "methods.tex").read_text().split())
     assert week.scores(split="average") == {"ACC@0.5": 1}
 
 
@@ -192,5 +194,16 @@ def test_a_gui_papers_table(week):
     assert sorted(scores("MAI-UI-8B")) == ["40.7", "65.8", "88.8"]
 
 
+def test_the_layout_of_screenspot_pro(week):
+    assert "Model & Text & Avg. & Text & Avg." in (week / "screenspot-pro.tex").read_text()  # it has no icon
+
+
+def test_figures(week):
+    assert all((week / name).read_bytes().startswith(b"%PDF") for name in ("bars.pdf", "iou.pdf"))
+    assert ">Step<" in (week / "history.svg").read_text()
+
+
 def test_a_co_authors_check(week):
+    assert "data:image/jpeg" in (week / "worst.html").read_text("utf-8")
+    assert week.printed["Let a co-author check the numbers"].count(" imported\n") == 1 + 9
     assert week.printed["Let a co-author check the numbers"].count(" reproduced") == 1 + 9 + 1

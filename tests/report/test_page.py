@@ -123,7 +123,7 @@ def test_the_report_holds_no_local_path(tmp_path, monkeypatch):
         keep_run(name, split, lambda *_: Answer(error="No such file: /scratch/jane/weights.bin"), model=name)
     text = refeval.report().read_text()
     assert re.findall("jane|secret|private|" + tmp_path.name, text) == []
-    for kept in ("rows.jsonl", "image-3.png", ">final<", ">final (2)<"):
+    for kept in ("rows.jsonl", "image-3.png", "final<", "final (2)<"):
         assert kept in text
 
 

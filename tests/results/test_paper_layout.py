@@ -38,6 +38,13 @@ def test_screenspot_pro_has_each_field_over_text_icon_and_their_average(screens,
     assert "Point_ACC" not in latex.replace("\\", "")
 
 
+def test_a_narrow_table_has_no_mark_in_its_gaps(screens):
+    keep_run("base", split_of("screenspot-pro", "screens"), right_when(lambda n: n % 4 == 0))
+    latex = refeval.table(layout="paper", format="tex")
+    assert r"\rlap" not in latex
+    assert re.search(r"^base\$\^\{.*ddagger", latex, re.MULTILINE)
+
+
 def test_the_paper_layout_is_scored_again_without_excluded_samples(screens, here):
     (here / "bad.txt").write_text("screenspot-pro/test/app_9\nscreenspot-pro/test/app_11\n")
     row = refeval.table(layout="paper", exclude="bad.txt").iloc[0]

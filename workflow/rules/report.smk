@@ -9,6 +9,7 @@ rule write_report:
         summary=f"{RESULTS}/summary.txt",
         markdown=f"{RESULTS}/exports/table.md",
         latex=f"{RESULTS}/exports/table.tex",
+        methods=f"{RESULTS}/exports/methods.tex",
         history=f"{RESULTS}/exports/history.csv",
         parquet=f"{RESULTS}/exports/samples.parquet",
         spreadsheet=f"{RESULTS}/exports/samples.csv",

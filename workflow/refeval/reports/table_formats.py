@@ -322,7 +322,8 @@ def _width(table: MainTable, size: _Size, *, intervals: bool) -> float:
         for span, stop in zip(spans, itertools.accumulate(span.width for span in spans), strict=True):
             header = _ems(span.subtitle or span.title) * em + 2 * size.padding
             points[stop - 1] += max(header - sum(points[stop - span.width : stop]), 0)
-    return max(map(_ems, names)) * em + 2 * size.padding + sum(points)
+    marks = max((len(PRINT_MARKS.of(cell)) for _, _, cell in table.cells() if size.is_narrow), default=0)
+    return (max(map(_ems, names)) + 0.5 * marks) * em + 2 * size.padding + sum(points)
 
 
 def _widening(points: float) -> float:
@@ -347,15 +348,30 @@ def _small(text: str, size: _Size) -> str:
     return f"{{{_font(_small_font(size))} {text}}}"
 
 
+def _superscript(marks: str) -> str:
+    return f"$^{{{''.join(_MARKS.get(mark, mark) for mark in marks)}}}$" if marks else ""
+
+
 def _score(cell: Cell | None, size: _Size) -> str:
     if cell is None:
         return "--"
-    text = format_score(cell.score.value, cell.score.unit)
+    text, marks = format_score(cell.score.value, cell.score.unit), PRINT_MARKS.of(cell)
     text = rf"\textbf{{{text}}}" if cell.is_best else text
-    if (spread := _spread(cell)) and not size.is_narrow:
+    if size.is_narrow:
+        return rf"\underline{{{text}}}" if PRINT_MARKS.not_significant in marks else text
+    if spread := _spread(cell):
         text += _small(rf"$\pm${spread}", size)
-    marks = "".join(_MARKS.get(mark, mark) for mark in PRINT_MARKS.of(cell))
-    return rf"{text}\rlap{{$^{{{marks}}}$}}" if marks else text  # in the gap, so the digits stay in line
+    return (
+        rf"{text}\rlap{{{_superscript(marks)}}}" if marks else text
+    )  # in the gap, so the digits stay in line
+
+
+def _narrow_marks(row: Row) -> tuple[str, list[str]]:
+    """The gaps have no room for them. So those of a whole row go by its name, and others under a score."""
+    own = {n: PRINT_MARKS._replace(not_significant="").of(cell) for n, cell in enumerate(row.cells) if cell}
+    shared = [mark for mark in next(iter(own.values()), "") if all(mark in marks for marks in own.values())]
+    rest = ("".join(mark for mark in own.get(n, "") if mark not in shared) for n in range(len(row.cells)))
+    return _superscript("".join(shared)), list(map(_superscript, rest))
 
 
 def _line(*cells: str) -> str:
@@ -391,14 +407,17 @@ def _body(table: MainTable, size: _Size, *, intervals: bool) -> list[str]:
     for number, row in enumerate(table.rows):
         if number == 0 or bool(row.source) != bool(table.rows[number - 1].source):
             lines.append(r"\midrule")
-        first, *rest = map(for_latex, _name_lines(row, size))
+        names = list(map(for_latex, _name_lines(row, size)))
+        by_name, under = _narrow_marks(row) if size.is_narrow else ("", [])
+        first, *rest = [*names[:-1], names[-1] + by_name]
         lines.append(_line(first, *(_score(cell, size) for cell in row.cells)))
-        for texts in filter(
-            any, zip(*(_below(c, size, intervals=intervals) for c in row.cells), strict=True)
-        ):
+        below = zip(*(_below(cell, size, intervals=intervals) for cell in row.cells), strict=True)
+        for texts in filter(any, (under, *below)):
             small = (text and _small(text.replace("\N{PLUS-MINUS SIGN}", r"$\pm$"), size) for text in texts)
             lines.append(_line(rest.pop(0) if rest else "", *small))
         lines += map(_line, rest)
+        if len(names) > 1 and row is not table.rows[-1]:
+            lines.append(r"\addlinespace[2pt]")
     return lines
 
 
@@ -411,6 +430,17 @@ def _notes(text: str, columns: int, points: float, size: _Size) -> list[str]:
     for mark, command in _MARKS.items():
         escaped = [line.replace(mark, rf"${command}$\,") for line in escaped]
     return [_line(rf"\multicolumn{{{columns}}}{{l}}{{{_font(small)} {line}}}") for line in escaped]
+
+
+def _tabular(table: MainTable, size: _Size, text: str, *, intervals: bool) -> str:
+    """With `text` under it."""
+    lines = [rf"{{{_font(size.font)}\setlength{{\tabcolsep}}{{{size.padding:g}pt}}%"]
+    lines += [r"\renewcommand{\bfdefault}{b}%"] if size.is_narrow else []
+    lines += [rf"\begin{{tabular}}{{l{'c' * len(table.columns)}}}", r"\toprule", *_header(table, size)]
+    lines += [*_body(table, size, intervals=intervals), r"\bottomrule"]
+    if text:
+        lines += _notes(text, len(table.columns) + 1, _width(table, size, intervals=intervals), size)
+    return "\n".join([*lines, r"\end{tabular}}"])
 
 
 def latex_table(table: MainTable, *, intervals: bool = False) -> str:
@@ -426,22 +456,19 @@ def latex_table(table: MainTable, *, intervals: bool = False) -> str:
     in_blocks = (size for size in sizes[2:] if all(fits(block, size) for block in blocks))
     size = next(itertools.chain(whole, in_blocks), _SIZES[2])
     parts = list(fitting_parts(table, lambda part: fits(part, size)))
+    marks = PRINT_MARKS._replace(not_significant="Underlined:") if size.is_narrow else PRINT_MARKS
+    text = one_line(" ".join(notes(table, marks, intervals=intervals)))
+    if size.is_narrow:
+        text = text.replace(INTERVAL_NOTE, f"{INTERVAL_NOTE} Their ends stand under each score.")
     tabulars = []
     for part in parts:
-        lines = [rf"\begin{{tabular}}{{l{'c' * len(part.columns)}}}", r"\toprule", *_header(part, size)]
-        lines += [*_body(part, size, intervals=intervals), r"\bottomrule"]
-        if part is parts[-1]:
-            ends = ["Their ends stand under each score."] if intervals and size.is_narrow else []
-            text = one_line(" ".join(notes(table, intervals=intervals)))
-            text = text.replace(INTERVAL_NOTE, " ".join([INTERVAL_NOTE, *ends]))
-            lines += _notes(text, len(part.columns) + 1, _width(part, size, intervals=intervals), size)
-        tabulars.append("\n".join([*lines, r"\end{tabular}"]))
+        larger = (each._replace(is_narrow=True) for each in sizes[2:] if size.is_narrow and len(parts) > 1)
+        own = next((each for each in larger if fits(part, each)), size)
+        tabulars.append(_tabular(part, own, text if part is parts[-1] else "", intervals=intervals))
     return (
         "% Needs the booktabs package. Put it in a table* environment.\n"
-        f"{{{_font(size.font)}\\setlength{{\\tabcolsep}}{{{size.padding:g}pt}}%\n"
-        + ("\\renewcommand{\\bfdefault}{b}%\n" if size.is_narrow else "")
         + "\\par\\medskip\n".join(tabulars)
-        + "}\n"
+        + "\n"
     )
 
 
