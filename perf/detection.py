@@ -34,7 +34,7 @@ def _write_files(folder: Path, images: int) -> None:
 
     with (folder / "results.json").open("w") as file:
         for image in range(images):
-            true = boxes(generator.integers(1, 14)).round(2)
+            true = boxes(int(generator.integers(1, 14))).round(2)
             shown = generator.choice(generator.choice(CLASSES, 3, p=shares / shares.sum()), len(true)) + 1
             for box, category in zip(true.tolist(), shown.tolist(), strict=True):
                 ids = {"id": len(annotations) + 1, "image_id": image, "category_id": category}

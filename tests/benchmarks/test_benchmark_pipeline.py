@@ -36,7 +36,7 @@ BENCHMARKS = {
 
 ONE_BOX = {"IoU", "ACC@0.1", "ACC@0.3", "ACC@0.5", "ACC@0.7", "ACC@0.9", "Center_ACC", "Point_ACC"}
 MASK = {"cIoU", "gIoU", "Pr@0.5", "Pr@0.6", "Pr@0.7", "Pr@0.8", "Pr@0.9"}
-PEOPLE = {"Precision", "Recall", "DensityF1", "Rejection"}
+PEOPLE = {"Precision", "Recall", "DensityF1", "Rejection", "F1@Mean"}
 METRICS = {
     **{
         (name, "val", task): metrics

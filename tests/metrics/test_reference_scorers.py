@@ -69,21 +69,28 @@ def in_our_names(scores):
     return {HUMANREF_NAMES[key]: float(value) for key, value in scores.items() if key in HUMANREF_NAMES}
 
 
+def the_authors(scores):
+    """F1@Mean is Rex-Omni's."""
+    return {name: value for name, value in scores.items() if name != "F1@Mean"}
+
+
 @pytest.mark.parametrize(("task", "kind"), [("bbox_rec", "boxes"), ("point", "points")])
 def test_humanref(task, kind):
     source, path = DATA / "humanref", DATA / f"humanref/pred_{kind}.jsonl"
     expected = read(source / f"expected_{kind}.json")
     result = refeval.score("humanref", path, source=source, task=task, protocol="official")
-    assert result.metrics == pytest.approx({**in_our_names(expected["average"]), "Rejection": 37 / 75})
+    assert the_authors(result.metrics) == pytest.approx(
+        {**in_our_names(expected["average"]), "Rejection": 37 / 75}
+    )
     for breakdown, prefix in (("domain", ""), ("subdomain", ""), ("box_count", "people:")):
         for name, scores in expected[breakdown].items():
-            assert result.groups[prefix + name] == pytest.approx(in_our_names(scores)), name
+            assert the_authors(result.groups[prefix + name]) == pytest.approx(in_our_names(scores)), name
     for words in ("repeated id", "unknown id", "missing from the predictions", "Under standard"):
         assert warnings_with(result, words)
     ours = per_sample(split_of("humanref", source, task=task, protocol="official"), path)
     assert len(expected["per_sample"]) == len(ours)
     for row in expected["per_sample"]:
-        assert ours[str(row["id"])].values == pytest.approx(in_our_names(row)), row
+        assert the_authors(ours[str(row["id"])].values) == pytest.approx(in_our_names(row)), row
 
 
 def test_grefcoco_masks():

@@ -26,6 +26,7 @@ def homes():
 
 
 HOMES = homes()
+del HOMES["coco"]  # a format of exports has that name too
 
 
 def texts(node):
@@ -58,7 +59,7 @@ def compared_names(code):
 
 
 def test_every_shipped_name_has_a_home():
-    assert HOMES.keys() == {*BENCHMARKS, *BACKENDS}
+    assert {*HOMES, "coco"} == {*BENCHMARKS, *BACKENDS}
 
 
 def test_no_name_is_compared_outside_its_package():
@@ -66,7 +67,7 @@ def test_no_name_is_compared_outside_its_package():
         f"{file.relative_to(WORKFLOW)}: {name}"
         for file in WORKFLOW.rglob("*.py")
         for name in compared_names(file.read_text("utf-8"))
-        if not file.is_relative_to(HOMES[name]) and name != "coco"  # a format of exports has that name too
+        if not file.is_relative_to(HOMES[name])
     ]
     assert strays == []
 

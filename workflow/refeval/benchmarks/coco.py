@@ -162,7 +162,7 @@ def _classes(file: CocoFile, images: list[CocoImage]) -> dict[str, str]:
     """By id. Roboflow adds a category that only heads the others, and has no object."""
     used = {to_id(fields.get("category_id")) for image in images for _, fields in image.annotations}
     heads = {fields.get("supercategory") for fields in file.categories}
-    classes = {}
+    classes: dict[str, str] = {}
     for fields in file.categories:
         key, name = to_id(fields.get("id")), " ".join(str(fields.get("name") or "").split())
         if key not in used and name in heads and fields.get("supercategory") == "none":
