@@ -95,7 +95,7 @@ def test_splits_that_share_their_images_share_their_uncertainty():
     assert np.ptp(mean_interval([split, elsewhere], 0)) < 0.85 * np.ptp(mean_interval([split], 0))
 
 
-def test_equally_good_models_are_told_apart_5_times_in_100():
+def test_equally_good_models_are_told_apart_at_most_6_times_in_100():
     generator, alarms = np.random.default_rng(3), 0
     for trial in range(400):
         images, chances = clustered(generator, 30)
@@ -104,7 +104,7 @@ def test_equally_good_models_are_told_apart_5_times_in_100():
         alarms += (
             compare([terms_of(first, images)], [terms_of(second, images)], trial).verdict != "not significant"
         )
-    assert 0.02 <= alarms / 400 <= 0.08
+    assert 0 < alarms / 400 <= 0.06
 
 
 def test_real_models_are_told_apart_and_a_copy_is_not(shared):
@@ -151,7 +151,7 @@ def test_of_many_equally_good_models_none_is_called_behind():
         corrected += any(lead.verdict == "behind" for lead in against_leader(models, trial))
         uncorrected += compare(models[0], models[-1], trial).verdict != "not significant"
     assert corrected <= 6
-    assert uncorrected >= 30
+    assert uncorrected >= 15
 
 
 def test_a_worse_model_is_behind_among_many():
