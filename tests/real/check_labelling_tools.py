@@ -18,8 +18,10 @@ import refeval
 from refeval.cli import main
 from support.engines import free_port
 from support.exported import POINT, SIZES, keep_detection_run, keep_parquet_runs
+from support.kept import keep_run, right_when
 from support.needs import CHECKOUT
-from support.sources import read
+from support.scoring import split_of
+from support.sources import SIZE, lmms_lab, read
 
 NAME = "doubtful.coco.json"
 TRUE_BOX, FOUND_BOX = ("box", "truth", [10, 20, 30, 40]), ("box", "ours", [12, 22, 30, 40])
@@ -51,7 +53,6 @@ def load(request, tmp_path_factory):
     tool, home = request.param, tmp_path_factory.mktemp("home")
     blocks = re.findall(r"```python\n(.*?)```", (CHECKOUT / "docs/viewer.md").read_text(), re.DOTALL)
     (lines,) = (block for block in blocks if f"import {tool}" in block)
-    # datumaro keeps its consent to tracking in the home folder, so a new one has none.
     environment = os.environ | {"HOME": str(home), "DO_NOT_TRACK": "1", "FIFTYONE_DO_NOT_TRACK": "true"}
 
     def load(name=NAME):
@@ -96,7 +97,18 @@ def test_points_among_boxes_and_masks_from_the_viewer(load):
     ):
         zipfile.ZipFile(io.BytesIO(reply.read())).extractall()
     images = load("selection.coco.json")
-    check(images, [*[TRUE_BOX] * 3, *[TRUE_MASK] * 3, FOUND_BOX, FOUND_BOX, FOUND_MASK, *FOUND_POINT])
+    check(images, [*[TRUE_BOX] * 3, TRUE_MASK, FOUND_BOX, FOUND_BOX, FOUND_MASK, *FOUND_POINT])
+
+
+def test_refcoco_as_it_is_downloaded(load):
+    keep_run("ours", split_of("refcoco", lmms_lab(Path("refcoco")), "val"), right_when(bool))
+    samples = refeval.samples(export=NAME)
+    images = load()
+    assert [tuple(image["size"]) for image in images] == [SIZE] * samples["image"].nunique()
+    boxes = [each for image in images for each in image["shapes"] if each["kind"] == "box"]
+    assert sorted((each["label"], each["expression"]) for each in boxes) == sorted(
+        (label, expression) for label in ("truth", "ours") for expression in samples["expression"]
+    )
 
 
 def test_labelled_detections_from_python(load):

@@ -48,6 +48,8 @@ def from_datumaro(dataset):
                 kind, numbers = "box", each.get_bbox()
             elif each.type.name == "mask":
                 kind, numbers = "mask", [*each.get_bbox()[:2], each.image.sum()]
+            elif each.type.name == "polygon":
+                kind, numbers = "polygon", each.points
             elif each.visibility[0].value:
                 kind, numbers = "point", each.points
             else:
