@@ -11,7 +11,8 @@ from playwright.sync_api import expect
 import refeval
 from refeval.cli import main
 from refeval.core.records import Answer
-from support.chat_server import serving
+from refeval.reports.viewer import following
+from support.chat_server import error, serving
 from support.kept import eight_splits, keep_run, right_when
 from support.needs import need
 from support.scoring import split_of
@@ -33,12 +34,14 @@ def counted_by_command(page, capsys):
     return f"{len(json.loads(capsys.readouterr().out))} samples"
 
 
-def test_both_pages_give_the_commands_table_tests_and_samples(split, project, open_page, capsys):
+def test_both_pages_give_the_commands_table_tests_and_samples(split, project, open_page, capsys, monkeypatch):
+    monkeypatch.setattr(following, "_ROWS_TESTED_AT_ONCE", 100)  # the viewer's tests follow its scores
     for each in (*eight_splits(project / "data", 12), split):
         for name, right in (("ours", 10), ("close", 9), ("weak", 2)):
             keep_run(name, each, right_when(lambda n, right=right: n < right))
     with refeval.view(port=0, browser=False) as viewer:
         pages = [open_page(place) for place in (viewer.url, refeval.report().absolute())]
+        expect(pages[0].locator("#testing")).to_have_count(0)
         for part in ("#scores table", "#disagreements"):
             assert pages[0].text_content(part) == pages[1].text_content(part)
         for page in pages:
@@ -83,7 +86,7 @@ def test_an_open_page_tells_of_changed_runs_and_never_mixes_them_with_its_own(sp
 
 def test_a_first_run_shows_its_progress_before_it_is_kept(toy, open_page):
     with serving() as server:
-        server.reply = lambda asked: exact_reply(asked) if asked.number < 5 else (400, {"error": "no"})
+        server.reply = lambda asked: exact_reply(asked) if asked.number < 5 else error(400)
         options = {"api_url": server.url, "family": "generic-unit", "spot_check": 0, "concurrency": 1}
         with pytest.raises(refeval.UserError):
             refeval.evaluate("ours", datasets="custom", source=toy["source"], **options)

@@ -4,7 +4,7 @@ import functools
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from statistics import NormalDist
 from typing import Final, Literal, NamedTuple
 
@@ -118,7 +118,7 @@ def _on_halves(weighted: Weighted, images: int, seed: int) -> tuple[float, Float
     are held against their own mean.
     """
     generator = np.random.default_rng(seed)
-    halves = (1.0 * (generator.random(shape) < 0.5) for shape in _batches(RESAMPLES, images))
+    halves = ((generator.random(shape) < 0.5).astype(float) for shape in _batches(RESAMPLES, images))
     value = float(weighted(np.ones((1, images)))[0])
     values = np.concatenate(list(map(weighted, halves)))
     known = values[~np.isnan(values)]
@@ -221,7 +221,8 @@ def _as_weighted(split: Terms) -> Weighted:
     return split.weighted or (lambda weights: quotient(weights @ split.terms))
 
 
-class _Resampled(NamedTuple):
+@dataclass(frozen=True)
+class _Resampled:
     """A model's score, which is the mean over its splits and seeds."""
 
     value: float
@@ -230,6 +231,17 @@ class _Resampled(NamedTuple):
     rows: Floats  # a row an image, and a numerator and a denominator for each split and seed
     samples: int
     is_share: bool
+
+    @functools.cached_property
+    def by_image(self) -> Floats:
+        return quotient(np.stack([self.rows[:, 0::2].sum(axis=1), self.rows[:, 1::2].sum(axis=1)], axis=1))
+
+    @functools.cached_property
+    def image_counts(self) -> tuple[int, int, float]:
+        """Of its smallest split, of all, and in effect."""
+        fewest = int(np.count_nonzero(self.rows[:, 1::2], axis=0).min())
+        effective = _effective_images(_weights(self.rows)) if fewest >= FEWEST_IMAGES else 0.0
+        return fewest, int(self.rows.any(axis=1).sum()), effective
 
     @property
     def seed_error(self) -> float:
@@ -253,7 +265,12 @@ def _resample(models: Sequence[Sequence[Terms]], seed: int, draws: int) -> list[
         [(each, numbered[id(split.images)]) for split in model for each in split.seeds or [split]]
         for model in models
     ]
-    rows = [np.hstack([_by_image(each.terms, images, len(number)) for each, images in own]) for own in parts]
+    rows = [
+        np.array(
+            [np.bincount(at, column, len(number)) for each, at in own for column in each.terms.T], float
+        ).T
+        for own in parts
+    ]
 
     def on_halves(own: Sequence[tuple[Terms, ArrayLike]]) -> Floats:
         splits = [_of_images(_as_weighted(each), at, np.ones(len(each.terms), bool)) for each, at in own]
@@ -265,9 +282,12 @@ def _resample(models: Sequence[Sequence[Terms]], seed: int, draws: int) -> list[
     if any(each.weighted for own in parts for each, _ in own):
         resampled = list(map(on_halves, parts))
     else:
-        sums = _resampled_sums(np.hstack(rows), seed, draws, is_repeated=True)
-        edges = np.cumsum([block.shape[1] for block in rows])[:-1]
-        resampled = list(map(_mean_ratio, np.split(sums, edges, axis=1)))
+        # Most models have the same denominators, which are resampled once.
+        distinct: dict[bytes, int] = {}
+        places = [[distinct.setdefault(column.tobytes(), len(distinct)) for column in own.T] for own in rows]
+        columns = np.frombuffer(b"".join(distinct)).reshape(len(distinct), -1)
+        sums = _resampled_sums(columns.T, seed, draws, is_repeated=len(models) <= 2)
+        resampled = [_mean_ratio(sums[:, own]) for own in places]
     found = []
     for model, values, block in zip(models, resampled, rows, strict=True):
         seeds = np.mean([[each.value for each in split.seeds or [split]] for split in model], axis=0)
@@ -278,13 +298,30 @@ def _resample(models: Sequence[Sequence[Terms]], seed: int, draws: int) -> list[
     return found
 
 
-def mean_interval(splits: Sequence[Terms], seed: int) -> Interval | None:
-    """An interval for the plain mean of several splits' scores, or of several seeds'."""
-    (score,) = _resample([splits], seed, RESAMPLES)
+def _mean_interval(score: _Resampled, seed: int) -> Interval | None:
     values = score.with_seed_spread(seed, 0)
     if score.is_share and score.seed_error:
         values = values.clip(0, 1)
     return _interval(values, _weights(score.rows), (0, 1) if score.is_share else None, seed)
+
+
+def mean_intervals(models: Sequence[Sequence[Terms]], seed: int) -> list[Interval | None]:
+    """For each model, of the plain mean of its splits' scores, or of its seeds'.
+
+    Those on the very same images are resampled together, which is faster and gives each what it gets alone.
+    """
+    alike: dict[object, list[int]] = {}
+    for place, model in enumerate(models):
+        alike.setdefault(tuple((id(split.images), not split.weighted) for split in model), []).append(place)
+    found: dict[int, Interval | None] = {}
+    for places in alike.values():
+        scores = _resample([models[place] for place in places], seed, RESAMPLES)
+        found |= {place: _mean_interval(score, seed) for place, score in zip(places, scores, strict=True)}
+    return [found[place] for place in range(len(models))]
+
+
+def mean_interval(splits: Sequence[Terms], seed: int) -> Interval | None:
+    return mean_intervals([splits], seed)[0]
 
 
 # The difference between two models.
@@ -292,6 +329,7 @@ def mean_interval(splits: Sequence[Terms], seed: int) -> Interval | None:
 NOT_SIGNIFICANT: Final = "not significant"
 _NORMAL = NormalDist()
 _GRID = np.linspace(-8, 8, 161)
+_BELOW_GRID = np.array([_NORMAL.cdf(x) for x in _GRID])
 
 
 def _could_tell_apart(images: int, models: int) -> bool:
@@ -321,23 +359,19 @@ class Comparison:
 
 def _unseen_weight(first: _Resampled, second: _Resampled) -> float:
     """Where whole images are won and lost it is 1, which makes the test McNemar's exact one."""
-    ours, theirs = (
-        quotient(side.rows.reshape(len(side.rows), -1, 2).sum(axis=1)) for side in (first, second)
-    )
-    gaps = np.abs(np.nan_to_num(ours - theirs))
+    gaps = np.abs(np.nan_to_num(first.by_image - second.by_image))
     return float(np.clip(gaps[gaps > 1e-12].mean(), _UNSEEN_WEIGHT, 1)) if (gaps > 1e-12).any() else 1.0
 
 
 def _lead_of(first: _Resampled, second: _Resampled, seed: int) -> Comparison:
     """Each end allows for an unseen image that goes wholly the other way, as in `_interval`."""
     difference, samples = first.value - second.value, max(first.samples, second.samples)
-    fewest = min(int(np.count_nonzero(side.rows[:, 1::2], axis=0).min()) for side in (first, second))
-    count = min(int(side.rows.any(axis=1).sum()) for side in (first, second))
+    ours, theirs = first.image_counts, second.image_counts
+    fewest, count, images = min(ours[0], theirs[0]), min(ours[1], theirs[1]), min(ours[2], theirs[2])
     is_share = first.is_share and second.is_share
     if fewest < (FEWEST_IMAGES if is_share else FEWEST_IMAGES_UNBOUNDED):
         return Comparison(difference, None, 1.0, samples, count)
 
-    images = min(_effective_images(_weights(side.rows)) for side in (first, second))
     by_images = first.values - second.values
     bounds = (-1.0, 1.0)
     if not is_share:
@@ -368,9 +402,8 @@ def _lead_of(first: _Resampled, second: _Resampled, seed: int) -> Comparison:
 def _p_of_widest_gap(standard_errors: float, models: int) -> float:
     """Tukey's: how often the best and the worst of equally good models lie this far apart."""
     gap = standard_errors * math.sqrt(2)
-    within = np.array(
-        [_NORMAL.pdf(x) * (_NORMAL.cdf(x + gap) - _NORMAL.cdf(x)) ** (models - 1) for x in _GRID]
-    )
+    between = np.array([_NORMAL.cdf(x) for x in (_GRID + gap).tolist()]) - _BELOW_GRID
+    within = np.exp(-(_GRID**2) / 2) / math.sqrt(math.tau) * between ** (models - 1)
     return float(1 - models * within.sum() * (_GRID[1] - _GRID[0]))
 
 
@@ -383,6 +416,7 @@ class Lead:
 
     verdict: Standing
     p_value: float | None
+    alone: Comparison | None = field(default=None, compare=False)  # the test of just this pair
 
 
 class PairedTests:
@@ -412,9 +446,10 @@ class PairedTests:
         test, models = self.compare(0, other), len(self._scores)
         p_value = max(test.p_value, _p_of_widest_gap(test.standard_errors, models) if models > 2 else 0)
         if p_value < LEVEL and test.difference > 0:
-            return Lead("behind", p_value)
+            return Lead("behind", p_value, test)
         is_tested = test.verdict != "untested" and _could_tell_apart(test.images, models)
-        return Lead(NOT_SIGNIFICANT if is_tested or abs(test.difference) < 1e-12 else "untested", p_value)
+        is_level = abs(test.difference) < 1e-12
+        return Lead(NOT_SIGNIFICANT if is_tested or is_level else "untested", p_value, test)
 
 
 def compare(first: Sequence[Terms], second: Sequence[Terms], seed: int) -> Comparison:

@@ -12,7 +12,7 @@ from refeval.core.signature import Signature, average_signature
 from refeval.core.summaries import Average
 from refeval.core.tasks import GROUNDING_TASKS
 from refeval.metrics.measurement import quotient
-from refeval.metrics.statistics import mean_interval
+from refeval.metrics.statistics import Terms, mean_intervals
 from refeval.store.runs import KeptRun, as_floats
 from refeval.store.terms import terms_of_all
 
@@ -56,34 +56,48 @@ class AveragedRuns:
     def signature(self) -> str:
         return average_signature(Signature.parse(run.result.signature) for run in self.runs)
 
-    def score(self, metric: str | None = None, *, resampled: bool = True) -> Score | None:
-        """Each split weighs the same. None unless all have the metric."""
+    def score(self, metric: str | None = None) -> Score | None:
+        """Each split weighs the same. None unless all have the metric. `average_scores` adds the interval."""
         headline = self.runs[0].result.headline
         metric = metric or headline
         scores = [score for run in self.runs if (score := run.result.score(metric))]
         if len(scores) < len(self.runs):
             return None
-        terms = terms_of_all(self.runs, metric) if resampled else None
-        low, high = (terms and mean_interval(terms, self.runs[0].seed)) or (None, None)
         spread = None
+        is_drawn = any(s.sd is not None for s in scores) and all(run.has_samples for run in self.runs)
         if self.runs[0].members[1:]:
             by_split = [[seed.result.score(metric) for seed in run.members] for run in self.runs]
             seeds = np.mean([[score.value for score in each if score] for each in by_split], axis=0)
             spread = float(seeds.std(ddof=1))
-        elif terms and self.repeats > 1 and metric == headline and any(s.sd is not None for s in scores):
+        elif self.repeats > 1 and metric == headline and is_drawn:
             draws = np.mean([_draw_values(run)[: self.repeats] for run in self.runs], axis=0)
             spread = float(draws.std(ddof=1))
         return Score(
             group="all",
             metric=metric,
             value=float(np.mean([score.value for score in scores])),
-            ci_low=low,
-            ci_high=high,
+            ci_low=None,
+            ci_high=None,
             n=sum(score.n for score in scores),
             unit=scores[0].unit,
             sd=spread,
             notes=in_order(word for score in scores for word in score.notes),
         )
+
+
+def average_scores(
+    averages: Sequence[AveragedRuns], metric: str | None = None, *, resampled: bool = True
+) -> list[tuple[AveragedRuns, Score]]:
+    """Of those that have the metric."""
+    found = [(averaged, score) for averaged in averages if (score := averaged.score(metric))]
+    by_seed: dict[int, list[tuple[Score, list[Terms]]]] = {}
+    for averaged, score in found if resampled else ():
+        if terms := terms_of_all(averaged.runs, score.metric):
+            by_seed.setdefault(averaged.runs[0].seed, []).append((score, terms))
+    for seed, own in by_seed.items():
+        for (score, _), ends in zip(own, mean_intervals([terms for _, terms in own], seed), strict=True):
+            score.ci_low, score.ci_high = ends or (None, None)
+    return found
 
 
 def averaged_runs(runs: Sequence[KeptRun]) -> Iterator[AveragedRuns]:
@@ -114,6 +128,5 @@ def stored_averages(runs: Sequence[KeptRun]) -> list[Average]:
             repeats=averaged.repeats,
             signature=averaged.signature,
         )
-        for averaged in averaged_runs(runs)
-        if (score := averaged.score())
+        for averaged, score in average_scores(list(averaged_runs(runs)))
     ]

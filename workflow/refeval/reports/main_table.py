@@ -19,8 +19,8 @@ from refeval.core.tasks import TASKS
 from refeval.files import rows as files
 from refeval.files.numbers import to_number
 from refeval.files.rows import column_name
-from refeval.metrics.statistics import Standing, against_leader
-from refeval.reports.averages import AveragedRuns, averaged_runs
+from refeval.metrics.statistics import Comparison, Standing, against_leader
+from refeval.reports.averages import AveragedRuns, average_scores, averaged_runs
 from refeval.reports.formatting import format_score, metric_title, split_title
 from refeval.store.runs import KeptRun
 from refeval.store.terms import terms_of_all
@@ -63,6 +63,7 @@ class Cell:
     is_best: bool = False
     verdict: Standing | None = None  # against the best measured
     source: str | None = None  # of a score from elsewhere
+    pair_test: Comparison | None = None  # of the best measured against this one, as `compare` gives it
 
     @property
     def is_partial(self) -> bool:
@@ -263,7 +264,7 @@ def _judge(cells: Sequence[Cell], metric: str, group: str) -> None:
         testable = [(cell, found) for cell, found in zip(cells, terms, strict=True) if found]
         leads = against_leader([found for _, found in testable], cells[0].runs[0].seed)
         for (cell, _), lead in zip(testable, leads, strict=True):
-            cell.verdict = lead.verdict
+            cell.verdict, cell.pair_test = lead.verdict, lead.alone
     cells[0].verdict = "leader"
 
 
@@ -302,8 +303,9 @@ def main_table(
     for run, chosen, group in itertools.product(plain, wanted, groups):
         if score := run.result.score(chosen, group):
             found[run.result.model][_column(run.result, score, names_group=names_group)] = Cell(score, (run,))
-    for averaged, chosen in itertools.product(averaged_runs(runs) if "all" in groups else (), wanted):
-        if score := averaged.score(chosen, resampled=tested):
+    averages = list(averaged_runs(runs)) if "all" in groups else []
+    for chosen in wanted:
+        for averaged, score in average_scores(averages, chosen, resampled=tested):
             column = _average_column(averaged, score, names_group=names_group)
             found[averaged.runs[0].result.model][column] = Cell(score, averaged.runs)
 

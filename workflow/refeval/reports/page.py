@@ -1,6 +1,7 @@
 """The page: as report.html, one file that opens offline, and as the viewer serves it."""
 
 import base64
+import functools
 import hashlib
 import re
 from collections.abc import Callable, Sequence
@@ -38,8 +39,20 @@ _MOST_SELECTED = 2000
 _COPY_FORMATS = {"md": "Markdown", "tex": "LaTeX", "csv": "CSV"}
 
 
+@functools.lru_cache(maxsize=4096)
+def _parameter(name: str, value: str) -> str:
+    return urlencode({name: value})
+
+
 def _gallery_link(**filters: str | None) -> Markup:
-    return escape("#gallery?" + urlencode({name: value for name, value in filters.items() if value}))
+    return Markup("#gallery?" + "&amp;".join([_parameter(*each) for each in filters.items() if each[1]]))
+
+
+def _count_link(number: int, **filters: str | None) -> Markup:
+    """No macro, since a page of many models has thousands."""
+    if not number:
+        return Markup('<span class="aside">0</span>')
+    return Markup(f'<a href="{_gallery_link(**filters)}">{number:,}</a>')
 
 
 def _environment(shown: Callable[[str], str]) -> jinja2.Environment:
@@ -68,7 +81,12 @@ def _environment(shown: Callable[[str], str]) -> jinja2.Environment:
         count=lambda number: f"{number:,}",
     )
     environment.globals.update(
-        TASKS=TASKS, statistics=statistics, sections=sections, link=_gallery_link, version=__version__
+        TASKS=TASKS,
+        statistics=statistics,
+        sections=sections,
+        link=_gallery_link,
+        count_link=_count_link,
+        version=__version__,
     )
     return environment
 
@@ -79,7 +97,7 @@ def _inert_json(data: Document) -> Markup:
 
 
 def _overview(
-    runs: Sequence[KeptRun], index: SampleIndex, table: MainTable, copied: MainTable
+    runs: Sequence[KeptRun], index: SampleIndex, table: MainTable, copied: MainTable | None
 ) -> dict[str, Any]:
     """What both pages show."""
     results = [run.result for run in runs]
@@ -92,7 +110,7 @@ def _overview(
         "table": table,
         "marks": PRINT_MARKS,
         "table_notes": notes(table, intervals=True) if table.columns else [],
-        "copies": {name: (label, render(copied, name)) for name, label in _COPY_FORMATS.items() if runs},
+        "copies": {name: (label, render(copied, name)) for name, label in _COPY_FORMATS.items() if copied},
         "boards": sections.boards(table, index),
         "caveat": " ".join(caveats(results)),
         "warnings": warnings,
@@ -102,13 +120,17 @@ def _overview(
     }
 
 
-def render_viewer(runs: Sequence[KeptRun], index: SampleIndex, facts: Document) -> str:
-    """`facts` are for its script. Its names are the project's own, but a copied table is passed on."""
-    table, shared = main_table(runs), anonymous(runs)
+def render_viewer(runs: Sequence[KeptRun], index: SampleIndex, facts: Document, *, tested: bool) -> str:
+    """`facts` are for its script. Without `tested`, it asks for the tested page once it is shown."""
+    table = copied = main_table(runs, tested=tested)
+    if tested and (shared := anonymous(runs)) != list(runs):  # a copied table is passed on
+        copied = main_table(shared)
     template = _environment(str).get_template("viewer.html")
     return template.render(
-        **_overview(runs, index, table, copied=table if shared == list(runs) else main_table(shared)),
+        **_overview(runs, index, table, copied if tested and runs else None),
+        is_tested=tested,
         notes=[],
+        state=facts["state"],
         style_sheets=STYLE_SHEETS,
         data=_inert_json(catalogue(index) | facts),
     )

@@ -85,23 +85,26 @@ class Board:
             count += int((split.hits[right] & split.answered_wrongly[wrong]).sum())
         return count
 
+    def _pair(self, first: Cell, second: Cell, test: Comparison) -> Pair:
+        names = (first.runs[0].result.model, second.runs[0].result.model)
+        only = (self._right_only_for(first, second), self._right_only_for(second, first))
+        return Pair(*names, test, *only, second.verdict if first.verdict == "leader" else None)
+
     @cached_property
     def pairs(self) -> list[Pair]:
+        """Past some number of models, only the leader against each other one."""
+        leader, *others = self.cells
+        if len(self.cells) > MOST_MODELS_FOR_ALL_PAIRS and all(cell.pair_test for cell in others):
+            return [self._pair(leader, cell, cell.pair_test) for cell in others if cell.pair_test]
         terms = [terms_of_all(cell.runs, self.column.metric) for cell in self.cells]
         cells = list(itertools.compress(self.cells, terms))
         if len(cells) < 2:
             return []
         tests = PairedTests(list(filter(None, terms)), cells[0].runs[0].seed)
-        couples = list(itertools.combinations(enumerate(cells), 2))
+        couples = list(itertools.combinations(range(len(cells)), 2))
         if len(cells) > MOST_MODELS_FOR_ALL_PAIRS:
-            couples = couples[: len(cells) - 1]  # the leader against each other
-        pairs = []
-        for (ours, first), (theirs, second) in couples:
-            only = (self._right_only_for(first, second), self._right_only_for(second, first))
-            names = (first.runs[0].result.model, second.runs[0].result.model)
-            standing = second.verdict if first.verdict == "leader" else None
-            pairs.append(Pair(*names, tests.compare(ours, theirs), *only, standing))
-        return pairs
+            couples = couples[: len(cells) - 1]
+        return [self._pair(cells[a], cells[b], tests.compare(a, b)) for a, b in couples]
 
     @cached_property
     def _scores(self) -> list[dict[tuple[str, str], Score]]:

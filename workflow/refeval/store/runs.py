@@ -1,7 +1,6 @@
 """A kept run: its two files, and reading them."""
 
 import functools
-import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -332,9 +331,10 @@ class KeptRun:
         samples = self.samples
         table = self.columns("outcome", "numerator", "denominator")
         terms = as_floats(table.select(["numerator", "denominator"]))
+        outcomes = table["outcome"][: len(samples)].combine_chunks().dictionary_encode()
         return Headlines(
             *self._names(),
-            list(map(sys.intern, table["outcome"][: len(samples)].to_pylist())),
+            np.array(outcomes.dictionary.to_pylist(), object)[np.from_dlpack(outcomes.indices)].tolist(),
             terms.reshape(-1, len(samples), 2).mean(axis=0),
         )
 

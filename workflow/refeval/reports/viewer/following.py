@@ -23,6 +23,7 @@ from refeval.store.samples import SampleIndex, Selection
 from refeval.store.under_way import RunUnderWay, runs_under_way
 
 _CHANGED = "The kept runs have changed since this page was loaded."
+_ROWS_TESTED_AT_ONCE = 200_000  # with more, the scores are shown first, and the tests follow
 _REST = 10  # progress is worked out from the journals, and not again for this many times as long as that took
 
 
@@ -95,17 +96,29 @@ class Snapshot:
     """One state of the runs. Their outcomes are held here, and their answers are read on demand."""
 
     def __init__(self, runs: Sequence[KeptRun], scope: Scope) -> None:
-        self.state = _state_of(runs)
+        self.runs, self.state = runs, _state_of(runs)
         self._answers = [run.folder / ANSWERS_FILE for run in runs]
         self._as_read = list(map(file_state, self._answers))
         self.index = SampleIndex(runs)
         self.select = functools.lru_cache(maxsize=4)(functools.partial(Selection, self.index))
-        chosen = {
+        self._facts = {
+            "state": self.state,
             "isOfSomeModels": bool(scope.models),
             "isOfSomeSplits": any((scope.benchmark, scope.split, scope.task)),
         }
-        self.page = render_viewer(runs, self.index, {"state": self.state, **chosen})
+        self._lock = threading.Lock()
+        self._is_tested = (
+            sum(split.outcomes.size for split in self.index.splits.values()) <= _ROWS_TESTED_AT_ONCE
+        )
+        self.page = render_viewer(runs, self.index, self._facts, tested=self._is_tested)
         threading.Thread(target=self._prepare_search, daemon=True).start()
+
+    def tested_page(self) -> str:
+        with self._lock:
+            if not self._is_tested:
+                self.page = render_viewer(self.runs, self.index, self._facts, tested=True)
+                self._is_tested = True
+        return self.page
 
     def _prepare_search(self) -> None:
         with contextlib.suppress(OSError):  # a run was forgotten meanwhile

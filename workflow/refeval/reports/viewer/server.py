@@ -14,6 +14,7 @@ import msgspec
 
 from refeval.core.errors import UserError, check_choice, excerpt
 from refeval.core.records import Prediction
+from refeval.reports.charts import iou_svg
 from refeval.reports.viewer import STATIC
 from refeval.reports.viewer.documents import (
     LARGE_MASK,
@@ -116,6 +117,15 @@ def _sent(shown: Snapshot, parameters: Parameters) -> Encoded:
     return as_sent(case.sample, request.image_path, split.project)
 
 
+def _chart(shown: Snapshot, parameters: Parameters) -> Encoded:
+    """Apart from the page, which then need not wait for matplotlib."""
+    runs = [run for run in shown.runs if run.split_name == parameters.get("split") and run.result.curve]
+    if not runs:
+        raise UserError("No run of this split has an IoU curve.")
+    runs.sort(key=lambda run: (run.result.partial, -(score.value if (score := run.result.score()) else 0)))
+    return Encoded(iou_svg(runs, shown.index.all_models), "image/svg+xml")
+
+
 def _export(shown: Snapshot, parameters: Parameters) -> Encoded:
     check_choice("format", parameters.get("format", ""), EXPORT_FORMATS)
     content = download(_selection(shown, parameters).matches(), parameters["format"])
@@ -208,8 +218,10 @@ def _sample(shown: Snapshot, parameters: Parameters) -> Encoded:
 
 _ROUTES: dict[str, Callable[[Snapshot, Parameters], Encoded]] = {
     "/": lambda shown, _: Encoded(shown.page.encode(), "text/html; charset=utf-8"),
+    "/tested": lambda shown, _: Encoded(shown.tested_page().encode(), "text/html; charset=utf-8"),
     "/api/samples": _cards,
     "/api/sample": _sample,
+    "/chart": _chart,
     "/image": _image,
     "/sent": _sent,
     "/export": _export,

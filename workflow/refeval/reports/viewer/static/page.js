@@ -8,22 +8,19 @@ async function copyText(text) {
   throw new Error("This page is not allowed to use the clipboard.");
 }
 
-function enableCopying() {
-  for (const button of document.querySelectorAll("[data-copy]")) {
-    const label = button.textContent;
-    button.addEventListener("click", async () => {
-      const original = byId(button.dataset.copy);
-      try {
-        await copyText(original.textContent);
-        button.textContent = "Copied";
-      } catch {
-        original.hidden = false;
-        getSelection().selectAllChildren(original);
-        button.textContent = "Selected";
-      }
-      setTimeout(() => (button.textContent = label), 1500);
-    });
+async function copyOnClick({ target: button }) {
+  if (!button.dataset?.copy) return;
+  const original = byId(button.dataset.copy);
+  button.dataset.label ??= button.textContent;
+  try {
+    await copyText(original.textContent);
+    button.textContent = "Copied";
+  } catch {
+    original.hidden = false;
+    getSelection().selectAllChildren(original);
+    button.textContent = "Selected";
   }
+  setTimeout(() => (button.textContent = button.dataset.label), 1500);
 }
 
 function prepareForPrinting() {
@@ -43,7 +40,7 @@ function switchTheme() {
 }
 
 export function startPage() {
-  enableCopying();
+  document.addEventListener("click", copyOnClick);
   prepareForPrinting();
   startMessages();
   byId("theme").addEventListener("click", switchTheme);

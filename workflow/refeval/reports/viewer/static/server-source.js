@@ -16,6 +16,7 @@ export function serverSource(state) {
   return {
     cards: (list, start, count) => json("api/samples", { ...list, start, count }),
     sample: (list, key) => json("api/sample", { ...list, ...key }),
+    testedPage: async () => new DOMParser().parseFromString(await (await fetched("tested")).text(), "text/html"),
     news: () => json("api/news"),
     exportUrl: (filters, format) => `export?${new URLSearchParams({ ...filters, format, state })}`,
     exported: async (filters, format) => (await fetched("export", { ...filters, format })).blob(),

@@ -2,10 +2,17 @@
 import { GALLERY, sectionOf } from "./address.js";
 import { byId } from "./dom.js";
 import { startGallery } from "./gallery.js";
+import { showProblem } from "./messages.js";
 import { followStore } from "./news.js";
 import { startPage } from "./page.js";
 import { followAddress } from "./place.js";
 import { serverSource } from "./server-source.js";
+
+// Many runs take seconds to test, so their scores are shown first.
+async function showTests() {
+  const tested = await source.testedPage();
+  for (const id of ["scores", "disagreements"]) byId(id).replaceWith(tested.getElementById(id));
+}
 
 const catalogue = startPage();
 const source = serverSource(catalogue.state);
@@ -17,3 +24,4 @@ followAddress((cardCount) => {
   return showGallery(cardCount);
 });
 followStore(source);
+if (byId("testing")) showTests().catch(showProblem);
