@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import refeval
+from refeval.cli import main
 from refeval.core.errors import UserError
 from support.chat_server import Raw, completion, error, serving
 from support.toy import find_colour, toy_benchmark
@@ -66,6 +67,16 @@ def test_the_next_checkpoint_gets_its_own_score_and_the_first_keeps_its_answers(
     server.reply = checkpoint(0.5)
     assert evaluate(server, data) == (first, 16)
     assert len(list(Path("kept-runs/runs").glob("*/*/run.json"))) == 2
+
+
+def test_two_checkpoints_of_a_fine_tune_from_the_plain_command(server, data):
+    name = "out/checkpoint-500"
+    serves(server, name, "/models/Qwen3-VL-8B-sft")
+    command = ["eval", "--model", name, "--api-url", server.url, "--datasets", "custom", "--limit", "8"]
+    for skill in (0, 1):
+        server.reply = checkpoint(skill)
+        assert main([*command, "--source", data["source"]]) == 0
+        assert refeval.load_results().runs[0].score().value == skill
 
 
 def test_another_url_is_checked_and_shares_answers_only_with_the_same_weights(server, data):

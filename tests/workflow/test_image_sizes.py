@@ -10,6 +10,7 @@ import pytest
 from PIL import Image, ImageDraw
 
 import refeval
+from refeval.cli import main
 from refeval.families import FAMILIES, get_family, seen_size
 from refeval.inference.frames import with_written_limits
 from refeval.pipeline import stages
@@ -18,6 +19,7 @@ from refeval.store.runs import KeptRun
 from support.asking import plan_of
 from support.chat_server import completion, error
 from support.sources import write
+from support.toy import find_colour
 
 QWEN = "Qwen/Qwen2.5-VL-7B-Instruct"
 SIZES = [(640, 480), (427, 640), (500, 333), (640, 360), (612, 612), (333, 500), (640, 427), (560, 640)]
@@ -47,12 +49,12 @@ def benchmark(sizes):
     return {"name": "custom", "source": "data/test.jsonl"}
 
 
-def qwen(counts=None, **limits):
+def qwen(counts=None, find=None, **limits):
     """A server that resizes by these limits. `counts` gives an image's tokens, by default one a cell."""
 
     def reply(asked):
         seen = seen_size(get_family({"base": "qwen2.5-vl", **limits}), asked.image.size)
-        box = target_in(seen)
+        box = find(asked.image.resize(seen)) if find else target_in(seen)
         shape = {"polygon": outline(box)} if "polygon" in asked.prompt else {"bbox_2d": box}
         given = completion(json.dumps([shape]))
         image_tokens = counts(asked) if counts else math.prod(seen) // 28**2
@@ -211,7 +213,7 @@ def test_a_runs_own_counts_show_the_frame(server):
 @pytest.mark.parametrize("name", ["qwen2.5vl:7b", "qwen2.5vl"])
 def test_ollama_is_read_as_it_counts(server, name, limits):
     server.reply = qwen(**limits)
-    assert run(server, [(644, 476)], name).score("ACC@0.9").value == 1
+    assert from_the_plain_command(server, name, [(644, 476)]) == 1
 
 
 @pytest.mark.parametrize(
@@ -274,9 +276,22 @@ def test_a_checkpoints_saved_limit_is_read(server):
         "out/ckpt", config={"model_type": "qwen2_5_vl"}, preprocessor_config={"max_pixels": 200_704}
     )
     server.reply = qwen(lambda asked: 0, max_pixels=200_704)
-    assert run(server, SIZES[:5], folder).score("ACC@0.9").value == 1
+    assert from_the_plain_command(server, folder, SIZES[:5]) == 1
     assert {asked.image.size for asked in server.asked} == set(SIZES[:5])
     assert "at most 200,704 pixels, according to the checkpoint's preprocessor_config.json" in methods()
+
+
+def from_the_plain_command(server, model, sizes):
+    command = ["eval", "--model", model, "--api-url", server.url, "--datasets", "custom"]
+    assert main([*command, "--source", benchmark(sizes)["source"]]) == 0
+    return refeval.load_results().runs[0].score("ACC@0.9").value
+
+
+@pytest.mark.parametrize("needs_own_prompt", [False, True])
+def test_a_fine_tune_that_only_a_probe_can_place_is_read_behind_a_shrinking_server(server, needs_own_prompt):
+    answer = qwen(find=lambda image: find_colour(image, "the red one") or (0, 0, 1, 1), max_pixels=100_352)
+    server.reply = lambda asked: "No." if needs_own_prompt and "0 and 1" in asked.prompt else answer(asked)
+    assert from_the_plain_command(server, "out/checkpoint-500", SIZES[:3]) == 1
 
 
 def test_token_counts_overrule_a_saved_limit(server):

@@ -11,11 +11,13 @@ from PIL import Image, ImageDraw
 
 from refeval.backends.base import RequestBackend
 from refeval.core import geometry, images
-from refeval.core.records import Answer, Prediction, Sample
-from refeval.families import coordinate_formats, get_family
+from refeval.core.records import Answer, Prediction, Round, Sample
+from refeval.families import coordinate_formats, get_family, resizes_as_qwen, within_limits
 from refeval.files.atomic import write_file
+from refeval.inference.frames import counts_of
 from refeval.inference.requests import render_requests
 from refeval.inference.rounds import Question
+from refeval.inference.token_counts import limits_from_run
 from refeval.metrics.boxes import chosen_box, chosen_point
 from refeval.parsing.parser import Parser
 from refeval.strategies.base import Retries, Strategy
@@ -99,12 +101,20 @@ def _trial(model: RequestBackend, samples: Sequence[Sample], cache: Path, ask: A
     asked_as: Spec = model.family or family.name
     task = "bbox_rec" if family.gives_boxes else "point"
     specs: list[Spec] = [asked_as, *coordinate_formats(family)]
-    formats = [family, *map(get_family, specs[1:])]
-    parsers = [Parser(family=each, task=task, sent_as=family) for each in formats]
 
     requests = render_requests(replace(model, ablation=None), samples, task, cache=cache)
-    strategy = Strategy(parsers[0], Retries(more_room=model.gets_more_room))
+    strategy = Strategy(
+        Parser(family=family, task=task, sent_as=family), Retries(more_room=model.gets_more_room)
+    )
     answers = ask(model, [Question(*pair, strategy) for pair in zip(samples, requests, strict=True)])
+
+    formats = [family, *map(get_family, specs[1:])]
+    # A server that shrinks images hides a format in pixels. The run will find its frame in the same way.
+    place = next(place for place, each in enumerate(formats) if resizes_as_qwen(each))
+    counts = counts_of(samples, [[Round(*pair)] for pair in zip(requests, answers, strict=True)])
+    if limits := limits_from_run(counts, formats[place]):
+        formats[place] = within_limits(formats[place], limits._asdict())
+    parsers = [Parser(family=each, task=task, sent_as=family) for each in formats]
     fits = [list(map(_fit, samples, map(parser.read, answers, samples))) for parser in parsers]
     means = list(map(fmean, fits))
     # Of formats that are all but equal, the best known is named.
@@ -121,14 +131,14 @@ def _trial(model: RequestBackend, samples: Sequence[Sample], cache: Path, ask: A
 
 def probe(model: RequestBackend, samples: Sequence[Sample], cache: Path, ask: Ask) -> Trial:
     """Ask as the entry would. If the answers are in another family's format, try that family's own prompt."""
-    first = _trial(model, samples, cache, ask)
-    if first.fits_as_asked or first.failure or model.family:
-        return first
-    if first.reading:
-        other = first.reading if isinstance(first.reading, str) else first.reading["base"]
-    else:
-        other = _LIKELIEST_FAMILY
-    if other == first.asked_as:
-        return first
-    second = _trial(replace(model, family=other), samples, cache, ask)
-    return second if second.fits_as_asked or (second.reading and not first.reading) else first
+    trial = _trial(model, samples, cache, ask)
+    if trial.failure or model.family:
+        return trial
+    if not trial.reading and trial.asked_as != _LIKELIEST_FAMILY:
+        likeliest = _trial(replace(model, family=_LIKELIEST_FAMILY), samples, cache, ask)
+        trial = likeliest if likeliest.reading else trial
+    other = trial.reading["base"] if isinstance(trial.reading, Mapping) else trial.reading
+    if other in (None, trial.asked_as):
+        return trial
+    own = _trial(replace(model, family=other), samples, cache, ask)
+    return own if own.fits_as_asked else trial
