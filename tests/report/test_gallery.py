@@ -2,6 +2,7 @@
 
 import io
 import json
+import zipfile
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -378,6 +379,12 @@ def test_the_viewer_shows_the_image_as_sent_and_exports_the_selection(viewer, sh
     with page.expect_download() as download:
         page.get_by_text("Benchmark", exact=True).click()
     assert [json.loads(line)["id"] for line in download.value.path().read_text().splitlines()] == chosen
+    with page.expect_download() as download:
+        page.get_by_text("COCO with images").click()
+    assert download.value.suggested_filename == "selection.coco.zip"
+    with zipfile.ZipFile(download.value.path()) as archive:
+        annotations = json.loads(archive.read("selection.coco.json"))["annotations"]
+    assert {each["attributes"]["sample"] for each in annotations} == set(chosen)
 
 
 def test_ignored_pixels_have_their_own_layer_and_an_exports_differences_are_named(
