@@ -3,8 +3,7 @@
 import itertools
 import statistics
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from refeval.core.notes import in_order
 from refeval.core.records import Score
 from refeval.core.tasks import TASKS
 from refeval.reports.averages import averaged_runs
+from refeval.reports.figures import Figure, Panel, Point
 from refeval.reports.formatting import metric_title
 from refeval.reports.history import Chart, steps_of
 from refeval.reports.main_table import AVERAGE, MainTable, split_heading, split_order
@@ -23,38 +23,6 @@ from refeval.store.runs import KeptRun
 COLUMN_INCHES = 3.25  # of a two-column paper
 MOST_CURVES = 12  # on a page
 _PAGE_INCHES = 4.2
-
-
-class Point(NamedTuple):
-    x: float
-    value: float  # in percent, unless it has a unit
-    ends: tuple[float, float] | None = None  # of its interval
-    notes: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Panel:
-    title: str
-    measure: str  # the title of the values' axis
-    points: dict[str, list[Point]]  # by model, or by series
-    across: str = ""  # the title of the other axis
-    ticks: dict[str, float] = field(default_factory=dict)  # of that axis, where it shows no plain numbers
-
-
-@dataclass(frozen=True)
-class Figure:
-    kind: Literal["bars", "history", "iou"]
-    panels: list[Panel]
-    names: list[str]  # in the legend's order
-
-    def notes_of(self, name: str) -> tuple[str, ...]:
-        return in_order(w for panel in self.panels for p in panel.points.get(name, ()) for w in p.notes)
-
-    def range_of(self, measure: str) -> tuple[float, float]:
-        """Panels of one metric have one range, so that their slopes can be compared."""
-        lines = (line for panel in self.panels if panel.measure == measure for line in panel.points.values())
-        values = [value for line in lines for point in line for value in (point.value, *(point.ends or ()))]
-        return min(values), max(values)
 
 
 def _point(x: float, score: Score) -> Point:

@@ -23,7 +23,7 @@ from matplotlib.textpath import text_to_path
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from refeval.core.errors import one_line
-from refeval.reports.charts import Figure, Panel, Point
+from refeval.reports.figures import Figure, Panel, Point
 from refeval.reports.model_labels import short_names
 
 _POINTS = 7
