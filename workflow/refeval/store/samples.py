@@ -44,9 +44,10 @@ class _AnswerTexts:
     def of(self, run: KeptRun) -> pa.Array:
         with self._lock:
             if (texts := self._cached.get(run)) is None:
-                said = run.columns("answer", "reasoning").slice(0, len(run.samples))
-                joined = pc.binary_join_element_wise(*said.columns, "\n", null_handling="replace")
-                texts = pc.utf8_lower(joined.cast(pa.large_string()).combine_chunks())
+                said, reasoning = run.columns("answer", "reasoning").slice(0, len(run.samples)).columns
+                if reasoning.null_count < len(reasoning):
+                    said = pc.binary_join_element_wise(said, reasoning, "\n", null_handling="replace")
+                texts = pc.utf8_lower(said.fill_null("").cast(pa.large_string()).combine_chunks())
                 self.room -= texts.nbytes
                 if self.room > 0:
                     self._cached[run] = texts

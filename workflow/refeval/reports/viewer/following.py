@@ -111,13 +111,16 @@ class Snapshot:
             sum(split.outcomes.size for split in self.index.splits.values()) <= _ROWS_TESTED_AT_ONCE
         )
         self.page = render_viewer(runs, self.index, self._facts, tested=self._is_tested)
-        threading.Thread(target=self._prepare_search, daemon=True).start()
+        self._preparing = threading.Thread(target=self._prepare_search, daemon=True)
+        if self._is_tested:
+            self._preparing.start()
 
     def tested_page(self) -> str:
         with self._lock:
             if not self._is_tested:
                 self.page = render_viewer(self.runs, self.index, self._facts, tested=True)
                 self._is_tested = True
+                self._preparing.start()
         return self.page
 
     def _prepare_search(self) -> None:
