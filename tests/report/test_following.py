@@ -57,6 +57,18 @@ def test_both_pages_give_the_commands_table_tests_and_samples(split, project, op
         assert counted_by_command(page, capsys) == "30 samples"
 
 
+def test_a_mended_run_is_the_one_that_is_ranked_and_reported(split):
+    keep_run("ours", split, right_when(lambda _: True), family="generic-unit")
+    keep_run("ours", split, right_when(lambda n: n > 0))
+    keep_run("weak", split, right_when(lambda n: n < 2))
+    rows = refeval.table(format="md").splitlines()
+    assert [row.split()[1] for row in rows if "**" in row and row.startswith("|")] == ["ours"]
+    for name in ("md", "tex", "csv"):
+        assert "earlier settings" in " ".join(refeval.table(format=name).split())
+    page = refeval.report().read_text()
+    assert ("ours@" in page, "earlier settings are left out" in page) == (False, True)
+
+
 def test_an_open_page_tells_of_changed_runs_and_never_mixes_them_with_its_own(split, open_page):
     keep_run("ours", split, lambda n, s: Answer(error="busy") if n < 3 else right_when(bool)(n, s))
     keep_run("other", split, box_model(2))

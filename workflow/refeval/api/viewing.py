@@ -16,7 +16,7 @@ from refeval.core.locations import HISTORY
 from refeval.files.atomic import write_file
 from refeval.reports.viewer import coco_export, exports
 from refeval.reports.viewer.exports import answer_fields
-from refeval.store.query import all_runs, find_runs, members_of
+from refeval.store.query import all_runs, find_runs, members_of, replaced_among
 from refeval.store.runs import KeptRun
 from refeval.store.samples import Match, Query, SampleIndex, Selection, with_cases, wording
 from refeval.store.selection import RunQuery
@@ -308,7 +308,7 @@ def report(
     """Write the report of any kept runs, as one HTML file that opens offline and holds no local path.
 
     Args:
-        models: Only their runs count, in this order. By default all do.
+        models: Only their runs count, in this order. By default all do, in their present settings.
         benchmark: Only this benchmark, by its name or label.
         split: Only this split.
         task: Only this task.
@@ -325,10 +325,13 @@ def report(
         raise UserError(f"{output} is a folder. Name a file, such as {Path(output, 'report.html')}.")
     _check_is_ours(Path(output), _PAGE_MARK)
     runs = find_runs(listed(*models), benchmark=benchmark, split=split, task=task, project=project)
+    replaced = [] if listed(*models) else replaced_among(runs)
+    runs = [run for run in runs if run not in replaced]
+    left_out = "Runs with a model's earlier settings are left out. `refeval table` lists them."
     folder = Path(project, HISTORY)
     if listed(*models) or benchmark or split or task:
         charts = history.charts_of(runs, folder, in_given_order=bool(listed(*models)))
     else:
         charts = history.charts(folder, runs, all_runs(project))
-    write_file(Path(output), render_page(runs, charts, []))
+    write_file(Path(output), render_page(runs, charts, [left_out] if replaced else []))
     return Path(output)

@@ -22,6 +22,7 @@ from refeval.files.rows import column_name
 from refeval.metrics.statistics import Comparison, Standing, against_leader
 from refeval.reports.averages import AveragedRuns, average_scores, averaged_runs
 from refeval.reports.formatting import format_score, metric_title, split_title
+from refeval.store.query import replaced_among
 from refeval.store.runs import KeptRun
 from refeval.store.terms import terms_of_all
 
@@ -64,6 +65,7 @@ class Cell:
     verdict: Standing | None = None  # against the best measured
     source: str | None = None  # of a score from elsewhere
     pair_test: Comparison | None = None  # of the best measured against this one, as `compare` gives it
+    is_replaced: bool = False  # by a run of its model's present settings, and so not ranked
 
     @property
     def is_partial(self) -> bool:
@@ -239,7 +241,7 @@ def _subtitles(columns: Sequence[Column]) -> dict[Column, str]:
 
 def _contenders(cells: Sequence[Cell | None]) -> list[Cell]:
     """Best first. A score on a part of a split does not compete with one on all of it."""
-    present = [cell for cell in cells if cell]
+    present = [cell for cell in cells if cell and not cell.is_replaced]
     whole = [cell for cell in present if not cell.is_partial]
     return sorted(whole or present, key=lambda cell: -cell.score.value)
 
@@ -308,6 +310,10 @@ def main_table(
         for averaged, score in average_scores(averages, chosen, resampled=tested):
             column = _average_column(averaged, score, names_group=names_group)
             found[averaged.runs[0].result.model][column] = Cell(score, averaged.runs)
+
+    replaced = set(replaced_among(runs))
+    for cell in (cell for cells in found.values() for cell in cells.values()):
+        cell.is_replaced = not replaced.isdisjoint(cell.runs)
 
     columns = _ordered(list(dict.fromkeys(itertools.chain(*found.values()))), metrics, groups)
     columns = [column for column in columns if not splits or column.split in splits]

@@ -50,6 +50,7 @@ def _doubts(cell: Cell) -> list[str]:
 
 PLAIN_MARKS = Marks("*", "=", "?", "~")
 PRINT_MARKS = Marks("Bold:", "\N{DAGGER}", "?", "\N{DOUBLE DAGGER}")
+_REPLACED = "earlier settings under that name, not ranked beside the present ones"
 
 
 def _listed(about: Mapping[str, Iterable[str]]) -> str:
@@ -98,6 +99,8 @@ def _what_is_shown(table: MainTable) -> Iterator[str]:
         yield f"The protocols differ. {_listed(protocols)}."
     elif protocols and "standard" not in protocols:
         yield f"Protocol: {next(iter(protocols))}."
+    if earlier := dict.fromkeys(row.model for row, _, cell in table.cells() if cell.is_replaced):
+        yield f"{', '.join(earlier)}: {_REPLACED}."
     draws = _by_fact(
         (
             row.model,
@@ -182,6 +185,7 @@ def row_notes(table: MainTable, row: Row) -> str:
     cells = [(column, cell) for found, column, cell in table.cells() if found is row]
     said: list[str] = [row.source] if row.source else []
     said += [cell.source for _, cell in cells if cell.source]
+    said += [_REPLACED for _, cell in cells if cell.is_replaced]
     for column, cell in cells:
         for result in (run.result for run in cell.runs if not column.members):
             if result.protocol != "standard":

@@ -188,7 +188,7 @@ def narrowed(run: KeptRun, part: Part, wanted: Wanted) -> PartOfRun:
     overlaps = [VALUE_PREFIX + name for name in IOU_METRICS if old.curve and old.score(name)][:1]
     values = [VALUE_PREFIX + score.metric for score in asked if score.metric != old.headline]
     table = run.columns("status", "outcome", "numerator", "denominator", *dict.fromkeys(values + overlaps))
-    view = PartOfRun(run.folder, run.record, old, whole=run, part=part)
+    view = PartOfRun(run.folder, run.record, old, has_name=run.has_name, whole=run, part=part)
 
     scores, terms = list[Score](), np.zeros((len(part.samples), 2))
     for score in asked:

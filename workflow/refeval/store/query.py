@@ -42,8 +42,14 @@ def _told_apart(runs: Sequence[KeptRun]) -> list[KeptRun]:
     for run, model_tag, label_tag in zip(runs, model_tags, label_tags, strict=True):
         data = replace(run.result.data, label=run.result.data.label + label_tag)
         result = replace(run.result, model=run.result.model + model_tag, data=data)
-        renamed.append(dataclasses.replace(run, result=result))
+        renamed.append(dataclasses.replace(run, result=result, has_name=not model_tag))
     return renamed
+
+
+def replaced_among(runs: Sequence[KeptRun]) -> list[KeptRun]:
+    """Those like `ours@3fa2c1` on a split for which `ours` is here too, as after mending a wrong family."""
+    named = {(run.record.result.model, run.split_name) for run in runs if run.has_name}
+    return [run for run in runs if not run.has_name and (run.record.result.model, run.split_name) in named]
 
 
 def _with_states(runs: Sequence[KeptRun]) -> list[KeptRun]:

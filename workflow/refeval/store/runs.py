@@ -245,6 +245,7 @@ class KeptRun:
     # A run is superseded by one with the same settings and more answers, or as many later ones.
     state: Literal["finished", "superseded"] = "finished"
     members: tuple["KeptRun", ...] = ()  # the runs that it is the mean of, in a query like `ours=s1,s2,s3`
+    has_name: bool = True  # false where the name has since gone to other settings
 
     @classmethod
     def open(cls, folder: Path) -> "KeptRun":
