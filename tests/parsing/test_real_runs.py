@@ -56,7 +56,8 @@ def test_a_real_run_gives_its_score(shared, tmp_path, run):
     family = {"base": "llava-1.5", "frame": "cropped"} if is_cropped else run["read_as"]
     result = scored(shared, tmp_path, run, family=family)
     assert result.metrics[run["metric"]] == pytest.approx(run["must_give"], abs=2 / run["n"])
-    if not run["file"].startswith("molmo"):  # the one run that often hit its token limit
+    # Molmo often hit its token limit, and one of MAI-UI's thoughts never ends.
+    if not run["file"].startswith(("molmo", "mai-ui-8b.screenspot-v2")):
         assert not [warning for warning in result.warnings if "cut off" in warning]
 
 
