@@ -191,6 +191,15 @@ def test_a_thinking_model_is_checked_by_its_whole_answers(server, data):
     assert all('"more_room":true' in line for lines in answers for line in lines if "+room" in line)
 
 
+def test_more_room_for_greedy_answers_comes_out_of_the_spot_check(server, data):
+    def reply(asked):
+        is_cut_off = not asked.body["temperature"] and asked.body["max_tokens"] <= 1024
+        return completion("<think>Let me see.", "length") if is_cut_off else checkpoint(1)(asked)
+
+    server.reply = reply
+    assert evaluate(server, data, generation={"temperature": 0.7}) == (1, SAMPLES + 16)
+
+
 def test_a_model_that_answers_at_random_stops_and_is_not_paid_again(server, data):
     server.reply = lambda asked: json.dumps([asked.number, 0, 500, 500])
     evaluate(server, data)

@@ -339,13 +339,18 @@ class Revisions:
         self.record.checks = _distinct([*kept[: _CHECKS_KEPT // 2], *own])
         if self._check_settings == self._own_settings:
             return {request.key for request in chosen}
-        # The run's own answers are sampled, so greedy ones are bought from what the check has left.
         lacking = self.model.spot_check - len(self._comparable(self.record.checks, verdict.revision))
-        chosen = chosen[: max(0, min(lacking, self.model.spot_check - verdict.sent))]
-        if references := [with_logprobs(self.model, request) for request in chosen]:
-            verdict.sent += len(references)
-            self.ask(self.journal(self._check_settings, verdict.revision), references)
+        self._buy_greedy_answers(chosen[: max(0, lacking)], verdict)
         return set()
+
+    def _buy_greedy_answers(self, requests: Sequence[Request], verdict: Verdict) -> None:
+        """Within what the check has left. Half of that at a time, since each may need a second request."""
+        journal = self.journal(self._check_settings, verdict.revision)
+        while requests and (left := self.model.spot_check - verdict.sent) > 0:
+            size = max(left // 2, 1)
+            answers = self.ask(journal, [with_logprobs(self.model, request) for request in requests[:size]])
+            verdict.sent += sum(2 if answer.more_room else 1 for answer in answers)
+            requests = requests[size:]
 
 
 def _by_settings(checks: Sequence[Check], positions: Iterable[int]) -> list[tuple[dict[str, Any], list[int]]]:
