@@ -18,7 +18,7 @@ from support.needs import need
 from support.scoring import split_of
 from support.showcase import box_model
 from support.sources import write
-from support.toy import exact_reply, toy_rows
+from support.toy import exact_reply, toy_benchmark, toy_rows
 
 LONG = "Qwen2.5-VL-7B-Instruct-grpo-refcoco-checkpoint-{}"
 
@@ -148,3 +148,21 @@ def test_with_twelve_long_names_a_grave_doubt_comes_first_and_all_of_it_prints(s
     page.locator(".card").first.click()
     expect(page.locator("#rank")).to_be_visible()
     assert printed(page).count("the red one") == 1
+
+
+def test_a_doubtful_reading_gives_its_remedy_first_and_a_segmenters_mask_has_the_models_box(
+    project, server, open_page, monkeypatch
+):
+    monkeypatch.chdir(project / ".")
+    toy = toy_benchmark(project, outlined=True)
+    server.reply = exact_reply
+    options = {"datasets": "custom", "source": toy["source"], "api_url": server.url}
+    refeval.evaluate("ours", task="mask", family="generic-unit", segmenter="box", **options)
+    with pytest.warns(refeval.ScoreWarning):
+        refeval.evaluate("misread", name="misread", family="generic-unit", read_as="generic-pixel", **options)
+    page = open_page(refeval.report().absolute())
+    doubt = page.locator("#warnings li").first.inner_text()
+    assert doubt.index("read_as:") < doubt.index("%")
+    page.select_option("#filter-model", "ours")
+    page.locator(".card[data-split$=mask]").first.click()
+    expect(page.locator("#stages .prediction :is(.region, .box)")).to_have_count(2)

@@ -333,9 +333,10 @@ class KeptRun:
         table = self.columns("outcome", "numerator", "denominator")
         terms = as_floats(table.select(["numerator", "denominator"]))
         outcomes = table["outcome"][: len(samples)].combine_chunks().dictionary_encode()
+        names = np.array(outcomes.dictionary.to_pylist(), object)
         return Headlines(
             *self._names(),
-            np.array(outcomes.dictionary.to_pylist(), object)[np.from_dlpack(outcomes.indices)].tolist(),
+            names[np.from_dlpack(outcomes.indices).astype(np.intp)].tolist(),
             terms.reshape(-1, len(samples), 2).mean(axis=0),
         )
 
