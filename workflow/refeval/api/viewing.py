@@ -281,13 +281,14 @@ def view(
     Returns:
         The running viewer, with its `url`, `close()` and `wait()`. It can head a `with` block.
     """
+    from refeval.reports.page import render_viewer
     from refeval.reports.viewer.following import Follower, Scope
 
     if port is not None and not 0 <= port <= 65535:
         raise UserError(f"port: {port} is not between 0 and 65535.")
     project = Path(project).absolute()  # the working folder may change while it serves
     scope = Scope(project=project, models=listed(*models), benchmark=benchmark, split=split, task=task)
-    follower = Follower(scope)
+    follower = Follower(scope, render_viewer)
     scope.check(follower.kept)
     _warn_of_lacking_samples(follower.present_runs())
     follower.present()  # so that a damaged run is an error here

@@ -120,7 +120,7 @@ def _overview(
     }
 
 
-def render_viewer(runs: Sequence[KeptRun], index: SampleIndex, facts: Document, *, tested: bool) -> str:
+def render_viewer(runs: Sequence[KeptRun], index: SampleIndex, facts: Document, tested: bool) -> str:
     """`facts` are for its script. Without `tested`, it asks for the tested page once it is shown."""
     table = copied = main_table(runs, tested=tested)
     if tested and (shared := anonymous(runs)) != list(runs):  # a copied table is passed on

@@ -5,7 +5,7 @@ import functools
 import itertools
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +15,6 @@ from refeval.core.locations import KEPT_RUNS
 from refeval.files.kept_files import ANSWERS_FILE, RECORD_FILE
 from refeval.files.watch import file_state
 from refeval.reports.formatting import format_score
-from refeval.reports.page import render_viewer
 from refeval.reports.viewer.documents import Document
 from refeval.store.query import all_runs, runs_among
 from refeval.store.runs import KeptRun
@@ -25,6 +24,8 @@ from refeval.store.under_way import RunUnderWay, runs_under_way
 _CHANGED = "The kept runs have changed since this page was loaded."
 _ROWS_TESTED_AT_ONCE = 200_000  # with more, the scores are shown first, and the tests follow
 _REST = 10  # progress is worked out from the journals, and not again for this many times as long as that took
+
+Render = Callable[[Sequence[KeptRun], SampleIndex, Document, bool], str]  # as `page.render_viewer`
 
 
 class OutdatedError(Exception):
@@ -95,13 +96,13 @@ def _state_of(runs: Sequence[KeptRun]) -> str:
 class Snapshot:
     """One state of the runs. Their outcomes are held here, and their answers are read on demand."""
 
-    def __init__(self, runs: Sequence[KeptRun], scope: Scope) -> None:
+    def __init__(self, runs: Sequence[KeptRun], scope: Scope, render: Render) -> None:
         self.runs, self.state = runs, _state_of(runs)
         self._answers = [run.folder / ANSWERS_FILE for run in runs]
         self._as_read = list(map(file_state, self._answers))
         self.index = SampleIndex(runs)
         self.select = functools.lru_cache(maxsize=4)(functools.partial(Selection, self.index))
-        self._facts = {
+        facts: Document = {
             "state": self.state,
             "isOfSomeModels": bool(scope.models),
             "isOfSomeSplits": any((scope.benchmark, scope.split, scope.task)),
@@ -110,7 +111,8 @@ class Snapshot:
         self._is_tested = (
             sum(split.outcomes.size for split in self.index.splits.values()) <= _ROWS_TESTED_AT_ONCE
         )
-        self.page = render_viewer(runs, self.index, self._facts, tested=self._is_tested)
+        self._render = functools.partial(render, runs, self.index, facts)
+        self.page = self._render(self._is_tested)
         self._preparing = threading.Thread(target=self._prepare_search, daemon=True)
         if self._is_tested:
             self._preparing.start()
@@ -118,7 +120,7 @@ class Snapshot:
     def tested_page(self) -> str:
         with self._lock:
             if not self._is_tested:
-                self.page = render_viewer(self.runs, self.index, self._facts, tested=True)
+                self.page = self._render(True)
                 self._is_tested = True
                 self._preparing.start()
         return self.page
@@ -150,8 +152,8 @@ def _progress(run: RunUnderWay) -> Document:
 class Follower:
     """It holds the snapshot of the page that was loaded last, which serves for as long as it is whole."""
 
-    def __init__(self, scope: Scope) -> None:
-        self._scope, self._lock = scope, threading.RLock()
+    def __init__(self, scope: Scope, render: Render) -> None:
+        self._scope, self._render, self._lock = scope, render, threading.RLock()
         self._records: object = None
         self._runs: list[KeptRun] = []
         self.kept: list[KeptRun] = []  # all of the project's
@@ -176,7 +178,7 @@ class Follower:
                 if self._snapshot and not self._snapshot.is_whole:
                     self._records = None  # answers are written before their record
                 self._snapshot = None  # or two would be in memory at once
-                self._snapshot = Snapshot(self.present_runs(), self._scope)
+                self._snapshot = Snapshot(self.present_runs(), self._scope, self._render)
             return self._snapshot
 
     def of(self, state: str | None) -> Snapshot:
