@@ -170,3 +170,9 @@ def test_ollamas_crash_at_a_full_context_is_explained(server, toy):
     server.reply = lambda asked: error(500, "running the model: GGML_ASSERT(a->ne[2] * 4 == b->ne[0]) failed")
     with pytest.raises(refeval.UserError, match="OLLAMA_CONTEXT_LENGTH"):
         evaluate(server, toy, retries=0)
+
+
+def test_a_stated_limit_does_not_fail_the_check_of_answers_that_had_our_own(server, toy):
+    server.reply = thinker(lambda asked: 300, context=900)
+    for keys in ({}, {"max_tokens": 350}):
+        assert evaluate(server, toy, spot_check=16, **keys).metrics["ACC@0.5"] == 1

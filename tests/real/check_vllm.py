@@ -24,6 +24,7 @@ _ENVIRONMENT = {
     "VLLM_HOST_IP": "127.0.0.1",
     "VLLM_NO_USAGE_STATS": "1",
 }
+_QUARTER, _SEEN_QUARTER = [322, 238, 644, 476], [182, 126, 364, 252]
 _ARGUMENTS = [
     *("--max-model-len", "512", "--dtype", "float32", "--limit-mm-per-prompt", '{"image": 1, "video": 0}'),
     *("--mm-processor-kwargs", '{"max_pixels": 100352}'),
@@ -64,12 +65,14 @@ def test_weights_that_change_by_a_hundredth_under_the_same_path_are_asked_anew(p
 
 def test_the_servers_pixel_limit_and_context_are_found():
     """One test, since vLLM takes half a minute to start."""
-    benchmark = one_target("one", (644, 476), [300, 200, 500, 400])
+    benchmark = one_target("one", (644, 476), _QUARTER)
     with serving(free_port()) as vllm:
-        shrunk, _ = vllm.evaluate(benchmark, extra_body=forcing([170, 106, 283, 212]))
-        assert shrunk.metrics["IoU"] > 0.99
+        shrunk, _ = vllm.evaluate(benchmark, extra_body=forcing(_SEEN_QUARTER))
+        assert shrunk.metrics["IoU"] == pytest.approx(1)
 
-        for keys in ({"max_tokens": 300}, {}):
+        # vLLM takes this limit, since it counts the image only later.
+        too_many = 512 - shrunk.runs[0].usage.prompt_tokens + 50
+        for keys in ({"max_tokens": too_many}, {}):
             (warning,) = (w for w in vllm.evaluate(benchmark, **keys)[0].runs[0].warnings if "cut off" in w)
             assert "the context is full" in warning
             assert "--max-model-len" in warning
@@ -78,10 +81,10 @@ def test_the_servers_pixel_limit_and_context_are_found():
 
 
 def test_serve_starts_it_and_names_the_cause_of_a_failure(project):
-    folder, benchmark = tiny_qwen(project / "checkpoint"), one_target("one", (644, 476), [300, 200, 500, 400])
+    folder, benchmark = tiny_qwen(project / "checkpoint"), one_target("one", (644, 476), _QUARTER)
     keys = {"serve": {"engine": "vllm", "args": _ARGUMENTS}, "device": "cpu", "datasets": [benchmark]}
-    result = refeval.evaluate(str(folder), extra_body=forcing([170, 106, 283, 212]), **keys)
-    assert result.metrics["IoU"] > 0.99
+    result = refeval.evaluate(str(folder), extra_body=forcing(_SEEN_QUARTER), **keys)
+    assert result.metrics["IoU"] == pytest.approx(1)
 
     os.truncate(folder / "model.safetensors", 1000)
     with pytest.raises(refeval.UserError, match="SafetensorError"):

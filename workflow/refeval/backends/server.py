@@ -169,9 +169,10 @@ class ServerBackend(ChatBackend):
         endpoint = self._endpoint(job, api_key)
         wire = self.wire_format(job, endpoint)
         pace = job.shared("pace", lambda: contextlib.nullcontext(Pace(self.concurrency)))
-        run_to_end(
-            send_all(self.sending_options(), endpoint, wire, api_key, pace, requests, on_answer, job.backlog)
-        )
+        sending, limit = self.sending_options(), journal_keys.token_limit(job.settings)
+        if self.states_token_limit and limit != journal_keys.token_limit(self.own_settings("standard")):
+            sending = replace(sending, keeps_token_limit=False)  # a spot check of what another limit gave
+        run_to_end(send_all(sending, endpoint, wire, api_key, pace, requests, on_answer, job.backlog))
 
     def check(self) -> None:
         if self.serve and self.api_url:

@@ -155,7 +155,7 @@ class _Connection:
         if request.max_tokens and self._refuses_room:
             request = replace(request, max_tokens=0)
         fit = self._fitter.fit_of(request)
-        image = fit and await self._fitter.content(request, fit)
+        image = await self._fitter.content(request, fit) if fit else None
         started = time.monotonic()
         status, headers, body = await self._post(self._wire.encode(request, image))
         if answer := self._wire.answer_in(request, status, body):
