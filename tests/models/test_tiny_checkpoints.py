@@ -179,8 +179,13 @@ class OwnModel(LlavaForConditionalGeneration):
 
 
 def test_a_checkpoints_own_code_runs_only_when_trusted_and_nobody_is_asked(tiny, tmp_path, monkeypatch):
+    from transformers import AutoModelForImageTextToText
+
     folder = shutil.copytree(tiny / "llava-1.5", tmp_path / "own")
     (folder / "own.py").write_text(OWN_CODE)
+    # An older transformers renames LLaVA's tensors only under LLaVA's own `model_type`.
+    model = AutoModelForImageTextToText.from_pretrained(tiny / "llava-1.5")
+    model.save_pretrained(folder, save_original_format=False)
     classes = {"AutoConfig": "own.OwnConfig", "AutoModelForImageTextToText": "own.OwnModel"}
     config = json.loads((folder / "config.json").read_text()) | {"model_type": "own", "auto_map": classes}
     (folder / "config.json").write_text(json.dumps(config))
