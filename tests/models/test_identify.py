@@ -247,7 +247,7 @@ def test_a_new_benchmark_does_not_vouch_for_answers_from_before_the_check(server
     evaluate(server, data, spot_check=0)
     shutil.rmtree(project / "answers/models")
     server.reply = checkpoint(1)
-    both = [toy_benchmark(project, images=2, label="new", tasks=["point"]), data]
+    both = [data | {"label": "new", "tasks": ["point"]}, data]
     with pytest.raises(UserError, match=r"other weights.*Run again"):
         refeval.evaluate(QWEN, server.url, both)
     assert refeval.evaluate(QWEN, server.url, both).runs[1].score().value == 1
@@ -403,8 +403,6 @@ def test_run_always_checks_and_bare_snakemake_checks_in_its_jobs(server, data, p
     assert scored()[0] == 1
 
     server.reply = checkpoint(0.5)
-    project.configure(
-        [entry], [data, toy_benchmark(project, images=SAMPLES // 2, label="other", tasks=["point"])]
-    )
+    project.configure([entry], [data, data | {"label": "other", "tasks": ["point"]}])
     assert "Run again" in project.snakemake(fails=True).output
     assert scored("snakemake")[0] == first

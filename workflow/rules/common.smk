@@ -143,7 +143,8 @@ def forget_other_weights():
         is_idle = not model.is_local and model.spot_check and any(map(os.path.exists, shards))
         if is_idle and os.getenv(triggers.ALWAYS_CHECK):
             check_server(plan, runs)
-        triggers.forget_other_weights(model, shards, path_for(FAMILY, runs[0]))
+        receipts = {path_for(RECEIPT, run): own_shards([run]) for run in runs}
+        triggers.forget_other_weights(model, receipts, path_for(FAMILY, runs[0]))
 
 
 def inference_inputs(wildcards):

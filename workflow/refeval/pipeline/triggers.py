@@ -8,7 +8,7 @@ import functools
 import json
 import os
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
@@ -159,14 +159,19 @@ def _last_found(model: RequestBackend) -> dict[str, Any] | None:
     return use["found"] if is_checked else None
 
 
-def forget_other_weights(model: RequestBackend, shards: Iterable[str], family_file: str) -> None:
-    """Have the model's jobs run again, unless they were answered by the model as it was last found."""
+def forget_other_weights(model: RequestBackend, receipts: Mapping[str, list[str]], family_file: str) -> None:
+    """Have the model's jobs run again, unless they were answered by the model as it was last found.
+
+    `receipts` has the shards behind each. Snakemake makes a missing shard only if its receipt is missing too.
+    """
     if model.checkpoint:  # its weights are an input of its jobs
         return
     found = _last_found(model)
-    for path in shards:
-        if found is None or job_output(path).get("found", {}).get(model.name) != found:
-            Path(path).unlink(missing_ok=True)
+    for receipt, shards in receipts.items():
+        for path in shards:
+            if found is None or job_output(path).get("found", {}).get(model.name) != found:
+                Path(receipt).unlink(missing_ok=True)
+                Path(path).unlink(missing_ok=True)
     if found is None or job_output(family_file).get(model.name, {}).get("family") != found["family"]:
         Path(family_file).unlink(missing_ok=True)
 
