@@ -1,6 +1,7 @@
 """Every benchmark and task through Snakemake, in one run that all of these tests share."""
 
 import pytest
+from msgspec.structs import replace
 
 import refeval
 from refeval.core.tasks import REFERRING_TASKS
@@ -204,4 +205,6 @@ def test_exported_predictions_score_the_same(finished):
             source=finished / data.benchmark,
             partition=data.partition,
         )
-        assert (again.runs[0].scores, again.counts) == (run.scores, run.counts), run.signature
+        # A file of perfect answers is doubted, and a model's are not.
+        ours, theirs = ([replace(score, notes=()) for score in each.scores] for each in (run, again.runs[0]))
+        assert (theirs, again.counts) == (ours, run.counts), run.signature

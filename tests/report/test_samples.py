@@ -205,8 +205,9 @@ def test_an_export_is_evaluated_again_without_a_request(project, toy, server):
     )
     project.refeval(*evaluate, toy["source"])
     project.refeval("samples", "--wrong", "m", "--export", "hard.jsonl")
-    server.reply = lambda asked: pytest.fail("a new request")
-    project.refeval(*evaluate, "hard.jsonl")
+    asked = len(server.asked)
+    project.refeval(*evaluate, "hard.jsonl", "--spot-check", 0)
+    assert len(server.asked) == asked
     assert project.scores()["ACC@0.5"] == 0
     with (project / "results/scores.csv").open() as file:
         assert int(next(csv.DictReader(file))["n"]) == len(sources.read(project / "hard.jsonl")) > 0

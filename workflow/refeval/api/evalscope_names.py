@@ -26,7 +26,7 @@ def benchmark_name(name: str) -> str:
 def apply_dataset_args(entries: Sequence[dict[str, Any]], arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Put the arguments into their benchmarks' entries, and give those that are keys of the model."""
     by_name = {str(entry.get("name")): entry for entry in entries}
-    model_keys = {}
+    model_keys: dict[str, Any] = {}
     with within("--dataset-args"):
         for written, given in arguments.items():
             name = benchmark_name(written)

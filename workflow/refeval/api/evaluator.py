@@ -132,7 +132,7 @@ class Evaluator:
         model.check_under(split.protocol)
         self._model, self._split = model, split
         self._warnings: list[str] = []
-        self._possible_splits: list[Split] = []  # of the caller's answers, until a sample is handed out
+        self._possible_splits = []  # of the caller's answers, until a sample is handed out
         self._download = download_split(split, with_images=False)
         prepared = prepare_split(split, self._download, keep_images=False)
         if split.scoring_needs_images:

@@ -11,6 +11,7 @@ from refeval.core.locations import HISTORY
 from refeval.core.names import split_at_commas
 from refeval.files.atomic import write_file
 from refeval.reports import charts, history
+from refeval.reports.figures import Figure
 from refeval.reports.main_table import main_table
 from refeval.reports.summary import warning_lines
 from refeval.store.runs import KeptRun
@@ -41,7 +42,7 @@ def _history(
     splits: Sequence[str],
     *,
     is_ordered: bool,
-) -> charts.Figure:
+) -> Figure:
     metrics: Sequence[str | None] = query.metrics or [None]
     folder = Path(query.project, HISTORY)
     found = [
@@ -58,7 +59,7 @@ def _history(
     return charts.history(shown, scrubber_for(runs))
 
 
-def _check_size(figure: charts.Figure) -> None:
+def _check_size(figure: Figure) -> None:
     if len(figure.panels) > _MOST_PANELS or len(figure.names) > _MOST_NAMES:
         raise UserError(
             f"A figure holds {_MOST_PANELS} panels and {_MOST_NAMES} models at most, and this one would have "

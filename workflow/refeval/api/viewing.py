@@ -118,7 +118,9 @@ def sample_records(matches: Sequence[Match]) -> Iterator[dict[str, Any]]:
     for match, cases in with_cases(matches):
         sample, data = match.sample, match.split.data
         values = (sample.id, sample.image, wording(sample), data.label, data.split, data.task)
-        record = dict(zip(_SAMPLE_COLUMNS, (*values, sample.groups, sample.boxes), strict=True))
+        record: dict[str, Any] = dict(
+            zip(_SAMPLE_COLUMNS, (*values, sample.groups, sample.boxes), strict=True)
+        )
         if sample.classes:
             record["true_labels"] = sample.labels
         if data.task == "count":

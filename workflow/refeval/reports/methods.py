@@ -285,7 +285,7 @@ def _latex_character(character: str) -> str:
         return _TYPOGRAPHY[character]
     if character.isascii():
         return for_latex(character)
-    letter, *accents = unicodedata.normalize("NFD", character)
+    letter, *accents = list(unicodedata.normalize("NFD", character))
     if letter.isascii() and letter.isalpha() and len(accents) == 1 and accents[0] in _ACCENTS:
         return rf"\{_ACCENTS[accents[0]]}{{{letter}}}"
     return f"{{[}}U+{ord(character):04X}]"  # pdflatex would stop at it

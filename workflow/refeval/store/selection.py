@@ -172,7 +172,8 @@ class RunQuery:
         """On the samples that `exclude` and `word` leave. A run that has none left is left out."""
         if self.exclude is None and self.word is None:
             return list(runs)
-        wanted, found = self._wanted(runs), {}
+        wanted = self._wanted(runs)
+        found: dict[KeptRun, KeptRun] = {}
         by_samples: dict[object, list[KeptRun]] = {}
         for run in runs:
             if not run.has_samples:

@@ -69,10 +69,11 @@ def _listed(names: Iterable[str], lines: str) -> tuple[str, ...]:
 
 def _selection(shown: Snapshot, parameters: Parameters) -> Selection:
     splits = parameters.get("split")
-    texts = ("model", "group", "outcome", "word", "search", "image", "id", "sort")
+    names = ("model", "group", "outcome", "word", "search", "image", "id", "sort")
+    texts: dict[str, Any] = {name: parameters.get(name) for name in names}
     query = Query(
         splits=() if splits is None else _listed(shown.index.splits, splits) or (splits,),
-        **{name: parameters.get(name) for name in texts},
+        **texts,
         right=(parameters["right"],) if "right" in parameters else (),
         wrong=(parameters["wrong"],) if "wrong" in parameters else (),
         all_wrong="all_wrong" in parameters,
