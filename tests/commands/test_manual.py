@@ -83,7 +83,7 @@ def test_the_python_example(project, server):
 
 
 def test_the_example_of_ones_own_function(project):
-    (project / "my_model.py").write_text(*blocks("docs/models.md", "python"))
+    (project / "my_model.py").write_text(blocks("docs/models.md", "python")[0])
     image = Image.new("RGB", (40, 30), "white")
     image.paste("black", (5, 6, 20, 25))
     image.save(project / "a.png")

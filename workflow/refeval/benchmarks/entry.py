@@ -58,7 +58,7 @@ class BenchmarkEntry:
     scorer: str | None = key(
         "A scorer in place of the benchmark's own, for the tasks that it scores.",
         None,
-        see="extending.md#the-four-kinds",
+        see="extending.md#entry-points",
     )
 
     @property
