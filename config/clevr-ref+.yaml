@@ -13,6 +13,6 @@ models:
 benchmarks:
   - name: clevr-ref+
     splits: [val, false-premise]
-    tasks: [bbox_rec, mask]
+    tasks: [bbox_rec, mask]  # false-premise has only masks
 
 limit: 5000

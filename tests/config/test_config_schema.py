@@ -66,6 +66,6 @@ def test_a_shipped_config_runs_every_model_and_benchmark(name):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
     plan = Plan(Config.from_mapping(load_config([FOLDER / name], {})))
-    assert plan.notes == []
+    assert [note for note in plan.notes if "runs on the other splits only" not in note] == []
     assert {run.model.name for run in plan.runs} == {model["name"] for model in written["models"]}
     assert {run.split.entry.name for run in plan.runs} == {entry["name"] for entry in written["benchmarks"]}

@@ -93,6 +93,8 @@ def _reading(audit: Audit, choice: _Choice, own: Sequence[Lead], fixed_by: str |
         reading.read_as = audit.spelled_out(used)
         reading.warnings.append(_in_use(audit, used))
     if choice.best and choice.best.spec != used:
+        if used is not None and audit.differs_slightly(choice.best.spec, used):
+            return reading  # it gains only by fitting the model's own error
         cause = fixed_by or "the difference may be the model's own error"
         reading.warnings.append(_doubt(audit, choice.best.spec, cause))
     return reading
