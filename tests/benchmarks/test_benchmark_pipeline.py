@@ -9,6 +9,8 @@ from support import sources
 from support.chat_server import serving
 from support.project import Project
 
+pytestmark = pytest.mark.slow
+
 # Each benchmark's builder, its folder of images, and what is run of it.
 BENCHMARKS = {
     "refcoco": (sources.refer, "train2014", {"splits": ["val"], "tasks": REFERRING_TASKS}),

@@ -161,7 +161,7 @@ def test_checkpoints(week):
 def test_sweeps_and_repeats(week):
     title = "Sweep settings, and repeat a sampled model"
     assert re.search(r"^tuned:sampled +\d+\.\d\S* +\+/-\d", week.printed[title], re.MULTILINE)
-    assert week.made[title] == (1 + 3) * 24
+    assert week.made[title] == (1 + 3) * 24 + 16  # and the spot check
 
 
 def test_cost_and_lists(week):

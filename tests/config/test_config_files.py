@@ -251,7 +251,7 @@ def test_the_workflow_reads_a_config_from_windows(command, form, name):
     Path("config").mkdir()
     config = CONFIG.replace("name: demo", f"name: custom\n    source: {saved('café.jsonl', [CUP])}")
     saved(name, ANY_TEXT[form](config.replace("\n", "\r\n")))
-    assert "benchmark=custom" in getattr(Project(Path.cwd()), command[0])(*command[1:], "-n").output
+    assert "suite=custom" in getattr(Project(Path.cwd()), command[0])(*command[1:], "-n").output
 
 
 @pytest.mark.parametrize(

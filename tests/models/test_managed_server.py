@@ -201,7 +201,8 @@ def test_a_signal_ends_the_job_at_once_and_leaves_no_server(toy, project, ending
 
 @pytest.mark.slow
 def test_one_start_serves_all_benchmarks_and_variants(toy, project):
-    model = served() | {"variants": {"plain": {}, "short": {"prompt": "Find {expression}.", "detail": "low"}}}
+    variants = {"plain": {}, "short": {"prompt": "Find {expression}.", "detail": "low"}}
+    model = served() | {"family": "generic-unit", "variants": variants}
     project.configure([model], [toy, toy_benchmark(project, 2, label="other")], limit=2).refeval("run")
     assert len(engines()) == 1
     assert not left_running()
@@ -211,7 +212,7 @@ def test_one_start_serves_all_benchmarks_and_variants(toy, project):
 @pytest.mark.slow
 def test_eval_serves_a_folder_and_asks_again_for_new_weights(toy, project):
     project.environment["PATH"] = path_with_fake("vllm", project.folder)
-    write(project / "tuned/config.json", "{}")
+    write(project / "tuned/config.json", '{"model_type": "qwen3_vl"}')
     for weights in ("first", "second"):
         write(project / "tuned/model.safetensors", weights)
         data = ["--datasets", "custom", "--source", toy["source"], "--limit", 2]

@@ -92,3 +92,10 @@ def open_page(browser):
     for page in pages:
         page.close()
     assert events == []
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "browser" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)

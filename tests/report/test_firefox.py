@@ -2,6 +2,8 @@
 
 import asyncio
 
+import pytest
+
 import refeval
 from support.firefox import ENTER, ESCAPE, RIGHT, firefox_tab
 
@@ -28,6 +30,7 @@ async def main_paths(tab, url, red_count):
     await tab.until("[$('#detail').open, $('#filter-search').value]", [False, "red"])
 
 
+@pytest.mark.slow
 def test_a_score_leads_to_samples_that_are_searched_opened_and_flagged(
     viewer, showcase, showcase_report, tmp_path
 ):

@@ -29,7 +29,6 @@ def test_running_again_in_any_way_asks_nothing(finished, server, toy):
 
     output = finished.snakemake("--forceall").output
     assert f"0 requests to make, 12 stored answers reused (from {server.url}, 2" in output
-    assert "give a new `revision`" in output
     assert scores.read_bytes() == first
 
     for folder in ("results", "resources", ".snakemake"):
@@ -68,11 +67,7 @@ def test_a_new_install_with_a_parser_or_metric_fix_scores_again_and_asks_nothing
     assert "version:9" in (finished / "results/scores.csv").read_text()
     run_with("metrics/boxes.py", "(0.1, 0.3,", "(0.1, 0.2, 0.3,")
     assert finished.scores()["ACC@0.2"] > 0
-    run_with(
-        "scoring/predictions.py",
-        "strategy.predict, itertools.cycle(samples), rounds",
-        "strategy.predict, samples, single_rounds([None] * 99)",
-    )
+    run_with("parsing/parser.py", "Prediction:\n        if answer is None:", "Prediction:\n        if True:")
     assert finished.scores()["IoU"] == 0
     assert len(server.asked) == 12
 

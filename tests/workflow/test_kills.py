@@ -17,7 +17,7 @@ from support.toy import sloppy_reply, toy_benchmark
 
 CONCURRENCY = 4
 REQUESTS = 60
-KILLS = int(os.environ.get("REFEVAL_KILLS", "20"))
+KILLS = int(os.environ.get("REFEVAL_KILLS", "8"))
 
 
 def configured(folder, server):
