@@ -66,11 +66,15 @@ docs: $(VENV)/.develops
 perf: $(VENV)/.develops
 	$(VENV)/bin/python -m perf $(ARGS)
 
-fuzz: $(VENV)/.develops
+# `make -j4 fuzz` runs them side by side.
+fuzz: $(patsubst tests/fuzz/fuzz_%.py,fuzz-%,$(wildcard tests/fuzz/fuzz_*.py))
+
+fuzz-%: $(VENV)/.fuzzes
+	$(VENV)/bin/python tests/fuzz/fuzz_$*.py -max_total_time=$(SECONDS_EACH) -timeout=30
+
+$(VENV)/.fuzzes: $(VENV)/.develops
 	$(VENV)/bin/pip install --quiet atheris
-	for fuzzer in tests/fuzz/fuzz_*.py; do \
-		$(VENV)/bin/python $$fuzzer -max_total_time=$(SECONDS_EACH) -timeout=10 || exit 1; \
-	done
+	touch $@
 
 $(VENV)/.runs: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "refeval needs Python 3.11 or later: make PYTHON=python3.12")'

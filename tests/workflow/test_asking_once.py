@@ -129,7 +129,8 @@ def test_a_users_function_is_asked_again_when_its_code_changes_and_else_not_load
         "def locate(image, expression):\n    note('call')\n    return BOX\n"
     )
     (project / "helper.py").write_text("BOX = [0, 0, 30, 60]\n")
-    project.configure([{"name": "own", "backend": "python", "model": "own:locate"}], [toy]).snakemake()
+    model = {"name": "own", "backend": "python", "model": "own:locate", "spot_check": 0}
+    project.configure([model], [toy]).snakemake()
     once, before = ["load"] + ["call"] * 12, project.scores()
 
     project.snakemake("--forcerun", "ask_local_model")
