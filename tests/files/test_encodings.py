@@ -5,12 +5,12 @@ import json
 import pytest
 
 import refeval
-from refeval.api.overlapping import _listed
 from refeval.backends.predictions import Predictions
 from refeval.benchmarks.split import Split, benchmark_entry
 from refeval.config.loading import load_config
 from refeval.core.errors import UserError
 from refeval.files.text import read_text
+from refeval.store.training_lists import TrainingList
 from support.own_files import CUP, as_lines, as_table, prepared, saved, scored
 
 POLISH = CUP | {"id": "żółty", "expression": "żółty kubek"}
@@ -93,7 +93,7 @@ def test_each_file_of_predictions_has_its_own_encoding():
 
 def test_a_training_list_in_a_code_page_is_refused_since_it_could_hide_an_overlap():
     with pytest.raises(UserError, match="list, byte 7: not UTF-8"):
-        _listed(saved("list", "a.png\nżółty.png\n".encode("cp1250")))
+        TrainingList.read(saved("list", "a.png\nżółty.png\n".encode("cp1250")))
 
 
 def test_an_evaluator_reads_a_file_of_predictions_in_its_encoding():

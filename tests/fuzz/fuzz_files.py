@@ -16,6 +16,7 @@ import msgspec
 from PIL import Image
 
 with atheris.instrument_imports(include=["refeval"]):
+    from refeval.benchmarks import BENCHMARKS as DECLARED
     from refeval.benchmarks.custom import reader  # noqa: F401 - it is imported late, which would not be traced
     from refeval.benchmarks.prepare import prepare_split
     from refeval.benchmarks.split import Split, benchmark_entry
@@ -24,13 +25,13 @@ with atheris.instrument_imports(include=["refeval"]):
     from refeval.core.errors import UserError
     from refeval.core.locations import REPOSITORY
     from refeval.core.records import Sample
-    from refeval.core.tasks import TASKS
     from refeval.families import get_family
     from refeval.files.shapes import read_mask_file
     from refeval.scoring.predictions import parse_imported
     from refeval.scoring.scored_model import ScoredModel
 
 FILE = Path("input")
+TASKS = list(DECLARED["custom"].tasks_of("test"))
 ENCODINGS = (None, "cp1250", "gbk", "utf-16")
 SAMPLES = [Sample(id=str(n), image="a.png", size=(8, 6), boxes=((1, 1, 5, 4),)) for n in range(3)]
 MASKS = ('{"size": [6, 8], "counts": [7, 3, 38]}', '{"size": [6, 8], "counts": "73V1"}', '"a.png"')
@@ -65,7 +66,7 @@ limit: 1e2
 def split_for(choice):
     encoding = ENCODINGS[choice // 32 % len(ENCODINGS)]
     entry = benchmark_entry("custom", source=str(FILE), normalized=choice >= 128, encoding=encoding)
-    return Split(entry, "test", list(TASKS)[choice % len(TASKS)], "default")
+    return Split(entry, "test", TASKS[choice % len(TASKS)], "default")
 
 
 def read_benchmark(choice):

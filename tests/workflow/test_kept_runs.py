@@ -18,7 +18,8 @@ from support.toy import exact_reply
 
 def evaluation(server, toy, model, *flags):
     data = ["--datasets", "custom", "--source", toy["source"]]
-    return ["eval", "--model", model, "--api-url", server.url, *data, *flags]
+    known = ["--family", "generic-unit", "--spot-check", "0"]  # so that only the benchmark is sent
+    return ["eval", "--model", model, "--api-url", server.url, *known, *data, *flags]
 
 
 @pytest.mark.slow

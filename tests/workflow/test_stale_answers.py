@@ -138,7 +138,9 @@ def test_another_series_has_its_own_answers_and_a_resolved_entry_stays_as_it_is(
 def test_a_new_version_is_plotted_with_its_own_score(project, server, toy):
     for version, reply in (("step-500", lambda asked: "[]"), ("step-1000", exact_reply)):
         server.reply = reply
-        result = refeval.evaluate("ours", server.url, [toy], series="run", version=version)
+        result = refeval.evaluate(
+            "ours", server.url, [toy], family="generic-unit", series="run", version=version
+        )
     assert (result.metrics["ACC@0.5"], len(server.asked)) == (1, 24)
     values = [
         json.loads(path.read_text())["score"]["value"] for path in project.folder.glob("answers/history/*")

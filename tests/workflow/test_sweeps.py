@@ -93,14 +93,8 @@ def test_repeats_are_independent_draws_with_their_mean_and_spread(project, serve
 def test_redo_and_set_on_the_command_line(project, server, toy):
     server.reply = lambda asked: "" if "green" in asked.prompt else exact_reply(asked)
     command = ["eval", "--model", "m", "--name", "mine", "--api-url", server.url, "--datasets", "custom"]
-    command += [
-        "--source",
-        toy["source"],
-        "--set",
-        "prompt=Find: {expression}",
-        "--set",
-        "generation.top_p=0.5",
-    ]
+    command += ["--source", toy["source"], "--family", "generic-unit", "--spot-check", "0"]
+    command += ["--set", "prompt=Find: {expression}", "--set", "generation.top_p=0.5"]
     project.refeval(*command)
     assert {(asked.prompt[:9], asked.body["top_p"]) for asked in server.asked} == {("Find: the", 0.5)}
     server.reply = exact_reply
