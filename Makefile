@@ -18,8 +18,9 @@ run: $(VENV)/.runs
 test: $(VENV)/.develops
 	$(VENV)/bin/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -m "not slow" $(ARGS)
 
+# By file, so that no module's project is built twice.
 test-slow: $(VENV)/.develops
-	$(VENV)/bin/pytest --numprocesses 3 --dist worksteal --durations 20 -m slow $(ARGS)
+	$(VENV)/bin/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder --durations 20 -m slow $(ARGS)
 
 test-ollama: $(VENV)/.develops $(VENV)/engines/ollama/.installed
 	$(VENV)/bin/pytest tests/real/test_ollama.py $(ARGS)

@@ -94,6 +94,7 @@ def test_every_metric_is_as_if_the_split_had_no_other_samples(here, prepare):
     assert_scored_as_if_alone(*prepare(here))
 
 
+@pytest.mark.slow
 def test_so_are_the_corpus_metrics_of_captions(here, java):
     assert_scored_as_if_alone(*toy("bbox", caption)(here))
 

@@ -49,6 +49,7 @@ def test_eval_works_beside_another_projects_config(project, server, toy):
     assert (project / "config/config.yaml").read_text() == TRAINING_CONFIG
 
 
+@pytest.mark.slow
 def test_what_a_config_file_inherits_is_said_and_a_dry_run_returns_no_results(project, server, toy, capfd):
     project.configure([server.entry()], [toy], limit=3)
     (project / "other.yaml").write_text(json.dumps({"models": [server.entry()], "benchmarks": [toy]}))

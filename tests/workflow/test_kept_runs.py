@@ -105,6 +105,7 @@ def test_a_run_under_way_shows_its_score_and_sigterm_stops_the_paying(project, s
     assert (len(server.asked), list(project.folder.glob(".snakemake/locks/*"))) == (6, [])
 
 
+@pytest.mark.slow
 def test_a_predictions_file_with_other_texts_is_kept_beside_the_earlier(project, toy):
     files = [{"benchmark": "custom", "path": "answers.jsonl"}]
     project.configure([{"name": "theirs", "backend": "predictions", "files": files}], [toy], limit=12)

@@ -121,6 +121,7 @@ def test_the_workflow_writes_its_own_report_again_after_an_eval(project, server,
     assert [run.model for run in refeval.load_results().runs] == ["of-the-config"]
 
 
+@pytest.mark.slow
 def test_a_repeated_command_keeps_its_finished_time_and_takes_the_name_back(server, toy):
     def evaluate(reply, **keys):
         server.reply = reply

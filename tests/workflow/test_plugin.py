@@ -40,6 +40,7 @@ def with_plugin(project, installed):
     return project
 
 
+@pytest.mark.slow
 def test_its_parts_run_through_snakemake_and_a_new_version_scores_again(with_plugin):
     project = with_plugin
     assert "family percent-yx, guessed from 'sign-finder-1'" in project.snakemake().output

@@ -100,6 +100,7 @@ def test_protocol_evalscope_gives_evalscopes_seven_scores(project, server, share
     assert "give the same box" in output
 
 
+@pytest.mark.slow
 def test_without_java_the_other_tasks_are_delivered_and_no_caption_is_asked(project, server, toy, tmp_path):
     (tmp_path / "bin").mkdir()
     (tmp_path / "bin/java").symlink_to(shutil.which("false"))

@@ -9,6 +9,7 @@ SERVED = {"backend": "openai", "model": "m", "api_url": "http://127.0.0.1:1/v1"}
 LOCAL = {"backend": "transformers", "model": "m"}
 
 
+@pytest.mark.slow
 def test_each_entrys_requests_carry_its_own_key(project, server, toy):
     project.environment |= {"KEY_A": "key-of-a-1234", "KEY_B": "key-of-b-1234"}
     models = [server.entry(name=n, prompt=n + " {expression}", api_key_env=f"KEY_{n.upper()}") for n in "ab"]
