@@ -57,7 +57,7 @@ def test_the_readmes_commands(project, server):
         else:
             printed.append(project.refeval(*words, *["--source", source] * ("refcoco" in words)).stdout)
 
-    expected = ["snakemake --cores 8", "pytest", "refcoco val", "refcocog/test"]
+    expected = ["snakemake --cores 8", "pytest", "refcoco val", "download_benchmark"]
     expected += ["val (lmms-lab)", "1 ok", "custom test"]
     for words, output in zip(expected, printed, strict=True):
         assert words in output

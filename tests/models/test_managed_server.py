@@ -212,7 +212,7 @@ def test_one_start_serves_all_benchmarks_and_variants(toy, project):
 @pytest.mark.slow
 def test_eval_serves_a_folder_and_asks_again_for_new_weights(toy, project):
     project.environment["PATH"] = path_with_fake("vllm", project.folder)
-    write(project / "tuned/config.json", '{"model_type": "qwen3_vl"}')
+    write(project / "tuned/config.json", {"model_type": "qwen3_vl"})
     for weights in ("first", "second"):
         write(project / "tuned/model.safetensors", weights)
         data = ["--datasets", "custom", "--source", toy["source"], "--limit", 2]

@@ -34,6 +34,7 @@ def main(folder, checkpoint):
         "backend": "openai",
         "model": checkpoint,
         "serve": {"engine": "transformers", "args": ["--dtype", "float32"]},
+        "family": "generic-unit",
         "device": "cpu",
         "generation": {"max_tokens": 6},
     }

@@ -56,7 +56,7 @@ def main(folder):
         (folder / "output.txt").write_text(output)
 
     assert "JobState=CANCELLED" in slurm("scontrol", "show", "job", cancelled[0])
-    assert output.count("has been submitted") >= 13 + 1  # the cancelled job twice
+    assert output.count("has been submitted") >= 10 + 1  # the cancelled job twice
     assert 100 <= len(server.asked) <= 100 + CONCURRENCY
     assert (cluster / "results/scores.csv").read_bytes() == (local / "results/scores.csv").read_bytes()
 

@@ -81,3 +81,13 @@ def test_folders_may_have_braces_in_their_names(project, toy):
     project.configure([{"name": "floor", "backend": "baseline"}], [toy], cache="my {cache}")
     project.refeval("run")
     assert (project / "my {cache}").is_dir()
+
+
+def test_a_local_model_is_identified_where_it_is_to_run(project, toy):
+    (project / "tuned").mkdir()
+    project.configure([{"name": "tuned", "backend": "transformers", "model": "tuned"}], [toy])
+    placed = ["ask_local_model:slurm_partition=gpu", "ask_local_model:mem_mb=1234"]
+    plan = project.snakemake("--dry-run", "--set-resources", *placed).stdout
+    job = plan.partition("rule identify_local_model:")[2].partition("\n\n")[0]
+    assert "slurm_partition=gpu" in job
+    assert "mem_mb=1234" in job

@@ -155,6 +155,6 @@ def test_eval_sets_a_whole_mapping_and_uses_the_projects_cache(project, server, 
         "--source",
         toy["source"],
     ]
-    project.refeval(*command, "--set", "generation={temperature: 0.7}")
+    project.refeval(*command, "--set", "generation={temperature: 0.7}", "--spot-check", "0")
     assert {asked.body["temperature"] for asked in server.asked} == {0.7}
     assert (project / "elsewhere").is_dir()

@@ -34,3 +34,7 @@ use rule identify_server as identify_local_model with:
         runtime=60,
         gpu=lambda wildcards: WANTING_FAMILY[wildcards.model].model.resources.gpus,
         local_models=1,
+
+
+invocation.place_like(rules.identify_server.rule, "ask_server")
+invocation.place_like(rules.identify_local_model.rule, "ask_local_model")

@@ -176,7 +176,7 @@ Batches = Mapping[str, str]  # each run's batch, by `_identity`
 
 
 def _path(results: str) -> Path:
-    return Path(results, "answers", "batches.json")
+    return Path(results, "jobs", "answers", "batches.json")
 
 
 def _identity(run: Run) -> str:
@@ -191,7 +191,7 @@ def stored_batches(results: str, *, only_answered: bool) -> Batches:
         return {
             run: batch
             for run, (folder, batch) in stored.items()
-            if not only_answered or Path(results, "answers", folder, batch, "shard-0.json").exists()
+            if not only_answered or (_path(results).parent / folder / batch / "shard-0.json").exists()
         }
     return {}
 

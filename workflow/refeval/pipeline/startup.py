@@ -45,6 +45,12 @@ class Invocation:
         methods = workflow.deployment_settings.deployment_method
         self.uses_conda = any(method.name == "CONDA" for method in methods)
 
+    def place_like(self, rule: Any, other: str) -> None:
+        """Give a rule the resources that the user has set for another, such as a partition with GPUs."""
+        stated = self._workflow.resource_settings._parsed_overwrite_resources
+        for name in (other, rule.name):
+            rule.resources.update(stated.get(name, {}))
+
     def limit_resource(self, name: str, amount: int) -> None:
         self._workflow.register_resource(name, amount)
 
