@@ -10,8 +10,13 @@ permissions:
 
 jobs:
   checks:
+    name: ${{ matrix.job }}
+    strategy:
+      fail-fast: false
+      matrix:
+        job: [lint, quick, workflow, heavy]
     runs-on: ubuntu-latest
-    timeout-minutes: 60
+    timeout-minutes: 40
     container:
       image: python:3.11-bookworm
       # The Slurm test makes a network namespace of its own.
@@ -21,4 +26,4 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
-      - run: .ci/run
+      - run: .ci/run ${{ matrix.job }}
