@@ -10,6 +10,7 @@ from perf.measuring import Setting, using_revision
 ROWS = {
     "boxes": served.boxes,
     "tenfold": served.tenfold,
+    "small": served.small,
     "latency": served.latency,
     "limited": limited.limited,
     "screenshots": limited.screenshots,

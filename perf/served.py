@@ -10,6 +10,7 @@ import urllib.request
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from perf.measuring import REFEVAL, Cost, Setting, measure, median
 
@@ -86,16 +87,19 @@ def _refeval(
     in_flight: int = 32,
     copies: int = 1,
     protocol: str = "standard",
+    command: Literal["run", "eval"] = "run",
+    limit: int | None = None,
 ) -> Served:
-    benchmark = {
-        "name": "refcoco",
-        "source": str(_dataset(setting, copies)),
-        "splits": ["testA"],
-        "tasks": [task],
-    }
-    folder = setting.fresh("refeval")
+    source, folder = str(_dataset(setting, copies)), setting.fresh("refeval")
 
-    def run(url: str) -> Cost:
+    def by_flags(url: str) -> Cost:
+        model = ["--model", "mock", "--family", "generic-unit", "--api-url", url, "--concurrency", in_flight]
+        data = ["--datasets", "refcoco", "--source", source, "--splits", "testA", "--tasks", task]
+        rest = ["--protocol", protocol, *(["--limit", limit] if limit else [])]
+        return measure([*REFEVAL, "eval", *model, *data, *rest], folder)
+
+    def by_config(url: str) -> Cost:
+        benchmark = {"name": "refcoco", "source": source, "splits": ["testA"], "tasks": [task]}
         model = {
             "name": "mock",
             "backend": "openai",
@@ -104,12 +108,11 @@ def _refeval(
             "api_url": url,
             "concurrency": in_flight,
         }
-        (folder / "run.yaml").write_text(
-            json.dumps({"models": [model], "benchmarks": [benchmark], "protocol": protocol})
-        )
+        config = {"models": [model], "benchmarks": [benchmark], "protocol": protocol, "limit": limit}
+        (folder / "run.yaml").write_text(json.dumps(config))
         return measure([*REFEVAL, "run", "--cores", "8", "--configfile", "run.yaml"], folder)
 
-    return against_mock(mock, run)
+    return against_mock(mock, by_flags if command == "eval" else by_config)
 
 
 def _evalscope(
@@ -181,27 +184,37 @@ def _check_same_scores(setting: Setting) -> str:
     return f"EvalScope's seven figures are also refeval's: {theirs}"
 
 
-def boxes(setting: Setting) -> Iterator[str]:
-    pairs = [(_evalscope(setting), _refeval(setting)) for _ in range(setting.repeats)]
-    theirs, ours = (_median(list(runs)) for runs in zip(*pairs, strict=True))
-    yield f"EvalScope: {theirs}"
-    yield f"refeval: {ours}"
-    yield _check_same_scores(setting)
-    yield (
-        f"{theirs.cost.wall / ours.cost.wall:.1f}x faster; memory "
-        f"{ours.cost.peak_mb / theirs.cost.peak_mb:.2f}x, "
-        f"disk {ours.cost.disk_mb / theirs.cost.disk_mb:.2f}x, first request "
-        f"{ours.first_request / theirs.first_request:.2f}x"
+def _beside(theirs: Served, ours: Served) -> str:
+    return (
+        f"{theirs.cost.wall / ours.cost.wall:.1f}x faster; CPU {ours.cost.cpu / theirs.cost.cpu:.2f}x, "
+        f"memory {ours.cost.peak_mb / theirs.cost.peak_mb:.2f}x, "
+        f"disk {ours.cost.disk_mb / theirs.cost.disk_mb:.2f}x, "
+        f"first request {ours.first_request / theirs.first_request:.2f}x"
     )
-    yield f"refeval under protocol evalscope: {_refeval(setting, protocol='evalscope')}"
+
+
+def boxes(setting: Setting) -> Iterator[str]:
+    turns = [
+        (_evalscope(setting), _refeval(setting, command="run"), _refeval(setting, command="eval"))
+        for _ in range(setting.repeats)
+    ]
+    theirs, by_run, by_eval = (_median(list(runs)) for runs in zip(*turns, strict=True))
+    yield f"EvalScope: {theirs}"
+    yield f"refeval eval: {by_eval}; {_beside(theirs, by_eval)}"
+    yield f"refeval run: {by_run}; {_beside(theirs, by_run)}"
+    yield _check_same_scores(setting)
+    yield f"refeval eval under protocol evalscope: {_refeval(setting, protocol='evalscope', command='eval')}"
 
 
 def tenfold(setting: Setting) -> Iterator[str]:
-    theirs, ours = _evalscope(setting, copies=10), _refeval(setting, copies=10)
+    theirs, ours = _evalscope(setting, copies=10), _refeval(setting, copies=10, command="eval")
     yield f"EvalScope: {theirs}"
-    yield f"refeval: {ours}"
+    yield f"refeval eval: {ours}; {_beside(theirs, ours)}"
     yield _check_same_scores(setting)
-    yield f"{theirs.cost.wall / ours.cost.wall:.1f}x faster"
+
+
+def small(setting: Setting) -> Iterator[str]:
+    yield f"eval of 40 samples: {_median([_refeval(setting, command='eval', limit=40) for _ in range(5)])}"
 
 
 def latency(setting: Setting) -> Iterator[str]:
