@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from refeval import UserError
+from refeval import UserError, evaluate
 from refeval.backends import model_entry
 from refeval.backends.job import InferenceJob
 from refeval.backends.managed import watchdog
@@ -74,6 +74,15 @@ def test_a_server_is_started_only_for_pending_requests_and_new_arguments_ask_aga
     assert len(engines()) == 1
     ask(served("--quantization", '{"bits": 4}'), toy)
     assert [engine["arguments"][2:] for engine in engines()] == [[], ["--quantization", '{"bits": 4}']]
+    assert not left_running()
+
+
+def test_a_model_that_is_probed_is_started_once(project, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    evaluate("own", datasets=[toy_benchmark(project, images=1)], serve=served()["serve"])
+    (record,) = Path("kept-runs/runs").glob("*/*/run.json")
+    assert "probe" in json.loads(record.read_text())["model"]["found"]["family_source"]
+    assert len(engines()) == 1
     assert not left_running()
 
 

@@ -24,6 +24,7 @@ class SharedParts(ExitStack):
         """The part of this name. It is entered on first use, and left when the job ends."""
         if name not in self._parts:
             self._parts[name] = self.enter_context(factory())
+            self.callback(self._parts.pop, name)
         part: T = self._parts[name]
         return part
 
@@ -53,7 +54,9 @@ class InferenceJob:
     backlog: Backlog | None = None  # a backend that takes nothing from it is called again
 
     @classmethod
-    def loading(cls, weights: Weights | None, log_folder: Path) -> "InferenceJob":
-        """For a model with these weights, if it has any."""
+    def loading(
+        cls, weights: Weights | None, log_folder: Path, shared: SharedParts | None = None
+    ) -> "InferenceJob":
+        """For a model with these weights, if it has any. `shared` may hold that model, loaded already."""
         folders = (weights.folder, weights.adapter_folder) if weights else ("", "")
-        return cls({}, *folders, log_folder=log_folder)
+        return cls({}, *folders, log_folder=log_folder, shared=shared or SharedParts())

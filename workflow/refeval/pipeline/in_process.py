@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from refeval.backends.base import Checkpoint
+from refeval.backends.job import SharedParts
 from refeval.benchmarks.prepare import Prepared, download_split
 from refeval.benchmarks.split import Split
 from refeval.config.plan import Plan
@@ -70,10 +71,15 @@ class Fetched:
         )
 
 
-def _with_families(plan: Plan, fetched: Fetched, command_id: str) -> Plan:
+def _with_families(plan: Plan, fetched: Fetched, command_id: str, loaded: SharedParts | None) -> Plan:
     found = {
         run.model.name: stages.identify(
-            run, fetched.weights(run.weights), command_id, plan.config.models, plan.results / "logs/infer"
+            run,
+            fetched.weights(run.weights),
+            command_id,
+            plan.config.models,
+            plan.results / "logs/infer",
+            loaded,
         )
         for run in plan.first_runs_wanting_family().values()
     }
@@ -92,7 +98,9 @@ def _segment_and_score(runs: Sequence[tuple[RunInputs, Parsed]]) -> Iterator[tup
         yield str(inputs.run), stages.score(inputs, parsed)
 
 
-def _answer_and_score(plan: Plan, fetched: Fetched, command_id: str) -> dict[str, Path]:
+def _answer_and_score(
+    plan: Plan, fetched: Fetched, command_id: str, loaded: SharedParts | None
+) -> dict[str, Path]:
     """The kept runs' folders. A failure stops only its own group, and is raised at the end."""
     inputs = {str(run): fetched.inputs(run) for run in plan.runs}
     folders: dict[str, Path] = {}
@@ -104,11 +112,8 @@ def _answer_and_score(plan: Plan, fetched: Fetched, command_id: str) -> dict[str
         try:
             own = [inputs[str(run)] for run in runs]
             if group:
-                summaries.append(
-                    stages.infer(
-                        group, own, command_id, plan.results / "logs/infer", plan.config.allow_failed
-                    )
-                )
+                logs, allowed = plan.results / "logs/infer", plan.config.allow_failed
+                summaries.append(stages.infer(group, own, command_id, logs, allowed, loaded=loaded))
             for each in own:
                 stages.check_model_failures(each.run.model.name, summaries, plan.config.allow_failed)
                 answered = each.answered_by(summaries)
@@ -143,8 +148,11 @@ def run_plan(plan: Plan) -> None:
         fetched, command_id = Fetched(plan), os.urandom(8).hex()
         for run in plan.runs:  # before the first request, so that a mistake in the last source costs nothing
             fetched.prepared(run.split)
-        plan = _with_families(plan, fetched, command_id)
-        folders = _answer_and_score(plan, fetched, command_id)
+        with SharedParts() as parts:
+            # A model stays loaded from its probe to its answers, unless another needs the memory.
+            loaded = parts if len(plan.groups) == 1 and plan.groups[0].model.is_local else None
+            plan = _with_families(plan, fetched, command_id, loaded)
+            folders = _answer_and_score(plan, fetched, command_id, loaded)
         (plan.results / command.REPORT_STAMP).unlink(missing_ok=True)
         stages.report(plan, folders)
         if plan.config.log_to:

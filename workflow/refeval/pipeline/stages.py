@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import cast
 
 from refeval.backends.base import Backend, Identity, RequestBackend
-from refeval.backends.job import InferenceJob
+from refeval.backends.job import InferenceJob, SharedParts
 from refeval.backends.predictions import Predictions
 from refeval.backends.prompts import Prompter
 from refeval.benchmarks.prepare import Prepared, prepare_split
@@ -129,11 +129,19 @@ def identifying(
 
 
 def identify(
-    run: Run, weights: Weights | None, command: str, entries: Sequence[Backend], log_folder: Path
+    run: Run,
+    weights: Weights | None,
+    command: str,
+    entries: Sequence[Backend],
+    log_folder: Path,
+    loaded: SharedParts | None = None,
 ) -> Identity:
-    """What can be found before the requests are rendered. `infer` completes it, with them."""
-    job = InferenceJob.loading(weights, log_folder)
-    with job.shared:
+    """What can be found out before the requests are rendered. `infer` finds out the rest.
+
+    A model that a probe has loaded is released at the end, unless `loaded` is given to hold it for `infer`.
+    """
+    with SharedParts() as own:
+        job = InferenceJob.loading(weights, log_folder, loaded or own)
         return replace(identifying(run, weights, command, entries), job=job).run().model.found
 
 
@@ -259,10 +267,14 @@ def infer(
     log_folder: Path,
     allow_failed: int,
     number: int = 0,
+    loaded: SharedParts | None = None,
 ) -> ShardSummary:
-    """Put one shard's answers into the journal. `inputs` are those of the group's runs."""
+    """Put one shard's answers into the journal. `inputs` are those of the group's runs.
+
+    `loaded` is as `identify` left it, and is released at the end.
+    """
     weights = inputs[0].weights
-    shard = Shard(group, number, weights, allow_failed, InferenceJob.loading(weights, log_folder))
+    shard = Shard(group, number, weights, allow_failed, InferenceJob.loading(weights, log_folder, loaded))
     counts, failures, reuse_notes, found = {}, [], [], {}
     started = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
     with shard.job.shared as held:
