@@ -39,19 +39,25 @@ def check_size(size: Size) -> None:
     limits.check_limit(size[0] * size[1], limits.MASK_PIXELS, "pixels in a mask")
 
 
+# A character of `counts` holds five bits of a number. Those from "0" to "O" end it, and have its sign too.
+_KINDS = bytes(1 if 48 <= code < 80 else 0 if 80 <= code < 112 else 2 for code in range(256))
+_DIGITS = bytes((code - 48 if code < 64 else code - 80) % 256 for code in range(256))
+_GOES_ON, _ENDS, _FOREIGN = b"\0", b"\1", b"\2"
+
+
 def run_lengths(mask: Rle) -> NDArray[np.int64]:
-    """Unpack the counts: five bits a character, each run stored as a change from two runs back."""
-    codes = np.frombuffer(mask.counts.encode("utf-8", "replace"), np.uint8).astype(np.int64) - 48
-    if not codes.size or codes.min() < 0 or codes.max() > 63 or codes[-1] & 32:
+    """Unpack the counts, in which each run is stored as a change from two runs back."""
+    characters = mask.counts.encode("utf-8", "replace")
+    kinds = characters.translate(_KINDS)
+    if _FOREIGN in kinds or not kinds.endswith(_ENDS):
         raise UserError("the mask's `counts` is not a COCO run-length string.")
-    ends = np.flatnonzero(codes < 32)
-    starts = np.concatenate(([0], ends[:-1] + 1))
-    lengths = ends - starts + 1
-    if lengths.max() > 6:
+    if _GOES_ON * 6 in kinds:
         raise UserError("the mask's `counts` holds a run longer than any mask.")
-    shifts = 5 * (np.arange(codes.size) - np.repeat(starts, lengths))
-    runs: NDArray[np.int64] = np.add.reduceat((codes & 31) << shifts, starts)
-    runs -= (codes[ends] & 16) << (5 * lengths - 4)  # the sign bit
+    is_start = np.frombuffer(_ENDS + kinds[:-1], bool)
+    shifts = np.arange(0, 5 * len(kinds), 5)
+    shifts -= np.maximum.accumulate(shifts * is_start)
+    digits = np.frombuffer(characters.translate(_DIGITS), np.int8)
+    runs: NDArray[np.int64] = np.add.reduceat(digits << shifts, is_start.nonzero()[0])
     runs[1::2] = runs[1::2].cumsum()
     runs[2::2] = runs[2::2].cumsum()
     return runs

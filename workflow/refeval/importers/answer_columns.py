@@ -94,6 +94,7 @@ _COLUMNS = (
     *_model_columns("answer", "response", "raw_response", "output", "raw_output", "completion", "reply"),
     *_model_columns("answer", "generated_text", "generation", "output_text", "raw_answer", "text"),
 )
+_SPREAD_SHAPES = (Column("boxes", _CORNERS), Column("points", ("x", "y")))
 COLUMN_NAMES = tuple(name for column in _COLUMNS for name in column.names)
 NUMERIC_NAMES = (*(name for column in _COLUMNS if len(column.names) > 1 for name in column.names), "score")
 
@@ -181,8 +182,7 @@ class AnswerColumns:
             chosen = {name: c for name, c in chosen.items() if c.is_the_models or c is usable[0]}
         else:
             fields = dict(row.fields)
-            others = [*_neutral_columns("boxes", " ".join(_CORNERS)), *_neutral_columns("points", "x y")]
-            for column in others:
+            for column in _SPREAD_SHAPES:
                 if column.field not in fields and row.fields.keys() >= set(column.names):
                     chosen.setdefault(column.field, column)
         fields |= {name: column.value(row) for name, column in chosen.items()}

@@ -322,6 +322,7 @@ _PROMPTS = (*_EXPRESSIONS, "question", "problem", "query", "prompt")
 _TRUTHS = ("gt_bbox", "gt_box", "gt_bbox_xyxy", "gt_boxes", "true_boxes", "ground_truth", "solution")
 CLUE_COLUMNS = ("index", *_IMAGES, *_PROMPTS, *_TRUTHS, "bbox")
 _CORNERS = ("x1", "y1", "x2", "y2")
+_OUR_FORMAT = PredictionFormat()
 _LONGEST_NAME = 1024  # a longer `image` is the image itself, in base64
 
 
@@ -333,11 +334,15 @@ def id_column(row: Row, own: PredictionFormat | None) -> str | None:
 
 
 def _first(row: Row, names: Iterable[str | None]) -> object:
-    return next((row.fields[name] for name in names if name and row.has(name)), None)
+    fields = row.fields
+    for name in names:
+        if name in fields and row.has(name):
+            return fields[name]
+    return None
 
 
 def _clues(row: Row, own: PredictionFormat | None, task: str) -> Clues:
-    own = own or PredictionFormat()
+    own = own or _OUR_FORMAT
     image = _first(row, (own.image_column, *_IMAGES))
     prompt = None if task in CAPTION_TASKS else _first(row, (own.expression_column, *_PROMPTS))
     # VLMEvalKit keeps the truth in `answer`.

@@ -74,16 +74,22 @@ class SceneMasks:
         width, height = IMAGE_SIZE
         if len(scene.objects) > _MAX_OBJECTS:
             raise UserError(f"a scene has more than {_MAX_OBJECTS} objects.")
-        bits = np.zeros(width * height, np.min_scalar_type((1 << len(scene.objects)) - 1))
-        for index in range(len(scene.objects)):
-            runs = _runs(scene, index)
-            bits |= np.repeat((np.arange(runs.size) % 2).astype(bits.dtype) << index, runs)
-        columns = bits.reshape(height, width).T
-        left = columns[_LEFT_COLUMNS].ravel()
-        right = columns[_LEFT_COLUMNS + 1].ravel()
-        changes = np.flatnonzero((left[1:] != left[:-1]) | (right[1:] != right[:-1])) + 1
-        self._starts = np.concatenate(([0], changes))
-        self._left, self._right = left[self._starts], right[self._starts]
+        # Each pixel has a bit for each object, which flips wherever one of that object's runs ends.
+        ends = [_runs(scene, index).cumsum() for index in range(len(scene.objects))]
+        flags = np.array([1 << index for index in range(len(ends))], np.min_scalar_type((1 << len(ends)) - 1))
+        edges = np.concatenate([*ends, [0, width * height]])
+        order = edges.argsort()
+        flips = np.concatenate([flags.repeat(list(map(len, ends))), np.zeros(2, flags.dtype)])[order]
+        bits = np.bitwise_xor.accumulate(flips)[:-1].repeat(np.diff(edges[order])).reshape(height, width)
+        # A run can start only at the top of a column, or where a pixel differs from the one above it.
+        rows, columns = np.divmod(np.flatnonzero(bits[1:] != bits[:-1]), width)
+        is_start = np.zeros(MASK_SIZE, bool)  # column by column
+        is_start[:, 0] = is_start[columns * 2 // 3, rows + 1] = is_start[(columns * 2 + 1) // 3, rows + 1] = (
+            True
+        )
+        self._starts = np.flatnonzero(is_start)
+        columns, rows = np.divmod(self._starts, height)
+        self._left, self._right = bits[rows, _LEFT_COLUMNS[columns]], bits[rows, _LEFT_COLUMNS[columns] + 1]
         self._known: dict[int, Rle] = {}
 
     def of(self, objects: Iterable[int]) -> Rle:
@@ -98,11 +104,11 @@ class SceneMasks:
 def _runs(scene: Scene, index: int) -> "np.typing.NDArray[np.int64]":
     """An object's run lengths, row by row."""
     try:
-        runs = np.array(scene.obj_mask[index + 1].split(","), np.int64)
-    except (KeyError, ValueError, OverflowError):
+        runs = np.fromstring(scene.obj_mask[index + 1], np.int64, sep=",")
+    except (KeyError, ValueError):
         raise UserError(f"the mask of object {index + 1} is missing, or is not run lengths.") from None
     pixels = IMAGE_SIZE[0] * IMAGE_SIZE[1]
-    if runs.min() < 0 or runs.max() > pixels or runs.sum() != pixels:
+    if runs.sum() != pixels or runs.min() < 0 or runs.max() > pixels:
         raise UserError(
             f"the mask of object {index + 1} has the wrong size: its runs do not add up to 480x320."
         )
@@ -211,11 +217,13 @@ def _check_program(expression: _Expression, scene: Scene | None) -> Scene:
         raise UserError(f"the scenes file has no image_index {expression.image_index}.")
     if not expression.program or not expression.program[-1].objects:
         raise UserError("its program selects no object.")
+    known = set(range(len(scene.objects)))
     for position, node in enumerate(expression.program):
-        if node.objects and not 0 <= min(node.objects) <= max(node.objects) < len(scene.objects):
+        if not known.issuperset(node.objects):
             raise UserError("its program names an object that the scene lacks.")
-        if node.inputs and not 0 <= min(node.inputs) <= max(node.inputs) < position:
-            raise UserError("a node of its program takes its input from no earlier node.")
+        for earlier in node.inputs:
+            if not 0 <= earlier < position:
+                raise UserError("a node of its program takes its input from no earlier node.")
     return scene
 
 
