@@ -15,7 +15,7 @@ from numpy.random import Generator
 
 from refeval.core.geometry import Box, Size
 from refeval.core.records import Answer, Sample
-from refeval.families import Family, covered_area, family_names, get_family, seen_size
+from refeval.families import FAMILIES, Family, covered_area, get_family, seen_size
 from refeval.metrics import SCORERS
 from refeval.metrics.scorer import ScoringOptions, measure
 from refeval.parsing.parser import Parser
@@ -106,7 +106,7 @@ def simulated(
 
 def false_alarm(seed: int, most_samples: int = 1000) -> bool:
     """Whether a rightly read run is read otherwise. Half of the models are weak, and biased."""
-    generator, families = np.random.default_rng([0, seed]), family_names()
+    generator, families = np.random.default_rng([0, seed]), list(FAMILIES)
     count = round(5 * (most_samples / 5) ** generator.random())
     is_weak = generator.random() < 0.5
     skill = generator.uniform(0.02, 0.5) if is_weak else None

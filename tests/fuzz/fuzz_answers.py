@@ -12,7 +12,7 @@ import atheris
 
 with atheris.instrument_imports(include=["refeval"]):
     from refeval.core import masks
-    from refeval.families import family_names, get_family
+    from refeval.families import FAMILIES
     from refeval.parsing import drawing  # noqa: F401 - the parser imports it late, which would not be traced
     from refeval.parsing.answers import parse_answer
 
@@ -20,7 +20,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from support.family_writers import write_box, write_point, write_polygon
 
 SIZE = (64, 48)
-FAMILIES = [get_family(name) for name in family_names()]
+ALL_FAMILIES = list(FAMILIES.values())
 TASKS = (None, "bbox_rec", "point", "mask")
 PROSE = (
     "<think>[1, 2, 3, 4]</think><answer>There is no cup.</answer>",
@@ -33,7 +33,7 @@ PROSE = (
 
 
 def seeds():
-    for number, family in enumerate(FAMILIES):
+    for number, family in enumerate(ALL_FAMILIES):
         yield bytes([number, 1]) + write_box(family.name, (8, 6, 40, 30), SIZE).encode()
         yield bytes([number, 2]) + write_point(family.name, (8, 6), SIZE).encode()
         yield bytes([number, 3]) + write_polygon(family.name, [8, 6, 40, 6, 20, 30], SIZE).encode()
@@ -43,7 +43,7 @@ def seeds():
 def check(data):
     if len(data) < 2:
         return
-    family, task = FAMILIES[data[0] % len(FAMILIES)], TASKS[data[1] % len(TASKS)]
+    family, task = ALL_FAMILIES[data[0] % len(ALL_FAMILIES)], TASKS[data[1] % len(TASKS)]
     read = parse_answer(data[2:].decode(errors="replace"), family, SIZE, task)
     assert all(math.isfinite(n) for shape in (*read.boxes, *read.points, read.scores) for n in shape)
     assert len(read.scores) in (0, len(read.boxes))

@@ -287,7 +287,7 @@ def test_the_header_that_carries_the_key(server, cards, monkeypatch, path, keys,
 
 
 def test_an_entra_token_goes_as_a_bearer_token_only():
-    assert list(providers.key_headers("https://example.test/openai/deployments/x", "eyJ0.a.b")) == [
+    assert list(providers.key_headers("https://example.test/openai/deployments/x", None, "eyJ0.a.b")) == [
         "Authorization"
     ]
 

@@ -6,15 +6,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from refeval.core.errors import UserError
+from refeval.core.tasks import TASKS
 from refeval.families import (
-    PROMPT_KINDS,
+    FAMILIES,
     coordinate_formats,
     describe,
-    family_names,
     family_of_model_type,
+    family_prompt,
     get_family,
     guess_family,
-    prompt_for,
+    placeholders,
     seen_size,
     sent_size,
 )
@@ -146,7 +147,19 @@ def test_what_is_sent_is_not_resized_again(spec, width, height):
     assert seen_size(family, sent_size(family, (width, height))) == seen
 
 
-@pytest.mark.parametrize("name", family_names())
+PROMPT_KINDS = {
+    kind: (name, targets)
+    for name, task in TASKS.items()
+    for kind, targets in zip(task.prompt_kinds or (), ("one", "any"), strict=False)
+}
+
+
+def prompt_for(family, kind, expression, size):
+    prompt = family_prompt(family, *PROMPT_KINDS[kind])
+    return prompt.filled(**placeholders(family, size), expression=expression).text
+
+
+@pytest.mark.parametrize("name", list(FAMILIES))
 def test_every_family_can_be_asked_everything(name):
     family = get_family(name)
     for kind in PROMPT_KINDS:
@@ -173,7 +186,7 @@ def test_prompts():
 
 
 def test_abilities():
-    assert [name for name in family_names() if not get_family(name).gives_boxes][:2] == ["molmo", "molmo2"]
+    assert [name for name in FAMILIES if not get_family(name).gives_boxes][:2] == ["molmo", "molmo2"]
     assert ("point" in get_family("gemini").prompts, "point" in get_family("ferret").prompts) == (True, False)
     assert get_family("rex-omni").extra_body["skip_special_tokens"] is False
     assert get_family("gemini").extra_body == {}

@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 
 from refeval.core import masks
-from refeval.families import family_names, get_family
+from refeval.families import FAMILIES, get_family
 from refeval.parsing.answers import parse_answer
 from support.family_writers import write_polygon
 from support.needs import CHECKOUT
@@ -55,7 +55,7 @@ def test_polygon_notations(text):
     assert (read(text).status, read(text).mask) == ("ok", filled(BOX))
 
 
-@pytest.mark.parametrize("name", family_names())
+@pytest.mark.parametrize("name", list(FAMILIES))
 def test_a_polygon_in_each_familys_scale(name):
     shared, union = masks.overlap(read(write_polygon(name, SQUARE, SIZE), name).mask, filled(BOX))
     assert shared / union > 0.95

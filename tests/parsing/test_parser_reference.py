@@ -5,7 +5,7 @@ import json
 import pytest
 
 from refeval.core.geometry import from_xywh, iou
-from refeval.families import family_names, get_family
+from refeval.families import FAMILIES, get_family
 from refeval.parsing.answers import parse_answer
 
 
@@ -15,7 +15,7 @@ def read_lines(path):
 
 def test_every_reference_answer_is_read_within_a_pixel(shared):
     rows = read_lines(shared / "data/answers.jsonl")
-    assert len({row["family"] for row in rows}.intersection(family_names())) == 24
+    assert len({row["family"] for row in rows}.intersection(FAMILIES)) == 24
     for row in rows:
         family = get_family({"base": row["family"], **row.get("params", {})})
         read = parse_answer(row["answer"], family, (row["width"], row["height"]))

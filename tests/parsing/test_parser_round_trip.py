@@ -6,7 +6,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from refeval.families import coordinate_formats, family_names, get_family
+from refeval.families import FAMILIES, coordinate_formats, get_family
 from refeval.parsing.answers import parse_answer, scan
 from support.family_writers import full_sides, write_box, write_point
 
@@ -23,7 +23,7 @@ def one_step(name, size):
     return max(size) / STEPS.get(name, 999) * 1.001
 
 
-@pytest.mark.parametrize("name", [name for name in family_names() if get_family(name).gives_boxes])
+@pytest.mark.parametrize("name", [name for name in FAMILIES if get_family(name).gives_boxes])
 @given(size=sizes, xs=st.tuples(fractions, fractions), ys=st.tuples(fractions, fractions))
 def test_a_box_comes_back(name, size, xs, ys):
     box = (min(xs) * size[0], min(ys) * size[1], max(xs) * size[0], max(ys) * size[1])
@@ -33,7 +33,7 @@ def test_a_box_comes_back(name, size, xs, ys):
     assert list(read.boxes) == [pytest.approx(box, abs=one_step(name, size))]
 
 
-@pytest.mark.parametrize("name", family_names())
+@pytest.mark.parametrize("name", list(FAMILIES))
 @given(size=sizes, x=fractions, y=fractions)
 def test_a_point_comes_back(name, size, x, y):
     point = (x * size[0], y * size[1])
@@ -42,7 +42,7 @@ def test_a_point_comes_back(name, size, x, y):
     assert list(read.points) == [pytest.approx(point, abs=one_step(name, size))]
 
 
-@pytest.mark.parametrize("name", family_names())
+@pytest.mark.parametrize("name", list(FAMILIES))
 def test_no_beginning_of_an_answer_gives_a_wrong_box_or_an_abstention(name):
     family, size = get_family(name), (640, 480)
     text = write_box(name, (123, 145, 467, 389), size)
@@ -52,7 +52,7 @@ def test_no_beginning_of_an_answer_gives_a_wrong_box_or_an_abstention(name):
         assert read.status == "unparsed" or (read.boxes, read.points) == (whole.boxes, whole.points), length
 
 
-@pytest.mark.parametrize("name", family_names())
+@pytest.mark.parametrize("name", list(FAMILIES))
 def test_every_alternative_reads_the_same_numbers(name):
     family = get_family(name)
     for text in (write_box(name, (10, 20, 300, 400), (640, 480)), write_point(name, (10, 20), (640, 480))):

@@ -7,7 +7,7 @@ import pytest
 from refeval.backends import model_entry
 from refeval.backends.prompts import Prompter
 from refeval.benchmarks.base import ANY_FAMILY, TaskSetup
-from refeval.families import Prompt, family_names
+from refeval.families import FAMILIES, Prompt
 from support.asking import ask
 
 TAKE_NO_INSTRUCTIONS = ("paligemma", "florence-2", "kosmos-2", "rex-omni", "locate-anything")
@@ -55,7 +55,7 @@ def test_an_instruction_stands_as_it_is_and_the_format_follows():
     assert "point_2d" in text
 
 
-@pytest.mark.parametrize("family", [name for name in family_names() if name not in TAKE_NO_INSTRUCTIONS])
+@pytest.mark.parametrize("family", [name for name in FAMILIES if name not in TAKE_NO_INSTRUCTIONS])
 def test_where_a_target_may_be_absent_the_prompt_says_what_to_answer(family):
     for task in ("bbox_rec", "point"):
         for screens in (False, True):

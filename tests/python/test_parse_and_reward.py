@@ -13,7 +13,7 @@ from PIL import Image
 
 import refeval
 from refeval.core.tasks import TASKS
-from refeval.families import family_names
+from refeval.families import FAMILIES
 from support.sources import write
 
 TRUTH, ELSEWHERE = [10, 10, 50, 50], [60, 60, 90, 90]
@@ -39,7 +39,7 @@ def test_parse_gives_pixels():
 
 @pytest.mark.parametrize("task", TASKS)
 def test_parse_takes_every_family(task):
-    statuses = {refeval.parse(None, family, (640, 480), task).status for family in family_names()}
+    statuses = {refeval.parse(None, family, (640, 480), task).status for family in FAMILIES}
     assert statuses == {"unparsed"}
 
 

@@ -13,11 +13,7 @@ def _name_of(part: object) -> str | None:
     return getattr(part, "backend", None) if isinstance(part, type) and issubclass(part, Backend) else None
 
 
-def _shipped() -> dict[str, type[Backend]]:
-    return {name: part for part in declared_in(__name__) if (name := _name_of(part))}
-
-
-BACKENDS = Registry("backends", _shipped, _name_of)
+BACKENDS: Registry[type[Backend]] = Registry("backends", lambda: declared_in(__name__), _name_of)
 
 
 def model_entry(backend: str, **keys: Any) -> Backend:

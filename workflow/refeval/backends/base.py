@@ -6,7 +6,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
-from refeval.backends.unused import ASKING_FIELDS, check_frame_fields, fields_in, refuse
+from refeval.backends.family_checks import (
+    ASKING_FIELDS,
+    check_frame_fields,
+    check_pixel_limits,
+    fields_in,
+    refuse,
+)
 from refeval.benchmarks.entry import TASK_LIST
 from refeval.benchmarks.split import Split
 from refeval.core import journal_keys
@@ -24,6 +30,13 @@ if TYPE_CHECKING:
     from refeval.core.records import Answer, Request, Sample
 
 FILL_BOXES = "box"  # the segmenter that needs no model
+
+
+def absolute_folders(**keys: str | None) -> dict[str, Any]:
+    """Of these config keys, those that name a folder, each with its absolute path."""
+    return {
+        name: str(Path(value).absolute()) for name, value in keys.items() if value and Path(value).is_dir()
+    }
 
 
 class Checkpoint(NamedTuple):
@@ -195,8 +208,7 @@ class Backend:
 
     def absolute_paths(self) -> dict[str, Any]:
         """The keys that name local files, spelled for a run in another folder."""
-        is_folder = self.segmenter and Path(self.segmenter).is_dir()
-        return {"segmenter": str(Path(self.segmenter or "").absolute())} if is_folder else {}
+        return absolute_folders(segmenter=self.segmenter)
 
     @property
     def possible_tasks(self) -> tuple[str, ...]:
@@ -379,20 +391,7 @@ class RequestBackend(Backend):
         for task in GROUNDING_TASKS:
             if "{expression}" not in (self.own_prompt(task) or "{expression}"):
                 raise ConfigError(["prompt"], "must hold {expression}, where the expression goes.")
-        self._check_limits()
-
-    def _check_limits(self) -> None:
-        family, limits = self._named_family, self.stated_limits
-        for name, value in limits.items():
-            if name in fields_in(self.family) and getattr(family, name) != value:
-                raise ConfigError([name], "is also in `family`, with another value. Keep one.")
-            if family.frame == "resized" and family.seen_size:
-                raise ConfigError([name], "would have no effect, since `seen_size` fixes the image's size.")
-            if family.frame == "resized" and family.resize == "claude" and value > family.max_pixels:
-                most = f"{family.name} sees at most {family.max_pixels:,} pixels"
-                raise ConfigError([name], f"would have no effect, since {most}. Lower it.")
-        if limits.get("min_pixels", 0) > limits.get("max_pixels", IMAGE_PIXELS):
-            raise ConfigError(["min_pixels"], "exceeds `max_pixels`.")
+        check_pixel_limits(self.family, self._named_family, self.stated_limits)
 
     def check_under(self, protocol: str) -> None:
         if PROTOCOLS[protocol].follows_tool and self.writes_text:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from refeval.backends.base import RequestBackend
-from refeval.backends.unused import refuse
+from refeval.backends.family_checks import refuse
 from refeval.benchmarks.split import Split
 from refeval.core import journal_keys
 from refeval.core.config_keys import KEY_REMEDY, ConfigError, about, key, names_a_secret
@@ -106,7 +106,11 @@ class ChatBackend(RequestBackend):
 
     @property
     def states_token_limit(self) -> bool:
-        return bool(self.max_tokens or journal_keys.TOKEN_LIMITS & {*self.generation, *self.extra_body})
+        return bool(self.max_tokens) or self._has_limit_in_options
+
+    @property
+    def _has_limit_in_options(self) -> bool:
+        return not journal_keys.TOKEN_LIMITS.isdisjoint({*self.generation, *self.extra_body})
 
     @property
     def full_sampling(self) -> Mapping[str, Any]:
@@ -120,7 +124,7 @@ class ChatBackend(RequestBackend):
         return options if sent.get("temperature") else {}
 
     def check(self) -> None:
-        if self.max_tokens and journal_keys.TOKEN_LIMITS & {*self.generation, *self.extra_body}:
+        if self.max_tokens and self._has_limit_in_options:
             raise ConfigError(["max_tokens"], "`generation` or `extra_body` states a limit too. Keep one.")
         for section, options in (("generation", self.generation), ("extra_body", self.extra_body)):
             for name, value in options.items():

@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from refeval.backends.base import Checkpoint, Resources
+from refeval.backends.base import Checkpoint, Resources, absolute_folders
 from refeval.backends.chat import ChatBackend
 from refeval.backends.endpoint import Endpoint, Key, check_url
 from refeval.backends.managed import SERVE_FIELDS, Serve, filled
@@ -195,15 +195,15 @@ class ServerBackend(ChatBackend):
             )
         super().check()
 
-    def own_settings(self, protocol: str) -> dict[str, Any]:
+    def _serve_settings(self) -> dict[str, Any]:
         serve = self.managed
-        own = journal_keys.serve_settings(serve.engine, serve.command, serve.args) if serve else {}
-        return super().own_settings(protocol) | own
+        return journal_keys.serve_settings(serve.engine, serve.command, serve.args) if serve else {}
+
+    def own_settings(self, protocol: str) -> dict[str, Any]:
+        return super().own_settings(protocol) | self._serve_settings()
 
     def weights_settings(self) -> dict[str, Any]:
-        serve = self.managed
-        own = journal_keys.serve_settings(serve.engine, serve.command, serve.args) if serve else {}
-        return super().weights_settings() | own
+        return super().weights_settings() | self._serve_settings()
 
     def weights_files_state(self) -> str | None:
         """Of the files that its command names. A folder stands for those in it."""
@@ -222,8 +222,7 @@ class ServerBackend(ChatBackend):
         return Checkpoint(self.model, self.revision) if has_weights else None
 
     def absolute_paths(self) -> dict[str, Any]:
-        is_folder = self.checkpoint and Path(self.model).is_dir()
-        return super().absolute_paths() | ({"model": str(Path(self.model).absolute())} if is_folder else {})
+        return super().absolute_paths() | absolute_folders(model=self.model if self.checkpoint else None)
 
     @property
     def server_arguments(self) -> Sequence[str]:

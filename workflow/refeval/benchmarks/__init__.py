@@ -12,8 +12,4 @@ def _name_of(part: object) -> str | None:
     return part.name if isinstance(part, Benchmark) else None
 
 
-def _shipped() -> dict[str, Benchmark]:
-    return {name: part for part in declared_in(__name__) if (name := _name_of(part))}
-
-
-BENCHMARKS = Registry("benchmarks", _shipped, _name_of)
+BENCHMARKS: Registry[Benchmark] = Registry("benchmarks", lambda: declared_in(__name__), _name_of)

@@ -7,7 +7,7 @@ declare under the entry-point group `refeval.<kind>`. Nothing is imported before
 import functools
 import importlib
 import pkgutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -47,12 +47,16 @@ class Registry(Mapping[str, T], Generic[T]):
     """Parts by name. A plugin's wins, so that a later release that ships the same name changes nothing."""
 
     def __init__(
-        self, kind: str, shipped: Callable[[], Mapping[str, T]], name_of: Callable[[object], str | None]
+        self, kind: str, candidates: Callable[[], Iterable[Any]], name_of: Callable[[object], str | None]
     ) -> None:
-        """`name_of` gives a part's name, or None for an object of another kind."""
+        """`name_of` gives a part's name, or None for another kind of object, as `candidates` may hold."""
         self._group = f"refeval.{kind}"
-        self._shipped = functools.cache(shipped)
+        self._candidates = candidates
         self._name_of = name_of
+
+    @functools.cached_property
+    def _shipped(self) -> dict[str, T]:
+        return {name: part for part in self._candidates() if (name := self._name_of(part))}
 
     @functools.cached_property
     def _declared(self) -> dict[str, list["EntryPoint"]]:
@@ -75,7 +79,7 @@ class Registry(Mapping[str, T], Generic[T]):
     def __getitem__(self, name: str) -> T:
         plugin = self.plugin(name)
         if plugin is None:
-            return self._shipped()[name]
+            return self._shipped[name]
         entry_point = self._declared[name][0]
         origin = f"The package {plugin.package} adds {name!r} to {self._group}, but {entry_point.value}"
         try:
@@ -87,13 +91,13 @@ class Registry(Mapping[str, T], Generic[T]):
         return part
 
     def __contains__(self, name: object) -> bool:
-        return name in self._declared or name in self._shipped()
+        return name in self._declared or name in self._shipped
 
     def __iter__(self) -> Iterator[str]:
-        return iter({**self._shipped(), **self._declared})
+        return iter({**self._shipped, **self._declared})
 
     def __len__(self) -> int:
-        return len({*self._shipped(), *self._declared})
+        return len({*self._shipped, *self._declared})
 
     def working(self) -> list[T]:
         """Every part that loads. A broken plugin stops only the runs that name it."""

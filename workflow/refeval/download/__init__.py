@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 HUB_URL = "hf://datasets/"  # then `owner/name@commit/` and a quoted path
+PARALLEL_DOWNLOADS = 8
 SPLIT_LISTING = ".split-files"  # the ending of a JSON list of a split's files, which lie in its folder
 
 

@@ -18,7 +18,7 @@ from urllib.parse import unquote
 from refeval.core.errors import UserError, nearest_hint
 from refeval.core.network import share_ca_bundle
 from refeval.core.progress import tracked
-from refeval.download import HUB_URL
+from refeval.download import HUB_URL, PARALLEL_DOWNLOADS
 from refeval.download.http import check_content, fetch
 from refeval.files.atomic import write_file
 
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from huggingface_hub.hf_api import RepoFile
 
 _NAMES_AT_ONCE = 500  # in one question to the hub
-_PARALLEL_DOWNLOADS = 8
 
 
 @contextlib.contextmanager
@@ -72,7 +71,7 @@ class HubDataset:
         from datasets.data_files import resolve_pattern
         from huggingface_hub.hf_api import HfApi, RepoFile
 
-        base = f"hf://datasets/{self.repository}@{self.commit}"
+        base = f"{HUB_URL}{self.repository}@{self.commit}"
         infos = []
         with hub_errors(self.repository), contextlib.suppress(FileNotFoundError):
             # Asked first: `datasets` reports a hub that it cannot reach as files that are not there.
@@ -111,10 +110,10 @@ class HubDataset:
                 f"The data set {self.repository} has no {pattern} at revision {self.commit}. "
                 "Name a local copy in `source`."
             )
-        if len(files) <= _PARALLEL_DOWNLOADS:  # a few large files; in this thread, Ctrl-C stops them at once
+        if len(files) <= PARALLEL_DOWNLOADS:  # a few large files; in this thread, Ctrl-C stops them at once
             paths = list(map(self._fetch_file, files))
         else:
-            with ThreadPoolExecutor(_PARALLEL_DOWNLOADS) as pool:
+            with ThreadPoolExecutor(PARALLEL_DOWNLOADS) as pool:
                 paths = list(tracked(pool.map(self._fetch_file, files), pattern, len(files)))
         write_file(listing, "\n".join(file.path for file in files))
         return paths
@@ -147,7 +146,7 @@ def _split_files(repository: str, subset: str | None, commit: str, card: Any, sp
     from datasets.data_files import get_data_patterns, resolve_pattern, sanitize_patterns
 
     config = _configuration(repository, subset, card)
-    root = f"hf://datasets/{repository}@{commit}"
+    root = f"{HUB_URL}{repository}@{commit}"
     base = f"{root}/{config.get('data_dir') or ''}".rstrip("/")
     patterns = (
         sanitize_patterns(config["data_files"]) if config.get("data_files") else get_data_patterns(base)

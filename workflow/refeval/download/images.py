@@ -8,9 +8,7 @@ from refeval.core import images
 from refeval.core.errors import UserError, first_few, refusing_long_names
 from refeval.core.progress import tracked
 from refeval.core.records import Sample
-from refeval.download import HUB_URL
-
-_PARALLEL_DOWNLOADS = 8
+from refeval.download import HUB_URL, PARALLEL_DOWNLOADS
 
 
 def _fetch_image(url: str, path: Path) -> None:
@@ -35,7 +33,7 @@ def download_images(samples: Iterable[Sample]) -> list[Path]:
             f"{lost[0]}: the image is missing ({len(lost):,} of {len(urls):,} are: "
             f"{first_few([path.name for path in lost])}). Check `images` and the files' names."
         )
-    with ThreadPoolExecutor(_PARALLEL_DOWNLOADS) as pool:
+    with ThreadPoolExecutor(PARALLEL_DOWNLOADS) as pool:
         # When one fails, `map` cancels those that have not started.
         for _ in tracked(pool.map(_fetch_image, map(str, absent.values()), absent), "images", len(absent)):
             pass

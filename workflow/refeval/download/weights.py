@@ -7,7 +7,7 @@ from pathlib import Path
 
 from refeval.core import journal_keys
 from refeval.core.digests import digest_of, file_digest
-from refeval.core.errors import UserError
+from refeval.core.errors import UserError, one_line
 from refeval.core.network import share_ca_bundle
 from refeval.core.progress import tracked
 from refeval.core.summaries import Weights
@@ -112,7 +112,7 @@ def _already_downloaded(name: str, revision: str | None, config: str, hub_error:
 
 
 def _cause(error: Exception) -> str:
-    return " ".join(str(error).split())[:300]
+    return one_line(str(error))[:300]
 
 
 def _find(name: str, revision: str | None, config: str, cache: Path) -> Weights:

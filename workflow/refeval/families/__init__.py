@@ -3,7 +3,7 @@
 The Snakefile imports this package, so it may use the standard library only.
 """
 
-from refeval.families.family import PROMPT_KINDS, Family
+from refeval.families.family import Family, Spec
 from refeval.families.formats import (
     PIXEL_LIMITS,
     coordinate_formats,
@@ -14,12 +14,11 @@ from refeval.families.formats import (
     sent_size,
     within_limits,
 )
-from refeval.families.prompts import Prompt, Targets, family_prompt, framing, placeholders, prompt_for
+from refeval.families.prompts import Prompt, Targets, family_prompt, framing, placeholders
 from refeval.families.table import (
     DEFAULT_FAMILY,
     FAMILIES,
     families_in_name,
-    family_names,
     family_of_model_type,
     family_over,
     get_family,
@@ -30,15 +29,14 @@ __all__ = [
     "DEFAULT_FAMILY",
     "FAMILIES",
     "PIXEL_LIMITS",
-    "PROMPT_KINDS",
     "Family",
     "Prompt",
+    "Spec",
     "Targets",
     "coordinate_formats",
     "covered_area",
     "describe",
     "families_in_name",
-    "family_names",
     "family_of_model_type",
     "family_over",
     "family_prompt",
@@ -46,7 +44,6 @@ __all__ = [
     "get_family",
     "guess_family",
     "placeholders",
-    "prompt_for",
     "resizes_as_qwen",
     "seen_size",
     "sent_size",

@@ -5,11 +5,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
-from refeval.core.errors import UserError, excerpt, nearest_hint
+from refeval.core.errors import UserError, excerpt, nearest_hint, within
 from refeval.core.geometry import Size
 
 PROMPT_KINDS = ("box", "boxes", "point", "points", "mask", "masks", "detect", "count")
 
+Spec = str | Mapping[str, Any]  # as a config states a family: a name, or `base` and the fields that differ
 Syntax = Literal["boxes", "points", "mixed"]
 Order = Literal["xy", "yx"]
 BoxFormat = Literal["xyxy", "xywh", "cxcywh", "xxyy", "reversed"]
@@ -189,8 +190,6 @@ def checked_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
     for key, value in fields.items():
         if key not in _CHECKS:
             raise UserError(f"a family has no field {excerpt(key)}. {nearest_hint(str(key), _CHECKS)}")
-        try:
+        with within(f"the family's `{key}`"):
             checked[key] = _CHECKS[key](value)
-        except UserError as error:
-            raise UserError(f"the family's `{key}`: {error}") from None
     return checked

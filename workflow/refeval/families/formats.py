@@ -8,8 +8,8 @@ from functools import lru_cache
 from typing import Any
 
 from refeval.core.geometry import Point, Size
-from refeval.families.family import Family
-from refeval.families.table import DEFAULT_FAMILY, family_names, get_family
+from refeval.families.family import Family, Spec
+from refeval.families.table import DEFAULT_FAMILY, FAMILIES, get_family
 
 CELL = 28  # pixels along the side of one image token, for Qwen2.5-VL and for Claude
 PIXEL_LIMITS = ("min_pixels", "max_pixels")
@@ -137,7 +137,7 @@ def _limits(family: Family) -> dict[str, object]:
 
 def describe(family: Family) -> str:
     """The name, with whatever else it takes to repeat its coordinate format: `qwen3-vl(order=yx)`."""
-    base = get_family(family.name if family.name in family_names() else DEFAULT_FAMILY)
+    base = get_family(family.name if family.name in FAMILIES else DEFAULT_FAMILY)
     changed = {
         key: getattr(family, key) for key in _FORMAT_FIELDS if getattr(family, key) != getattr(base, key)
     }
@@ -175,16 +175,16 @@ def in_words(family: Family) -> str:
     return f"({', '.join(family.order)}) {units} {frame}{offset}{_BOX_FORMATS[family.box_format]}"
 
 
-def own_syntax(family: Family, task: str | None) -> dict[str, Any]:
+def own_syntax(family: Family, task: str | None = None) -> dict[str, Any]:
     """The field that keeps a pair of numbers a point, or a corner, when another format is read."""
     matters = not family.gives_boxes or (task == "point" and family.syntax == "boxes")
     return {"syntax": family.syntax} if matters else {}
 
 
-def coordinate_formats(family: Family, task: str | None = None) -> list[str | dict[str, Any]]:
+def coordinate_formats(family: Family) -> list[Spec]:
     """Every distinct coordinate format, best known first, as specs for `get_family`."""
     swapped = [
         {**spec, "order": "yx"} for spec in _FORMATS if spec not in ({"base": "qwen3-vl"}, {"base": "gemini"})
     ]
-    specs = [spec | own_syntax(family, task) for spec in (*_FORMATS, *swapped)]
+    specs = [spec | own_syntax(family) for spec in (*_FORMATS, *swapped)]
     return [spec["base"] if len(spec) == 1 else spec for spec in specs]

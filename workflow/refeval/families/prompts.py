@@ -141,8 +141,3 @@ def family_prompt(
 def framing(family: Family) -> Prompt:
     """What the family puts around any prompt."""
     return Prompt("{expression}", family.system, family.leading_text, family.image_first)
-
-
-def prompt_for(family: Family, kind: str, expression: str, size: Size) -> str:
-    """The text of one of the family's prompts, filled in."""
-    return Prompt(_template(family, kind)).filled(**placeholders(family, size), expression=expression).text

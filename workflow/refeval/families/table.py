@@ -11,14 +11,14 @@ from typing import Any
 
 from refeval.core.errors import UserError, excerpt, nearest_hint
 from refeval.core.registry import Registry
-from refeval.families.family import Family, checked_fields
+from refeval.families.family import Family, Spec, checked_fields
 
 DEFAULT_FAMILY = "generic-unit"
 # These name a backbone, but do not write its coordinates.
 _OWN_MASK_HEAD = re.compile("sa2va")
 
 
-def _shipped() -> dict[str, Family]:
+def _shipped() -> list[Family]:
     files = (Path(__file__).with_name(name) for name in ("families.toml", "screens.toml"))
     entries = tomllib.loads("".join(file.read_text(encoding="utf-8") for file in files))
     families: dict[str, Family] = {}
@@ -26,14 +26,12 @@ def _shipped() -> dict[str, Family]:
         fields = {"name": name, "models": "", "model_types": (), **checked_fields(entry)}
         base = fields.pop("base", None)
         families[name] = replace(families[base], **fields) if base else Family(**fields)
-    return families
+    return list(families.values())
 
 
-FAMILIES = Registry("families", _shipped, lambda part: part.name if isinstance(part, Family) else None)
-
-
-def family_names() -> list[str]:
-    return list(FAMILIES)
+FAMILIES: Registry[Family] = Registry(
+    "families", _shipped, lambda part: part.name if isinstance(part, Family) else None
+)
 
 
 @cache
@@ -43,7 +41,7 @@ def _named(name: str) -> Family:
     return FAMILIES[name]
 
 
-def get_family(spec: str | Mapping[str, Any]) -> Family:
+def get_family(spec: Spec) -> Family:
     """The family of that name, or a mapping's `base` with the mapping's other fields in place of its own."""
     if isinstance(spec, str):
         return _named(spec)
@@ -73,20 +71,9 @@ def get_family(spec: str | Mapping[str, Any]) -> Family:
     return family
 
 
-def family_over(base: str, spec: str | Mapping[str, Any] | None, **fields: Any) -> Family:
+def family_over(base: str, spec: Spec | None, **fields: Any) -> Family:
     """The family that a config's `family` or `read_as` gives, where `base` and `fields` are its defaults."""
     return get_family({"base": base, **fields, **({"base": spec} if isinstance(spec, str) else spec or {})})
-
-
-def _name_pattern(family: Family) -> re.Pattern[str]:
-    return re.compile(rf"(?<![a-z])(?:{family.models})")
-
-
-def compile_name_patterns() -> None:
-    """Ahead of need, for the families that refeval ships."""
-    for name in FAMILIES:
-        if not FAMILIES.plugin(name):
-            _name_pattern(FAMILIES[name])
 
 
 def _matches(name: str, owner: str) -> list[str]:
@@ -101,7 +88,7 @@ def _matches(name: str, owner: str) -> list[str]:
         (found.start(), -found.end(), family.name)
         for family in FAMILIES.working()
         if family.models
-        for found in _name_pattern(family).finditer(words)
+        for found in re.finditer(rf"(?<![a-z])(?:{family.models})", words)
         if found.end() > len(owner)
     ]
     return [family for _, _, family in sorted(matches)]

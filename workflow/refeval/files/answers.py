@@ -179,9 +179,11 @@ def _mask_of(value: Any) -> Rle:
     pixels = np.asarray(value.detach().cpu().float() if hasattr(value, "detach") else value)
     if pixels.ndim < 2 or not all(pixels.shape[-2:]):
         raise UserError(f"a mask must be height by width, not {pixels.shape}.")
-    # Negative numbers show logits, and others are probabilities.
-    cut = 0 if pixels.dtype.kind != "f" or (pixels < 0).any() else 0.5
-    on = pixels > cut if pixels.dtype.kind == "f" else pixels != 0
+    if pixels.dtype.kind == "f":
+        are_logits = (pixels < 0).any()  # else they are probabilities
+        on = pixels > (0 if are_logits else 0.5)
+    else:
+        on = pixels != 0
     return masks.from_array(np.asarray(on.reshape(-1, *on.shape[-2:]).any(axis=0)))
 
 

@@ -1,6 +1,5 @@
 """Writing so that a file is whole or absent whenever the process dies, and locks that end with it."""
 
-import contextlib
 import fcntl
 import os
 from collections.abc import Iterator
@@ -25,7 +24,7 @@ def write_file(path: Path, content: bytes | str) -> None:
         temporary.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
-@contextlib.contextmanager
+@contextmanager
 def locked(path: Path, *, wait: bool = True, shared: bool = False) -> Iterator[None]:
     """Without `wait`, a lock that is taken raises BlockingIOError."""
     path.parent.mkdir(parents=True, exist_ok=True)

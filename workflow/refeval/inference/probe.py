@@ -5,14 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
 from PIL import Image, ImageDraw
 
 from refeval.backends.base import RequestBackend
 from refeval.core import geometry, images
 from refeval.core.records import Answer, Prediction, Round, Sample
-from refeval.families import coordinate_formats, get_family, resizes_as_qwen, within_limits
+from refeval.families import Spec, coordinate_formats, get_family, resizes_as_qwen, within_limits
 from refeval.files.atomic import write_file
 from refeval.inference.frames import counts_of
 from refeval.inference.requests import render_requests
@@ -22,7 +21,6 @@ from refeval.metrics.boxes import chosen_box, chosen_point
 from refeval.parsing.parser import Parser
 from refeval.strategies.base import Retries, Strategy
 
-Spec = str | Mapping[str, Any]
 # Gives each question's last answer, or its failure.
 Ask = Callable[[RequestBackend, Sequence[Question]], Sequence[Answer]]
 

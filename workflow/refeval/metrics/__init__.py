@@ -18,10 +18,8 @@ _SHIPPED = (
     Scorer("counts", ("count",), Lazy("refeval.metrics.detection:measure_counts")),
     Scorer("captions", CAPTION_TASKS, Lazy("refeval.metrics.captions:measure_captions")),
 )
-SCORERS = Registry(
-    "scorers",
-    lambda: {scorer.name: scorer for scorer in _SHIPPED},
-    lambda part: part.name if isinstance(part, Scorer) else None,
+SCORERS: Registry[Scorer] = Registry(
+    "scorers", lambda: _SHIPPED, lambda part: part.name if isinstance(part, Scorer) else None
 )
 
 JAVA_ADVICE = (

@@ -17,10 +17,10 @@ def _name_of(part: object) -> str | None:
     return part.name if isinstance(part, type) and issubclass(part, Strategy) else None
 
 
-def _shipped() -> dict[str, type["Strategy"]]:
+def _shipped() -> list[type["Strategy"]]:
     from refeval.strategies.zoom import Zoom
 
-    return {Zoom.name: Zoom}
+    return [Zoom]
 
 
-STRATEGIES = Registry("strategies", _shipped, _name_of)
+STRATEGIES: Registry[type["Strategy"]] = Registry("strategies", _shipped, _name_of)

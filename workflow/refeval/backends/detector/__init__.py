@@ -5,8 +5,8 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
+from refeval.backends.family_checks import fields_in
 from refeval.backends.local import CheckpointBackend
-from refeval.backends.unused import fields_in
 from refeval.core.config_keys import ConfigError
 from refeval.core.tasks import REFERRING_TASKS
 from refeval.families import PIXEL_LIMITS
@@ -24,7 +24,9 @@ class Detector(CheckpointBackend):
 
     def check(self) -> None:
         super().check()
-        if self.family and not (fields_in(self.family) and set(fields_in(self.family)) <= {*PIXEL_LIMITS}):
+        fields = set(fields_in(self.family))
+        states_only_limits = fields and fields.issubset(PIXEL_LIMITS)
+        if self.family and not states_only_limits:
             raise ConfigError(["family"], "would have no effect, since a detector writes no text. Remove it.")
         if self.price:
             raise ConfigError(["price"], "would have no effect, since a detector uses no tokens. Remove it.")

@@ -75,8 +75,8 @@ def _detect(model: Any, processor: Any, requests: Sequence[Request]) -> list[Ans
     # OWLv2 pads the image to a square on its right and bottom; OWL-ViT stretches it.
     width, height = (max(image.size),) * 2 if model.config.model_type == "owlv2" else image.size
     boxes = [
-        geometry.scale_box((x - w / 2, y - h / 2, x + w / 2, y + h / 2), width, height)
-        for x, y, w, h in output.pred_boxes[0].tolist()
+        geometry.scale_box(geometry.to_corners(box, "cxcywh"), width, height)
+        for box in output.pred_boxes[0].tolist()
     ]
     seconds = round((time.monotonic() - started) / len(requests), 4)
     confidences = output.logits[0].cpu().double().sigmoid()  # MPS has no float64

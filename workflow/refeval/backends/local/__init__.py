@@ -5,10 +5,9 @@ import re
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Literal
 
-from refeval.backends.base import Checkpoint, RequestBackend
+from refeval.backends.base import Checkpoint, RequestBackend, absolute_folders
 from refeval.backends.chat import pixel_limits_in
 from refeval.core import journal_keys
 from refeval.core.config_keys import key
@@ -39,8 +38,7 @@ class CheckpointBackend(RequestBackend):
         return super().own_settings(protocol) | journal_keys.checkpoint_settings(self.processor, self.dtype)
 
     def absolute_paths(self) -> dict[str, Any]:
-        folder = Path(self.model)
-        return super().absolute_paths() | ({"model": str(folder.absolute())} if folder.is_dir() else {})
+        return super().absolute_paths() | absolute_folders(model=self.model)
 
 
 def prepare_environment() -> None:

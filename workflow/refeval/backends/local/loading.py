@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from refeval.backends.local import prepare_environment
-from refeval.core.errors import UserError
+from refeval.core.errors import UserError, one_line
 
 prepare_environment()
 
@@ -47,7 +47,7 @@ def _explained(folder: str, what: str, remedy: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # transformers raises many kinds for a checkpoint that it cannot use
-        cause = " ".join(str(error).split())
+        cause = one_line(str(error))
         if "trust_remote_code=True" in cause:
             cause = "it comes with code of its own"
             remedy = "If you trust its authors, set `trust_remote_code: true` with `backend: transformers`."

@@ -98,10 +98,8 @@ class Serve:
     def template(self) -> tuple[str, ...]:
         if not self.engine:
             return (*self.command, *self.args)
-        engine, stated = (
-            ENGINES[self.engine],
-            {word.partition("=")[0].replace("_", "-") for word in self.args},
-        )
+        engine = ENGINES[self.engine]
+        stated = {word.partition("=")[0].replace("_", "-") for word in self.args}
         defaults = engine.defaults.split()
         return (*engine.command.split(), *(defaults if stated.isdisjoint(defaults[:1]) else ()), *self.args)
 

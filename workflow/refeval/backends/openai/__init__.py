@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 from refeval.backends.base import Description
 from refeval.backends.endpoint import Endpoint, Key
 from refeval.backends.openai.describing import describe, is_another_model
-from refeval.backends.openai.providers import Shrinking, full_sampling, is_hosted, shrinking
+from refeval.backends.openai.providers import Shrinking, full_sampling, is_hosted, key_headers, shrinking
 from refeval.backends.server import ServerBackend, run_to_end
 from refeval.core import journal_keys
 from refeval.core.config_keys import key
@@ -45,7 +45,7 @@ class OpenAI(ServerBackend):
         return bool(self.api_url) and is_hosted(self.api_url or "", self.model)
 
     def _get(self, route: str) -> Any:
-        from refeval.backends.openai.wire import decoded, key_headers, route_url
+        from refeval.backends.openai.wire import decoded, route_url
         from refeval.backends.transport import get
 
         api_key, url = Key(self.api_key_env), self.api_url or ""

@@ -43,21 +43,17 @@ def is_too_few_for_qwen(tokens: int | None, size: tuple[int, int]) -> bool:
 
 
 # A server takes what a request leaves out from the checkpoint, and Qwen2-VL's `top_k: 1` never samples.
-# The first row whose URL fits counts.
-_FULL_SAMPLING = {
-    r"//dashscope[\w.-]*\.aliyuncs\.com": {"top_k": 101, "top_p": 1},  # above 100 it is off
-    r"//[\w.-]*\b(openai\.com|azure\.(com|us|cn)|anthropic\.com|googleapis\.com|x\.ai|mistral\.ai"
-    r"|moonshot\.(ai|cn)|bigmodel\.cn|z\.ai|volces\.com|openrouter\.ai)[:/]": {},
-    "": {"top_k": -1, "top_p": 1},
+_FULL_SAMPLING = {"top_k": -1, "top_p": 1}
+# The hosted services by their hosts, each with the options that make it sample from all tokens.
+_SERVICES: dict[str, dict[str, int]] = {
+    r"dashscope[\w.-]*\.aliyuncs\.com": {"top_k": 101, "top_p": 1},  # above 100 it is off
+    # These serve published checkpoints.
+    r"bedrock[\w.-]*\.amazonaws\.com|[\w.-]*\b(together\.(xyz|ai)|fireworks\.ai|deepinfra\.com|groq\.com"
+    r"|siliconflow\.(cn|com))": _FULL_SAMPLING,
+    # These are left to their own defaults.
+    r"[\w.-]*\b(openai\.com|azure\.(com|us|cn)|anthropic\.com|googleapis\.com|x\.ai|mistral\.ai"
+    r"|moonshot\.(ai|cn)|bigmodel\.cn|z\.ai|volces\.com|openrouter\.ai)": {},
 }
-
-
-_HOSTED_URLS = _any_of(
-    r"//[\w.-]*\b(openai\.com|azure\.(com|us|cn)|anthropic\.com|googleapis\.com|x\.ai|mistral\.ai|z\.ai)[:/]",
-    r"//[\w.-]*\b(moonshot\.(ai|cn)|bigmodel\.cn|volces\.com|openrouter\.ai|together\.(xyz|ai))[:/]",
-    r"//[\w.-]*\b(fireworks\.ai|deepinfra\.com|groq\.com|siliconflow\.(cn|com))[:/]",
-    r"//(dashscope[\w.-]*\.aliyuncs|bedrock[\w.-]*\.amazonaws)\.com[:/]",
-)
 # Models whose weights nobody can serve, and which a gateway therefore passes on to a service.
 _HOSTED_MODELS = _any_of(
     r"^((openai|anthropic|google|gemini|azure|x-ai|dashscope|models)/)?"
@@ -65,27 +61,35 @@ _HOSTED_MODELS = _any_of(
 )
 
 
+def _service_at(url: str) -> str | None:
+    return next(
+        (hosts for hosts in _SERVICES if re.search(f"//({hosts})[:/]", f"{url}/", re.IGNORECASE)), None
+    )
+
+
 def is_hosted(url: str, model: str) -> bool:
-    return bool(_HOSTED_URLS.search(f"{url}/") or _HOSTED_MODELS.search(model))
+    return bool(_service_at(url) or _HOSTED_MODELS.search(model))
 
 
 def full_sampling(url: str) -> dict[str, int]:
-    return next(options for urls, options in _FULL_SAMPLING.items() if re.search(urls, f"{url}/"))
+    service = _service_at(url)
+    return _SERVICES[service] if service else _FULL_SAMPLING
 
 
-class _KeyHeader(NamedTuple):
-    urls: str
-    name: str
+_AZURE = re.compile(r"/openai/deployments/|^https://[^/]+\.azure\.(com|us|cn)[:/]")
 
 
-_KEY_HEADERS = (_KeyHeader(r"/openai/deployments/|^https://[^/]+\.azure\.(com|us|cn)[:/]", "api-key"),)
-
-
-def key_headers(url: str, key: str) -> dict[str, str]:
-    """Every server gets a bearer token, and some the key in a header of their own too."""
+def key_headers(url: str, own_header: str | None, key: str) -> dict[str, str]:
+    """The key goes in the entry's own header, or else as a bearer token. Azure gets it in `api-key` too."""
+    if not key:
+        return {}
+    if own_header:
+        return {own_header: key}
+    headers = {"Authorization": f"Bearer {key}"}
     is_signed_token = key.startswith("eyJ")  # from Microsoft Entra, and valid only as a bearer token
-    own = {header.name: key for header in _KEY_HEADERS if re.search(header.urls, url) and not is_signed_token}
-    return {"Authorization": f"Bearer {key}", **own}
+    if _AZURE.search(url) and not is_signed_token:
+        headers["api-key"] = key
+    return headers
 
 
 class Shrinking(NamedTuple):

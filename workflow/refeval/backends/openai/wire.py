@@ -16,7 +16,6 @@ from refeval.backends.endpoint import Endpoint
 from refeval.backends.faults import MORE_CONTEXT, Fault, RequestError, too_long
 from refeval.backends.job import InferenceJob
 from refeval.backends.openai import providers
-from refeval.backends.openai.providers import BROKEN_OFF, CUT_OFF_ERROR
 from refeval.backends.server import ServerBackend
 from refeval.core.images import sent_bytes
 from refeval.core.records import Answer, Request
@@ -24,13 +23,13 @@ from refeval.files.text import well_formed
 
 _OTHER_TOKEN_LIMIT = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
 
-
 log = logging.getLogger(__name__)
 
 
 def _data_url(content: bytes, style: str) -> msgspec.Raw:
     """As ready JSON: base64 needs no escaping, and scanning it for each request would be most of the work."""
-    kind = b"png" if content.startswith(b"\x89PNG") else b"JPEG" if style == "evalscope" else b"jpeg"
+    jpeg = b"JPEG" if style == "evalscope" else b"jpeg"
+    kind = b"png" if content.startswith(b"\x89PNG") else jpeg
     return msgspec.Raw(b'"data:image/%s;base64,%s"' % (kind, base64.b64encode(content)))
 
 
@@ -38,12 +37,6 @@ def route_url(api_url: str, route: str) -> str:
     parts = urlsplit(api_url)
     base = parts.path.rstrip("/").removesuffix("/chat/completions")
     return parts._replace(path=posixpath.normpath(f"{base}/{route}")).geturl()
-
-
-def key_headers(url: str, own_header: str | None, key: str) -> dict[str, str]:
-    if not key:
-        return {}
-    return {own_header: key} if own_header else providers.key_headers(url, key)
 
 
 class ChatCompletions:
@@ -71,7 +64,7 @@ class ChatCompletions:
         self.dropped: tuple[str, ...] = ()
 
     def headers(self, key: str) -> dict[str, str]:
-        return {"Content-Type": "application/json", **key_headers(self.url, self._key_header, key)}
+        return {"Content-Type": "application/json", **providers.key_headers(self.url, self._key_header, key)}
 
     @cached_property
     def _is_qwen(self) -> bool:
@@ -259,7 +252,7 @@ def answer_in(reply: Any) -> Answer | None:
     if (
         reply.get("error")
         or choice.get("error")
-        or finish_reason in BROKEN_OFF
+        or finish_reason in providers.BROKEN_OFF
         or not (message or finish_reason)
     ):
         return None
@@ -277,7 +270,7 @@ def answer_in(reply: Any) -> Answer | None:
 
 def cut_off_answer_in(body: bytes) -> Answer | None:
     """For an error that only says that the token limit was reached. The tokens were paid for."""
-    return Answer(finish_reason="length") if CUT_OFF_ERROR.search(complaint_in(body)) else None
+    return Answer(finish_reason="length") if providers.CUT_OFF_ERROR.search(complaint_in(body)) else None
 
 
 def _joined_calls(deltas: list[Mapping[str, Any]]) -> list[dict[str, Any]]:

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-from refeval.backends.base import Checkpoint, Resources
+from refeval.backends.base import Checkpoint, Resources, absolute_folders
 from refeval.backends.chat import ChatBackend
 from refeval.backends.local import CheckpointBackend
 from refeval.core import journal_keys
@@ -92,9 +92,7 @@ class Transformers(CheckpointBackend, ChatBackend):
         return {"top_k": 0, "top_p": 1.0}
 
     def absolute_paths(self) -> dict[str, Any]:
-        folder = Path(self.adapter) if self.adapter else None
-        own = {"adapter": str(folder.absolute())} if folder and folder.is_dir() else {}
-        return super().absolute_paths() | own
+        return super().absolute_paths() | absolute_folders(adapter=self.adapter)
 
     def own_settings(self, protocol: str) -> dict[str, Any]:
         frame = self.prompt_family.frame

@@ -13,7 +13,7 @@ from refeval.backends.job import InferenceJob, OnAnswer
 from refeval.backends.local import CheckpointBackend
 from refeval.backends.local.loading import add_adapter, config_of, dtype_of, load, torch, transformers
 from refeval.core import images
-from refeval.core.errors import UserError
+from refeval.core.errors import UserError, one_line
 from refeval.core.records import Answer, Request
 from refeval.families import covered_area, get_family
 
@@ -191,7 +191,7 @@ def answer_in_batches(
                 else:  # to find the one request that is at fault
                     batch_size = len(batch) // 2
                 continue
-            answers = [Answer(key=batch[0].key, error=" ".join(str(error).split())[:300])]
+            answers = [Answer(key=batch[0].key, error=one_line(str(error))[:300])]
             batch_size = largest_batch
             if done == 0 and "model_kwargs" in str(error):
                 raise UserError(f"{name}: {answers[0].error} Check `generation`.") from None
