@@ -94,7 +94,7 @@ def _refeval(
 
     def by_flags(url: str) -> Cost:
         model = ["--model", "mock", "--family", "generic-unit", "--api-url", url, "--concurrency", in_flight]
-        data = ["--datasets", "refcoco", "--source", source, "--splits", "testA", "--tasks", task]
+        data = ["--datasets", "refcoco", "--source", source, "--splits", "testA", "--task", task]
         rest = ["--protocol", protocol, *(["--limit", limit] if limit else [])]
         return measure([*REFEVAL, "eval", *model, *data, *rest], folder)
 

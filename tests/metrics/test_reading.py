@@ -133,6 +133,21 @@ def test_the_truth_never_chooses_for_a_single_sample():
     assert refeval.score("custom", answers, source="source", split="val").metrics["ACC@0.5"] == 0.75
 
 
+@pytest.mark.parametrize("spread", [0, 0.03], ids=["one answer", "guesses"])
+def test_answers_that_ignore_the_image_are_not_moved_to_where_targets_are(spread):
+    generator = np.random.default_rng(0)
+    centres, reaches = generator.uniform(0.35, 0.65, (600, 2)), generator.uniform(0.12, 0.3, (600, 2))
+    boxes = (np.hstack([centres - reaches, centres + reaches]) * (SIZE * 2)).round().tolist()
+    sized = {"expression": "it", "width": SIZE[0], "height": SIZE[1]}
+    write(
+        Path("source/val.jsonl"), [{"image": f"{n}.png", "boxes": [b], **sized} for n, b in enumerate(boxes)]
+    )
+    answers = list(map(str, generator.normal([0.3, 0.3, 0.42, 0.42], spread, (600, 4)).round(3).tolist()))
+    result = refeval.score("custom", answers, source="source", split="val", family="generic-unit")
+    assert result.metrics["ACC@0.5"] < 0.01
+    assert not {"inferred-reading", "doubtful-reading"}.intersection(result.notes)
+
+
 def test_a_models_own_bias_is_not_mended():
     result = score("val", 200, {"scale": 1060}, family="qwen3-vl")
     assert result.notes == ["doubtful-reading"]

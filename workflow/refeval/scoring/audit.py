@@ -194,12 +194,20 @@ class Audit:
         found = (_Case(*pair, shapes) for pair, shapes in zip(self._judged, written, strict=True))
         return [case for case in found if case.written and case.sample.boxes]
 
-    @cached_property
-    def shapes(self) -> Shapes:
-        samples, _, _, written = zip(*self.cases, strict=True)
+    def _beside_targets(self, written: Sequence[list[Box]]) -> Shapes:
+        samples = [case.sample for case in self.cases]
         sizes = list(map(images.sample_size, samples))
         sent = list(map(self._parser.sent_size, sizes))
         return Shapes(samples, written, sizes, sent, are_points=self._options.task == "point")
+
+    @cached_property
+    def shapes(self) -> Shapes:
+        return self._beside_targets([case.written for case in self.cases])
+
+    @cached_property
+    def _shuffled_shapes(self) -> Shapes:
+        order = np.random.default_rng(0).permutation(len(self.cases))
+        return self._beside_targets([self.cases[number].written for number in order])
 
     def _family(self, spec: Spec | None) -> Family:
         """As it applies to the shapes that are judged."""
@@ -221,6 +229,10 @@ class Audit:
 
     def fit(self, spec: Spec | None) -> Fit:
         return self._own_fit if spec is None else self.shapes.fit(self._family(spec))
+
+    def fit_by_luck(self, spec: Spec) -> Fit:
+        """With each answer given to another sample."""
+        return self._shuffled_shapes.fit(self._family(spec))
 
     def differs_slightly(self, spec: Spec, other: Spec | None) -> bool:
         """Whether one format only stretches the other's shapes a little, and all of them alike."""
@@ -338,6 +350,15 @@ def _explains_many(fit: Fit, cases: Sequence[_Case]) -> bool:
     return len(different) >= _FEWEST_TO_ESTIMATE_FROM
 
 
+def _follows_targets(audits: Sequence[Audit], candidate: _Candidate) -> bool:
+    """Answers that ignore the image gain from any format that moves them to where targets mostly are."""
+    own = candidate.fit.score
+    lucky = np.concatenate([audit.fit_by_luck(candidate.spec).score for audit in audits])
+    if candidate.fit.hits.mean() >= 0.5:  # the targets may all be in one place
+        return True
+    return bool(own.mean() >= 2 * lucky.mean() or standard_errors_ahead(own, lucky) > 3)
+
+
 def _is_worth_telling(other: Fit, now: Fit) -> bool:
     gains = other.score - now.score
     if gains.mean() < _LEAST_LOCAL_GAIN:
@@ -396,7 +417,7 @@ def leads(audits: Sequence[Audit]) -> list[Lead]:
     best_listed = _ranked(listed, [])[0].spec
     found = []
     for candidate in _ranked(listed, [each for each in estimated if _explains_many(each.fit, cases)]):
-        if not _is_worth_telling(candidate.fit, now):
+        if not (_is_worth_telling(candidate.fit, now) and _follows_targets(audits, candidate)):
             continue
         is_rare = get_family(candidate.spec).box_format != "xyxy"
         tried = len(known) * _VALUES_OF_A_FIELD ** (len(candidate.estimated) + is_rare)
