@@ -41,8 +41,7 @@ def _trial(entry: RequestBackend) -> probing.Trial:
 
         def ask(model: RequestBackend, questions: Sequence[Question]) -> list[Answer]:
             journal = journals_of(model, "standard", None, folder)[0]
-            asking = Asking(model.name, model, job, journal, is_quiet=True)
-            return [rounds[-1].answer or Answer() for rounds in asking.answer(questions)]
+            return Asking.quiet(model, job, journal).last_answers(questions)
 
         return probing.probe(entry, probing.drawn_samples(folder, _IMAGES), folder, ask)
 

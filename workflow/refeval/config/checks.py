@@ -35,7 +35,7 @@ def check_published(model: Backend) -> None:
 
 
 def ablation_splits(model: Backend, splits: Sequence[Split]) -> Sequence[Split]:
-    """Those on which the entry's ablation, if it has one, changes what the model is given."""
+    """The splits on which the entry's ablation changes what the model is given. All, if it has none."""
     ablation = model.ablation if isinstance(model, RequestBackend) else None
     usable = [split for split in splits if can_ablate(ablation, split.task)]
     if splits and not usable:
@@ -80,7 +80,7 @@ def strategy_keys(model: RequestBackend) -> dict[str, Any]:
 
 
 def _possible_prompts(model: RequestBackend, split: Split) -> set[str]:
-    """Equal for runs that may send the same text."""
+    """The prompt templates that the run may use. Which one, only the split's samples show."""
     return {
         Prompter(model, split.task, split.protocol, multi_target=targets == "any", setup=split.setup).template
         for targets in split.possible_targets
@@ -106,15 +106,12 @@ def check_told_apart(places: Mapping[str, KeyPath], runs: Sequence[Run]) -> None
 
 
 def check_versions_differ(places: Mapping[str, KeyPath], runs: Sequence[Run]) -> None:
-    """The history has one point for a version on a split."""
+    """The history holds one score for each version and split, so two entries must not share a version."""
     first_names: dict[object, str] = {}
     for run in runs:
         model, label = run.model, run.model.version or run.model.date
-        if (
-            model.series
-            and (first := first_names.setdefault((model.series, label, str(run.split)), model.name))
-            != model.name
-        ):
+        first = first_names.setdefault((model.series, label, str(run.split)), model.name)
+        if model.series and first != model.name:
             raise ConfigError(
                 places[model.name],
                 f"{first!r} and {model.name!r} are both {label} of the series {model.series}. "

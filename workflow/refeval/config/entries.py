@@ -14,8 +14,8 @@ from refeval.core.protocols import PROTOCOLS
 
 KeyPath = tuple[str | int, ...]
 
-# Each is the name of a client's package, of the extra that installs it, and of a module `to_<name>` here.
-# Beside it stand the variables that say where the scores go.
+# Each names a client's package, the extra that installs it, and a module reports/trackers/to_<name>.py.
+# With it are the environment variables that say where the scores go.
 TRACKERS = {
     "mlflow": ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "MLFLOW_EXPERIMENT_ID"),
     "tensorboard": ("TENSORBOARD_LOGGING_DIR",),
@@ -24,7 +24,7 @@ TRACKERS = {
 
 
 def variant_entry(entry: Mapping[str, Any], name: str, keys: Mapping[str, Any]) -> dict[str, Any]:
-    """A key of the variant replaces the entry's whole, and a null takes it away."""
+    """The entry with the variant's keys in place of its own. A null removes a key."""
     merged = {**entry, "name": f"{entry['name']}:{name}", "variants": None}
     if "series" in entry and not keys.keys() & {"version", "date"}:
         merged["series"] = f"{entry['series']}:{name}"  # or all variants would be one point of one line
@@ -82,7 +82,7 @@ class Settings:
 
     @property
     def prepared(self) -> str:
-        """The folder for the jobs' own files that are no results. No two runs at once may share it."""
+        """The folder for prepared splits and records of downloads. Two runs at once must not share it."""
         return "resources" if self.results == DEFAULT_RESULTS else f"{self.results}/resources"
 
 

@@ -180,12 +180,12 @@ def _path(results: str) -> Path:
 
 
 def _identity(run: Run) -> str:
-    """A run with other settings is a new one."""
+    """A digest of the run's settings, so that a changed run joins the new batch."""
     return digest_of(InferenceGroup((run,), ()).settings(), 12)
 
 
 def stored_batches(results: str, *, only_answered: bool) -> Batches:
-    """A cluster's node takes them all, since its job's name must mean what it did when submitted."""
+    """A cluster's node needs the unanswered ones too: its batch must be what it was when submitted."""
     with contextlib.suppress(OSError, ValueError):
         stored = json.loads(_path(results).read_bytes())
         return {
@@ -313,7 +313,7 @@ class Plan:
         return groups
 
     def runs_of(self, wildcards: Mapping[str, str]) -> list[Run]:
-        """Those that a job with these wildcards works for."""
+        """The runs that a job with these wildcards works for."""
         names = tuple(wildcards.keys())
         if names not in self._by_wildcards:
             index = self._by_wildcards[names] = {}
@@ -332,11 +332,11 @@ class Plan:
         return self._group_of[str(run)]
 
     def first_runs_wanting_family(self) -> dict[str, Run]:
-        """One for each such model, by its wildcard."""
+        """One run of each model whose family is still to be found, by the model's wildcard."""
         return {run.wildcards["model"]: run for run in reversed(self.runs) if run.wants_family}
 
     def with_found(self, found: Mapping[str, Identity]) -> "Plan":
-        """By the models' names. A family that only points may change which runs there are."""
+        """With what `identify` found, by model name. A family that only points may change the runs."""
         models = [replace(model, found=found.get(model.name, model.found)) for model in self.config.models]
         return Plan(replace(self.config, models=models), project=self.project)
 

@@ -94,7 +94,7 @@ class Section:
     """A list of entries, each of whose keys depend on its kind."""
 
     description: str
-    kind: str  # the word for it
+    kind: str  # what messages call an entry's kind
     kind_key: str  # the key that names it
     common: type
     kinds: Registry[Any]
@@ -151,7 +151,7 @@ SECTIONS = {
 
 
 def top_level_schema() -> Schema:
-    """Without a word on what the entries hold."""
+    """The top-level keys. The entries of `models` and `benchmarks` are left open."""
     lists = {
         name: {
             "description": section.description,

@@ -19,7 +19,7 @@ from refeval.core.locations import ANSWERS
 
 class _Owner(NamedTuple):
     series: str
-    versions: list[str]  # several if only the history tells whose the answers may be
+    versions: list[str]  # several if the answers are older than these records, and the history has several
 
 
 def _labels_in_history(series: str, answers: Path) -> set[str]:
@@ -44,7 +44,7 @@ def _write_once(path: Path, text: str) -> None:
 
 
 def _training_run(model: Backend) -> str:
-    """A variant's series is its entry's, with the variant's name after it."""
+    """The series without the suffix that a variant adds to it."""
     return (model.series or "").removesuffix(f":{model.name.rpartition(':')[2]}")
 
 
@@ -72,7 +72,7 @@ class VersionOwners:
 
     def with_own_answers(self, model: Backend) -> Backend:
         label = model.version or model.date
-        # A checkpoint's weights are seen, and so are in the journal's key already.
+        # A local checkpoint's weights are in the journal's key already.
         if not (isinstance(model, RequestBackend) and model.series and label) or model.checkpoint:
             return model
         settings = model.answer_settings(self._protocol) | model.code_settings()

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace as with_fields
 from functools import cached_property
+from typing import Self
 
 from msgspec.structs import replace
 
@@ -20,19 +21,19 @@ from refeval.inference.budget import Budget
 from refeval.inference.journal import Journal
 from refeval.inference.requests import Converter
 from refeval.inference.rounds import Exchange, Question, replay, retried
-from refeval.inference.runner import describe_reuse, no_answer_error, storing, taking_turn
+from refeval.inference.storing import describe_reuse, storing, taking_turn
 from refeval.parsing.tokens import MASK_TOKENS_REMEDY, has_mask_tokens
 
 log = logging.getLogger(__name__)
 
-# So many answers, of which this share are alike, show how the rest will be.
+# Once this many answers are in and this share of them is alike, the rest are expected to be so too.
 _ANSWERS_TO_JUDGE = 20
 _NEARLY_ALL = 0.9
 _FIRST_BATCH = 32
 
 
 def greedy_draws(model: RequestBackend, journals: Sequence[Journal]) -> bool:
-    """Whether a checkpoint's own `top_k: 1` made the stored draws alike, before it was overridden."""
+    """Whether the stored draws are alike because the checkpoint's own `top_k: 1` was not yet overridden."""
     if len(journals) < 2 or not model.sampling_options(journals[0].settings):
         return False
     first, second = (
@@ -70,11 +71,11 @@ class StoredAnswers:
 
 
 class _Tally:
-    """What the answers so far say of those to come."""
+    """Counts of useless answers so far, by which a run stops early or starts with a higher token limit."""
 
     def __init__(self) -> None:
         self._first_tries = self._needed_room = 0
-        self._ended = self._cut_off = self._full = self._empty = self._coded = 0
+        self._ended = self._cut_off = self._context_full = self._empty = self._in_mask_tokens = 0
 
     def note(self, exchange: Exchange, rounds: Sequence[Round]) -> None:
         """`rounds` are the exchange's newest."""
@@ -88,10 +89,10 @@ class _Tally:
             is_lost = last.is_cut_off and strategy.parser.read(last, sample).status == "unparsed"
             self._ended += 1
             self._cut_off += is_lost
-            self._full += is_lost and last.full_context > 0
+            self._context_full += is_lost and last.full_context > 0
             self._empty += last.is_empty and not last.is_cut_off
             if exchange.question.request.task == "mask" and has_mask_tokens(last.text):
-                self._coded += strategy.parser.read(last, sample).status == "unparsed"
+                self._in_mask_tokens += strategy.parser.read(last, sample).status == "unparsed"
 
     @property
     def always_needs_room(self) -> bool:
@@ -102,14 +103,14 @@ class _Tally:
         if min(self._ended, left) < _ANSWERS_TO_JUDGE:
             return
         stopped = f"{model.name}: stopped with {left:,} requests left, since"
-        if 2 * self._coded > self._ended:
+        if 2 * self._in_mask_tokens > self._ended:
             raise UserError(f"{stopped} its answers are in mask tokens, {MASK_TOKENS_REMEDY}")
         useless = self._cut_off + self._empty
         if useless < _NEARLY_ALL * self._ended or not model.stops_when_cut_off:
             return
         if self._empty > self._cut_off:
             remedy = "Check the server and its reasoning parser, then run with `--redo empty`."
-        elif 2 * self._full > self._cut_off:
+        elif 2 * self._context_full > self._cut_off:
             remedy = FULL_CONTEXT
         else:
             remedy = f"Give a higher `max_tokens`, or turn thinking off, with {THINKING_OFF}."
@@ -128,7 +129,9 @@ class _Backlog:
         self._later: deque[tuple[Request, list[Exchange]]] = deque()
         self._first: deque[tuple[Request, list[Exchange]]] = deque()
         self._waiting: dict[str, list[Exchange]] = {}  # samples may share a request
-        self.in_flight: dict[str, tuple[str, Request]] = {}  # by the key that is sent: the one waited for
+        self.in_flight: dict[
+            str, tuple[str, Request]
+        ] = {}  # by the key that is sent, with the key in `_waiting`
 
     def __len__(self) -> int:
         return len(self._later) + len(self._first)
@@ -193,6 +196,17 @@ class Asking:
         if budget:
             budget.include(journal)
 
+    @classmethod
+    def quiet(
+        cls, model: RequestBackend, job: InferenceJob, journal: Journal, budget: Budget | None = None
+    ) -> Self:
+        """For the requests that find out about a model: the probe, the spot check and token counts."""
+        return cls(model.name, model, job, journal, budget=budget, is_quiet=True)
+
+    def last_answers(self, questions: Sequence[Question]) -> list[Answer]:
+        """Each question's last answer, or its failure."""
+        return [rounds[-1].answer or Answer() for rounds in self.answer(questions)]
+
     def answer(self, questions: Sequence[Question]) -> list[list[Round]]:
         """Each question's rounds, which end with an answer or a failure. They are begun in this order."""
         exchanges = [Exchange(self._model, question) for question in questions]
@@ -230,7 +244,7 @@ class Asking:
 
     @cached_property
     def _context(self) -> int | None:
-        """Ollama states it only once a request has made it load the model."""
+        """The context's size. Ollama states it only once a request has made it load the model."""
         if self._model.found.context or not self._model.spot_check:
             return self._model.found.context
         try:
@@ -310,5 +324,8 @@ class Asking:
                     raise self._budget.spent_error(len(backlog))
                 self._model.answer(job, batch, on_answer)
                 if backlog.in_flight:
-                    raise no_answer_error(self._name, len(backlog.in_flight))
+                    count = len(backlog.in_flight)
+                    raise UserError(
+                        f"{self._name}: the backend gave no answer for {count:,} of its requests."
+                    )
                 size *= 2

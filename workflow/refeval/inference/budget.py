@@ -17,7 +17,7 @@ _SECONDS_BETWEEN_COUNTS = 0.2
 
 
 def _variants(model: RequestBackend, entries: Sequence[RequestBackend]) -> list[RequestBackend]:
-    """Those that spend from the model's sum, itself first. A served name may hold a colon too."""
+    """The entries that share the model's `max_cost`, itself first. A served name may hold a colon too."""
 
     def entry_of(each: RequestBackend) -> tuple[str, float | None] | None:
         entry = each.name.rpartition(":")[0]
@@ -28,7 +28,7 @@ def _variants(model: RequestBackend, entries: Sequence[RequestBackend]) -> list[
 
 
 class Budget:
-    """Lets a request go only if the money covers all in flight, should each answer be as long as it may.
+    """Lets a request go only if the money left covers all requests in flight at their longest answers.
 
     It counts what the journal holds. So jobs see each other's spending, and a job that a cluster starts
     again does not spend the sum a second time.
@@ -69,10 +69,8 @@ class Budget:
         cost = payer.cost(prompt, completion) or 0.0
         if payer is self._model:
             self._dearest = max(self._dearest, cost)
-            self._longest, self._largest_prompt = (
-                max(self._longest, completion),
-                max(self._largest_prompt, prompt),
-            )
+            self._longest = max(self._longest, completion)
+            self._largest_prompt = max(self._largest_prompt, prompt)
         return cost
 
     def _count_stored(self) -> None:
@@ -101,7 +99,7 @@ class Budget:
         longest = max_tokens if self._longest <= max_tokens < MOST_TOKENS else max(MOST_TOKENS, self._longest)
         most = self._model.cost(self._largest_prompt, longest) or 0.0
         if self._in_flight:
-            # Half of this job's share, and few at first, since little is known of the prompts then.
+            # At most half of this job's share is at stake. Few go at first, while prompts' sizes are unknown.
             is_covered = 2 * self._jobs * (sum(self._in_flight.values()) + most) <= left
             is_allowed = is_covered and len(self._in_flight) < 4 * self._seen
         else:
@@ -111,7 +109,7 @@ class Budget:
         return is_allowed
 
     def settle(self, answer: Answer) -> None:
-        """For each answer once it is stored, and for each failure."""
+        """Call it for each answer once that is stored, and for each failure."""
         self._in_flight.pop(answer.key, None)
         if answer.error:
             return

@@ -130,14 +130,14 @@ _MEASUREMENTS = 6
 
 
 def needs_frame(model: Backend, task: str, protocol: str) -> bool:
-    """Whether a run is read in pixels of a frame that token counts can show, and that nobody has stated."""
+    """Whether answers are in pixels of a resized image whose size only token counts can show."""
     family = model.coordinate_family
     is_read = not (task in CAPTION_TASKS or model.read_as or PROTOCOLS[protocol].follows_tool)
     return is_read and family.scale == "pixel" and resizes_as_qwen(family)
 
 
 def _tokens(asked: Round) -> int | None:
-    """Of an image of the request's size."""
+    """The prompt's tokens. None if the image had to be shrunk for the server."""
     return asked.answer.prompt_tokens if asked.answer and not asked.answer.fit else None
 
 
@@ -157,7 +157,7 @@ def counts_of(samples: Sequence[Sample], rounds: Sequence[Sequence[Round]]) -> l
 
 
 def measuring_sizes(sizes: Iterable[Size]) -> list[Size]:
-    """The run's own, and other shapes of no more pixels: a larger image might not fit the model's context."""
+    """Sizes of the run's images, and other shapes of no more pixels: more might not fit the context."""
     own = sorted(set(sizes), key=lambda size: (-math.prod(size), size))
     side = max(140, math.isqrt(math.prod(own[0])))
     shapes = ((5, 0.2), (0.55, 1.8), (0.7, 0.5), (1, 0.75))
@@ -198,7 +198,7 @@ def measure(
     rounds: Sequence[Round],
     journal: Journal,
     cache: Path,
-    ask: Callable[[Request], Answer | None],
+    ask: Callable[[Request], Answer],
 ) -> None:
     """Where the counts of a run's first `rounds` leave doubt, ask one text about a few white images."""
     own = [
@@ -216,7 +216,7 @@ def measure(
     for size in measuring_sizes(count.size for count in own):
         if size not in known:
             answer = ask(_measuring_request(like, size, cache))
-            if not (answer and answer.prompt_tokens):
+            if not answer.prompt_tokens:
                 return
             known[size] = answer.prompt_tokens
         if {count.tokens for count in own} == {known[size]}:

@@ -12,7 +12,7 @@ from refeval.backends.base import Description, Identity, RequestBackend
 from refeval.backends.job import InferenceJob
 from refeval.core import journal_keys
 from refeval.core.errors import StopError, UserError
-from refeval.core.records import Answer, Request, Sample
+from refeval.core.records import Answer, Request
 from refeval.core.summaries import Weights
 from refeval.families import DEFAULT_FAMILY, family_of_model_type, guess_family
 from refeval.inference.asking import Asking
@@ -21,10 +21,8 @@ from refeval.inference.frames import in_words, with_written_limits
 from refeval.inference.journal import Journal, journals_of
 from refeval.inference.probe import drawn_samples, probe
 from refeval.inference.revisions import ModelRecord, Revisions, Verdict, opened_record, read_model_record
-from refeval.inference.rounds import Question
+from refeval.inference.rounds import Question, bare_question
 from refeval.inference.spot_check import Revision
-from refeval.parsing.parser import Parser
-from refeval.strategies.base import Retries, Strategy
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +46,7 @@ def _family_in_files(folder: str) -> str | None:
 @dataclass(frozen=True)
 class Identified:
     model: RequestBackend  # with what was found
-    is_off: bool = False  # or not started. So it was not checked, and must be sent nothing.
+    is_off: bool = False  # it is down or was not started, so it is unchecked and must be sent nothing
     check_keys: frozenset[str] = frozenset()  # of the requests that a later command will ask again
 
 
@@ -64,26 +62,20 @@ class Identifying:
     weights: Weights | None = None
     budget: Budget | None = None
     requests: Sequence[Request] = ()  # the benchmark's, once they are rendered
-    wants_family: bool = False  # it is to ground, and neither its entry nor its name says how
+    wants_family: bool = False  # it has a grounding task, and neither its entry nor its name gives a family
     must_answer: bool = False  # the journal lacks some of its answers
     job: InferenceJob = field(default_factory=lambda: InferenceJob({}))
 
     def _say(self, line: str) -> None:
         log.info("%s: %s", self.model.name, line)
 
-    def ask(self, model: RequestBackend, journal: Journal, questions: Sequence[Question]) -> list[Answer]:
-        """Each question's last answer, from the journal where it has one."""
-        asking = Asking(model.name, model, self.job, journal, budget=self.budget, is_quiet=True)
-        return [rounds[-1].answer or Answer() for rounds in asking.answer(questions)]
-
     def _ask_requests(self, journal: Journal, requests: Sequence[Request]) -> list[Answer]:
         is_reference = journal.settings.get("found_revision") != journal_keys.SPOT_CHECKS
-        retries = Retries(more_room=is_reference and self.model.gets_more_room)
-        strategy = Strategy(Parser(family=self.model.coordinate_family), retries)
-        questions = [Question(Sample(id=r.id, image="", size=r.size), r, strategy) for r in requests]
-        return self.ask(replace(self.model, redo=()), journal, questions)
+        model, more_room = replace(self.model, redo=()), is_reference and self.model.gets_more_room
+        questions = [bare_question(model, request, more_room=more_room) for request in requests]
+        return Asking.quiet(model, self.job, journal, self.budget).last_answers(questions)
 
-    def folders(self, said: Description) -> Iterator[str]:
+    def _folders(self, said: Description) -> Iterator[str]:
         """Where the checkpoint's files may be. A server's folder is often on this machine too."""
         if self.weights:
             yield from filter(None, (self.weights.adapter_folder, self.weights.folder))
@@ -111,7 +103,7 @@ class Identifying:
             return Verdict(command=self.command, outage=str(error))
 
     def _still_holds(self, verdict: Verdict, revisions: Revisions) -> bool:
-        """A command checks once, unless that check had nothing to go by."""
+        """A command checks a model once, unless that check had no stored answer to compare."""
         if verdict.command != self.command:
             return False
         if verdict.outage:
@@ -121,7 +113,7 @@ class Identifying:
         return True
 
     def _verdict(self, revisions: Revisions) -> Verdict | None:
-        """None until there are requests to tell by."""
+        """None if the check has to wait until the requests are rendered."""
         model, record = self.model, revisions.record
         verdict = record.verdicts.get(model.address or "")
         if verdict is None or not self._still_holds(verdict, revisions):
@@ -146,7 +138,7 @@ class Identifying:
         return record.files.get(use.found.revision or "") == files
 
     def _while_off(self, revisions: Revisions, outage: str) -> Identified:
-        """Its stored answers count, but not under a name, version or address that they never had."""
+        """The server is down. Stored answers count only under a name, version and URL that they had."""
         model, use = self.model, revisions.record.use_of(self.model)
         if use is None and not (None in revisions.stored and revisions.had_label(None)):
             raise UserError(
@@ -166,7 +158,7 @@ class Identifying:
         def ask(asked: RequestBackend, questions: Sequence[Question]) -> list[Answer]:
             found = replace(model.found, revision=journal_keys.probe_revision(model.found.revision))
             journals = journals_of(replace(asked, found=found), self.protocol, self.weights, self.project)
-            return self.ask(asked, journals[0], questions)
+            return Asking.quiet(asked, self.job, journals[0], self.budget).last_answers(questions)
 
         trial = probe(model, drawn_samples(self.cache / "images" / "probe", _PROBE_IMAGES), self.cache, ask)
         if trial.reading:
@@ -174,11 +166,11 @@ class Identifying:
         return DEFAULT_FAMILY, _FAILED_PROBE if trial.failure else "a probe that no family fits"
 
     def _stated_family(self, said: Description) -> tuple[str, str] | None:
-        """As the server or the files state it, and how it was found."""
+        """The family that the server or the checkpoint's files state, and where it was found."""
         for name in said.names:
             if family := guess_family(name):
                 return family, "the name that the server gives"
-        for folder in self.folders(said):
+        for folder in self._folders(said):
             if family := _family_in_files(folder):
                 return family, "the checkpoint's config.json"
         return None
@@ -190,7 +182,7 @@ class Identifying:
             return stated
         journal = journals_of(model, self.protocol, self.weights, self.project)[0]
         has_answers = next(iter(journal), None) is not None
-        # Once the benchmark is answered in one way, another would pay for it again.
+        # Once the benchmark is answered with one family's prompt, another family would pay for it again.
         known = record.families.get(revision)
         if known and (has_answers or known[1] != _FAILED_PROBE):
             return known
@@ -206,7 +198,7 @@ class Identifying:
 
     def _with_limits(self, found: Identity, said: Description) -> Identity:
         """A local model is loaded with its own processor, never with an adapter's."""
-        folders = [self.weights.folder] if self.weights else self.folders(said)
+        folders = [self.weights.folder] if self.weights else self._folders(said)
         model = with_written_limits(replace(self.model, found=found), folders)
         if not model.found.limits_source:
             return found

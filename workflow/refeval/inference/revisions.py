@@ -1,4 +1,7 @@
-"""Which weights answer under a model's name. Each that has done so is a revision, with answers of its own."""
+"""Telling which weights a model's name stands for now.
+
+Each set of weights that has answered under the name is a revision, with journals of its own.
+"""
 
 import contextlib
 import json
@@ -49,7 +52,7 @@ class Use(Struct):
     label: tuple[str, str | None, str | None]
     command: str
     found: Identity
-    is_assumed: bool = False  # the model has never answered under it since uses are noted
+    is_assumed: bool = False  # the model was down, and only answers from before `Use` existed vouch for it
 
 
 class Verdict(Struct, kw_only=True):
@@ -87,7 +90,7 @@ class ModelRecord(Struct, kw_only=True):
 
 
 def read_model_record(path: Path) -> ModelRecord:
-    """Without one, the revisions are still found in the journal."""
+    """A missing or damaged record counts as empty: the revisions are still found in the journal."""
     try:
         record = read_record(path, ModelRecord)
     except (OSError, msgspec.DecodeError):
@@ -99,7 +102,7 @@ def read_model_record(path: Path) -> ModelRecord:
 
 @contextlib.contextmanager
 def opened_record(path: Path) -> Iterator[ModelRecord]:
-    """One job at a time has it."""
+    """The record, locked against other jobs, and written when the block ends."""
     with contextlib.ExitStack() as held:
         with contextlib.suppress(OSError):  # a file system without locks
             held.enter_context(locked(path.with_suffix(".lock")))
@@ -112,7 +115,7 @@ def opened_record(path: Path) -> Iterator[ModelRecord]:
 
 
 def with_logprobs(model: RequestBackend, request: Request) -> Request:
-    """Another tool's requests are sent exactly as it sends them."""
+    """Not for a hosted service, nor under another tool's protocol, whose requests must stay as they are."""
     return replace(request, asks_logprobs=not model.is_hosted and request.style == "standard")
 
 
@@ -125,7 +128,7 @@ def _can_be_sent(request: Request) -> bool:
 
 
 def _spread(requests: Sequence[Request]) -> list[Request]:
-    """One for each image first, in the order in which they are sent: a killed run has those answers too."""
+    """One request for each image first. They are in sending order, so a killed run has answered them too."""
     ordered = sorted({r.key: r for r in requests}.values(), key=lambda request: request.image_key)
     firsts = {request.image_key: request for request in reversed(ordered)}
     return sorted(ordered, key=lambda request: firsts[request.image_key] is not request)
@@ -151,12 +154,12 @@ class Revisions:
 
     @cached_property
     def _check_settings(self) -> dict[str, Any]:
-        """Sampled answers cannot be compared. Of a hosted service's reply, only the name is."""
+        """Greedy, since sampled answers cannot be compared. A hosted service is judged by its name alone."""
         return self._own_settings if self.model.is_hosted else journal_keys.greedy(self._own_settings)
 
     @cached_property
     def stored(self) -> dict[Revision, list[Journal]]:
-        """Those that have answers, under any settings."""
+        """The journals of each revision that has answers, under any settings."""
         found: dict[Revision, list[Journal]] = {}
         own = self.model.weights_settings()
         for journal in Journal(self.project / ANSWERS, own).of_same_backend():
@@ -170,12 +173,12 @@ class Revisions:
         return (answer for journal in self.stored[revision] for answer in journal)
 
     def likeliest(self) -> list[Revision]:
-        """That of the entry's own name, version and address first, and then the latest."""
+        """First the revision last found under the entry's name, version and URL, then the latest."""
         uses = [self.record.use_of(self.model), *reversed(self.record.uses)]
         return list(dict.fromkeys([*(use.found.revision for use in uses if use), *self.stored, None]))
 
     def _names_of_kept_runs(self) -> set[tuple[str, str | None]]:
-        """With their versions, for the first revision."""
+        """The names and versions under which the first revision's runs are kept."""
         names = set()
         for path in (self.project / KEPT_RUNS).glob("runs/*/*/run.json"):
             with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
@@ -186,7 +189,7 @@ class Revisions:
         return names
 
     def had_label(self, revision: Revision) -> bool:
-        """Whether it has answered under the entry's name, version and address."""
+        """Whether the revision has answered under the entry's name, version and address."""
         if use := self.record.use_of(self.model):
             return use.found.revision == revision
         if revision is not None:
@@ -199,13 +202,13 @@ class Revisions:
         return (name, version) in names if names else all(use.is_assumed for use in self.record.uses)
 
     def _unused(self) -> Revision:
-        """One without answers is free, unless a command has just taken it for another address."""
+        """A revision for new weights: one without answers that no other address has taken, else a new one."""
         taken = {use.found.revision for use in self.record.uses if use.label[2] != self.model.address}
         free = (revision for revision in self.likeliest() if revision not in {*self.stored, *taken})
         return next(free, os.urandom(4).hex())
 
     def _comparable(self, checks: Sequence[Check], revision: Revision) -> dict[int, Answer]:
-        """By position. Where an answer was asked again with more room, that one counts."""
+        """The revision's answers, by the checks' positions. A retry with a higher token limit comes first."""
         found = {}
         for settings, positions in _by_settings(checks, range(len(checks))):
             own = {position: checks[position].request.key for position in positions}
@@ -218,7 +221,7 @@ class Revisions:
         return found
 
     def answered_requests(self, revisions: Sequence[Revision]) -> list[Request]:
-        """Those of the command's own that can be asked again, since one of these has answered them."""
+        """The command's requests that one of these revisions has answered."""
         journals = (self.journal(self._check_settings, revision) for revision in revisions)
         answered = {answer.key for journal in journals for answer in journal}
         return [
@@ -232,7 +235,10 @@ class Revisions:
         return 1 if self.model.is_hosted else self.model.spot_check
 
     def _checks(self, revisions: Sequence[Revision]) -> tuple[list[Check], dict[Revision, dict[int, Answer]]]:
-        """Those that most revisions have answered, and among them first the command's own requests."""
+        """The requests to ask again, and each revision's stored answers to them, by position.
+
+        Requests that most revisions have answered come first, and among them the command's own.
+        """
         own = [Check(self._check_settings, request) for request in self.answered_requests(revisions)]
         earlier = [check for check in self.record.checks if _can_be_sent(check.request)]
         earlier.sort(key=lambda check: check.settings != self._check_settings)
@@ -254,7 +260,7 @@ class Revisions:
         return chosen, stored
 
     def _ask_again(self, checks: Sequence[Check], positions: Sequence[int]) -> dict[int, Answer]:
-        """Under new keys, in a journal that only counts what they cost."""
+        """They get new keys, in a journal of their own that serves only to count their cost."""
         answers: dict[int, Answer] = {}
         for settings, own in _by_settings(checks, positions):
             requests = [
@@ -267,13 +273,13 @@ class Revisions:
             raise UserError(f"{self.model.name}: {answers[positions[0]].error}")
         return {position: answer for position, answer in answers.items() if not answer.error}
 
-    def _gave(self, revision: Revision, answer: Answer) -> bool:
-        """As far as the name in the reply shows."""
+    def _has_served_name(self, revision: Revision, answer: Answer) -> bool:
+        """Whether the model's name in the reply is one that this revision's answers have."""
         names = {stored.served_model for stored in self._stored_answers(revision) if stored.served_model}
         return not (names and answer.served_model) or answer.served_model in names
 
     def check(self, command: str, said: Description) -> Verdict | None:
-        """None if it takes the command's requests to tell. Raises UserError if the model does not answer."""
+        """None if it needs the command's requests. Raises UserError if the model does not answer."""
         verdict, name = Verdict(command=command, said=said), self.model.name
         if not self.stored:
             return replace(verdict, revision=self._unused())
@@ -296,7 +302,7 @@ class Revisions:
         for revision in possible if self.model.is_hosted else fitting:
             compared = len(spot.moves(revision))
             is_known = compared or self.model.is_hosted or self.had_label(revision)
-            if is_known and self._gave(revision, reply):
+            if is_known and self._has_served_name(revision, reply):
                 remark = f"the same weights as before, by {compared} stored requests that were asked again."
                 if self.model.is_hosted or not compared:
                     remark = "taken for the same model as before, by its name."
@@ -344,7 +350,7 @@ class Revisions:
         return set()
 
     def _buy_greedy_answers(self, requests: Sequence[Request], verdict: Verdict) -> None:
-        """Within what the check has left. Half of that at a time, since each may need a second request."""
+        """Within what is left of `spot_check`, half of that at a time, since each may need a retry."""
         journal = self.journal(self._check_settings, verdict.revision)
         while requests and (left := self.model.spot_check - verdict.sent) > 0:
             size = max(left // 2, 1)
@@ -363,7 +369,7 @@ def _by_settings(checks: Sequence[Check], positions: Iterable[int]) -> list[tupl
 
 
 def _is_comparable(answer: Answer) -> bool:
-    """A fault of the server may have emptied an answer, and one without our temperature was sampled."""
+    """Not an empty answer, which a fault may have caused, nor one for which our temperature was refused."""
     return "temperature" not in answer.refused_options and (not answer.is_empty or bool(answer.reasoning))
 
 

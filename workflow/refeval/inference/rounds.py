@@ -13,7 +13,8 @@ from refeval.core.protocols import MOST_TOKENS
 from refeval.core.records import Answer, Request, Round, Sample
 from refeval.inference.journal import Journal
 from refeval.inference.requests import Renderer, with_key
-from refeval.strategies.base import Step, Strategy, standing
+from refeval.parsing.parser import Parser
+from refeval.strategies.base import Retries, Step, Strategy, standing
 
 # Gives the answers that it has, by their requests' keys.
 Recall = Callable[[Collection[str]], Mapping[str, Answer]]
@@ -26,6 +27,12 @@ class Question(NamedTuple):
     request: Request  # the first
     strategy: Strategy
     renderer: Renderer | None = None  # for a strategy that crops
+
+
+def bare_question(model: RequestBackend, request: Request, *, more_room: bool = False) -> Question:
+    """For a request that belongs to no sample, and whose answer is not scored."""
+    strategy = Strategy(Parser(family=model.coordinate_family), Retries(more_room=more_room))
+    return Question(Sample(id=request.id, image="", size=request.size), request, strategy)
 
 
 def retried(request: Request, retry: Retry) -> Request:
@@ -46,12 +53,12 @@ class Exchange:
 
     @property
     def rounds(self) -> list[Round]:
-        """They end with no answer at a request that is still to be made."""
+        """If a request is still to be made, it is the last round, with no answer."""
         return [*self.answered, Round(self.request, None)] if self.request else self.answered
 
     @property
     def steps_to_follow(self) -> int:
-        """The most that can come after the next request's."""
+        """How many steps may follow the next request, at most."""
         done = standing([each.answer for each in self.answered if each.answer])
         return self.question.strategy.most_steps - len(done) - 1
 
@@ -60,25 +67,21 @@ class Exchange:
         return self.question.strategy.retries.more_room and not self.is_retry
 
     def next_keys(self) -> list[str]:
-        """Those whose answer will do next. A model that always needs more room is given it at once."""
+        """The keys that can answer the next request: its own, or that of its retry with more tokens."""
         if self.request is None:
             return []
         key = self.request.key
         return [key, journal_keys.retry_key(key, "room")] if self.may_start_with_room else [key]
 
     def advance(self, found: Mapping[str, Answer], is_stale: Callable[[Answer], bool] | None = None) -> bool:
-        """Go on by one round, if its answer is among those found. A stale one cannot end a step."""
+        """Go on by one round if its answer is in `found`. A stale one counts only if a retry follows."""
         key = next((key for key in self.next_keys() if key in found), None)
         if self.request is None or key is None:
             return False
         if key != self.request.key:
             self.request, self.is_retry = retried(self.request, "room"), True
-        sample, strategy, request, answer = (
-            self.question.sample,
-            self.question.strategy,
-            self.request,
-            found[key],
-        )
+        sample, strategy = self.question.sample, self.question.strategy
+        request, answer = self.request, found[key]
         answers = [*(each.answer for each in self.answered if each.answer), answer]
         retry = None if answer.error else strategy.retry(sample, answers)
         if is_stale and not (retry or answer.error) and is_stale(answer):
@@ -118,7 +121,7 @@ def stored_rounds(
     journal: Journal,
     failures: Mapping[str, Answer] | None = None,
 ) -> list[list[Round]]:
-    """As far as the journal has them. It holds no failure, so those are given by their keys."""
+    """Each question's rounds, as far as the journal has them. It stores no `failures`, so they are given."""
     exchanges = [Exchange(model, question) for question in questions]
     replay(exchanges, lambda keys: {**(failures or {}), **journal.recall(keys)})
     return [exchange.rounds for exchange in exchanges]

@@ -1,20 +1,23 @@
 """The segmenter stage: a mask for each prediction that has only boxes or points."""
 
 import itertools
-from collections.abc import Sequence
+import logging
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from refeval.backends.base import Backend
-from refeval.backends.job import OnAnswer
 from refeval.core import geometry, images, journal_keys, masks
 from refeval.core.digests import file_digest
 from refeval.core.geometry import Box, Point
 from refeval.core.records import Answer, Prediction, Sample
 from refeval.core.summaries import Weights
 from refeval.inference.journal import Journal
-from refeval.inference.runner import Runner
+from refeval.inference.storing import describe_reuse, storing, taking_turn
+
+log = logging.getLogger(__name__)
 
 _Shapes = Sequence[Box | Point]
+_Prompts = Mapping[str, tuple[Sample, _Shapes]]  # by journal key
 
 
 def _boxes(prediction: Prediction, *, multi_target: bool) -> Sequence[Box]:
@@ -29,18 +32,32 @@ def _shapes(prediction: Prediction, *, multi_target: bool) -> _Shapes:
     return prediction.points if multi_target else prediction.points[:1]
 
 
-def _segment(
-    prompts: Sequence[tuple[str, Sample, _Shapes]], folder: str, device: str, on_answer: OnAnswer
-) -> None:
+def _segment(prompts: _Prompts, folder: str, device: str) -> Iterator[Answer]:
     from refeval.backends.local.sam import Sam  # only when something is left to segment
 
     sam = Sam(folder, device)
-    by_image = sorted(prompts, key=lambda prompt: prompt[1].path or "")
-    for _, group in itertools.groupby(by_image, lambda prompt: prompt[1].path):
-        for number, (key, sample, shapes) in enumerate(group):
+    by_image = sorted(prompts, key=lambda key: prompts[key][0].path or "")
+    for _, keys in itertools.groupby(by_image, lambda key: prompts[key][0].path):
+        for number, key in enumerate(keys):
+            sample, shapes = prompts[key]
             if number == 0:
                 sam.look_at(images.load_frame(sample))
-            on_answer(Answer(key=key, mask=sam.segment(shapes)))
+            yield Answer(key=key, mask=sam.segment(shapes))
+
+
+def _answers(model: Backend, prompts: _Prompts, journal: Journal, folder: str) -> dict[str, Answer]:
+    """From the journal where it has them. The others are made, and stored one by one."""
+    name, answers = f"{model.name}'s segmenter", journal.recall(prompts)
+    log.info("%s", describe_reuse(name, answers.values(), len(prompts) - len(answers)))
+    while lacking := [key for key in prompts if key not in answers]:
+        with taking_turn(name, journal, lacking) as claimed:
+            answers |= journal.recall(claimed)  # another job may have ended meanwhile
+            if own := {key: prompts[key] for key in lacking if key in claimed and key not in answers}:
+                with storing(name, journal, len(own)) as keep:
+                    for done, answer in enumerate(_segment(own, folder, model.device), 1):
+                        keep(answer, len(own) - done)
+                        answers[answer.key] = answer
+    return answers
 
 
 def add_masks(
@@ -61,20 +78,16 @@ def add_masks(
             )
         return
     digests = {path: file_digest(path) for path in {images.image_path(sample) for sample, _ in pairs}}
-    prompts: dict[str, tuple[str, Sample, _Shapes]] = {}
-    keys = []
+    prompts, keys = {}, []
     for sample, prediction in pairs:
         shapes = _shapes(prediction, multi_target=multi_target)
         key = journal_keys.segmenter_key(
             digests[images.image_path(sample)], images.sample_size(sample), sample.upright, shapes
         )
-        prompts[key] = (key, sample, shapes)
+        prompts[key] = (sample, shapes)
         keys.append(key)
 
-    def send(pending: Sequence[str], on_answer: OnAnswer) -> None:
-        _segment([prompts[key] for key in pending], weights.folder, model.device, on_answer)
-
     journal = Journal(journal_root, journal_keys.segmenter_settings(weights.identity))
-    answers = Runner(f"{model.name}'s segmenter", journal, send).answer(prompts.keys())
+    answers = _answers(model, prompts, journal, weights.folder)
     for key, (_, prediction) in zip(keys, pairs, strict=True):
         prediction.mask = answers[key].mask

@@ -8,21 +8,19 @@ from refeval.backends.base import RequestBackend
 from refeval.backends.job import InferenceJob
 from refeval.config.runs import InferenceGroup
 from refeval.core.errors import UserError
-from refeval.core.records import Answer, Request, Round, Sample
+from refeval.core.records import Answer, Request, Round
 from refeval.core.summaries import Weights
 from refeval.inference.asking import Asking, greedy_draws
 from refeval.inference.budget import Budget
 from refeval.inference.frames import measure
 from refeval.inference.journal import Journal, journals_of
 from refeval.inference.revisions import with_logprobs
-from refeval.inference.rounds import Question, stored_rounds
-from refeval.parsing.parser import Parser
-from refeval.strategies.base import Strategy
+from refeval.inference.rounds import Question, bare_question, stored_rounds
 
 
 @dataclass(frozen=True)
 class Shard:
-    """It has all requests about some of the images."""
+    """The images are shared out, and a shard has all requests about its own."""
 
     group: InferenceGroup
     number: int = 0
@@ -33,6 +31,14 @@ class Shard:
     def journals(self, model: RequestBackend) -> list[Journal]:
         first = self.group.runs[0]
         return journals_of(model, first.split.protocol, self.weights, first.project)
+
+    def with_limits(self, entry: RequestBackend) -> RequestBackend:
+        """The entry with this shard's share of its server's limits."""
+        return entry.for_shard(self.group.sharing, self.number, self.group.shards)
+
+    def _budget(self, model: RequestBackend) -> Budget | None:
+        first = self.group.runs[0]
+        return Budget.of(model, self.group.entries, first.split.protocol, first.project, self.group.shards)
 
     def lacks_answers(self, model: RequestBackend, questions: Sequence[Question]) -> bool:
         draws = (stored_rounds(model, questions, journal) for journal in self.journals(model))
@@ -56,17 +62,13 @@ class Shard:
 
         `check_keys` are those of the requests that a later spot check will ask again.
         """
-        shards, journals = self.group.shards, self.journals(entry)
-        model = entry.for_shard(self.group.sharing, self.number, shards)
+        model, journals = self.with_limits(entry), self.journals(entry)
         own = questions if takes_all else self.share_of(questions)
         own = [
             q._replace(request=with_logprobs(model, q.request)) if q.request.key in check_keys else q
             for q in own
         ]
-        first = self.group.runs[0]
-        budget = Budget.of(model, self.group.entries, first.split.protocol, first.project, shards)
-        were_greedy = greedy_draws(model, journals)
-
+        budget, were_greedy = self._budget(model), greedy_draws(model, journals)
         draws = []
         for draw, journal in enumerate(journals, 1):
             name = self.group.title(model, self.number)
@@ -87,18 +89,12 @@ class Shard:
         return draws
 
     def measure_frame(self, entry: RequestBackend, rounds: Sequence[Round]) -> None:
-        """Store the token counts that a run's first `rounds` leave wanting. It can be scored without them."""
-        first, journal = self.group.runs[0], self.journals(entry)[0]
-        model = replace(
-            entry.for_shard(self.group.sharing, self.number, self.group.shards), redo=()
-        ).impatient
-        budget = Budget.of(model, self.group.entries, first.split.protocol, first.project, self.group.shards)
-        asking = Asking(model.name, model, self.job, journal, budget=budget, is_quiet=True)
-        strategy = Strategy(Parser(family=model.coordinate_family))
+        """Store more token counts if those of a run's first `rounds` leave doubt. A failure is ignored."""
+        model, journal = replace(self.with_limits(entry), redo=()).impatient, self.journals(entry)[0]
+        asking = Asking.quiet(model, self.job, journal, self._budget(model))
 
-        def ask(request: Request) -> Answer | None:
-            sample = Sample(id=request.id, image="", size=request.size)
-            return asking.answer([Question(sample, request, strategy)])[0][-1].answer
+        def ask(request: Request) -> Answer:
+            return asking.last_answers([bare_question(model, request)])[0]
 
         with contextlib.suppress(UserError):
-            measure(model, rounds, journal, first.split.cache, ask)
+            measure(model, rounds, journal, self.group.runs[0].split.cache, ask)

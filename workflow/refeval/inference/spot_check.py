@@ -46,7 +46,7 @@ def _numbers(answer: Answer) -> list[float]:
 
 
 def _is_elsewhere(old: Answer, new: Answer, request: Request) -> bool:
-    """By the numbers as they are written, since the family may be wrong or still unknown."""
+    """Whether the shapes lie far apart. Raw numbers are compared, since the family may be wrong."""
     if request.task not in ("bbox_rec", "point") or request.multi_target or old.is_cut_off or new.is_cut_off:
         return False
     count = 2 if request.task == "point" else 4
@@ -95,7 +95,7 @@ def move_between(old: Answer, new: Answer, request: Request) -> Move:
 
 
 def too_many(answers: int) -> int:
-    """The fewest moves among so many answers that noise does not explain."""
+    """The fewest changed answers, among this many, that noise does not explain."""
     chance = 1.0  # of at least `moves`
     for moves in range(answers + 1):
         if chance <= _FALSE_ALARMS + 1e-9:
@@ -150,12 +150,12 @@ class SpotCheck:
         ]
 
     def _lone_change(self, revision: Revision) -> int | None:
-        """Noise that moves one answer far moves others a little."""
+        """The position of the only changed answer, if it moved far. Noise would move others a little too."""
         moved = {position: move for position, move in self.moves(revision).items() if move}
         return next(iter(moved)) if Counter(moved.values()) == {Move.FAR: 1} else None
 
     def fitting(self) -> list[Revision]:
-        """The revisions that may have given the model's answers of now, best first."""
+        """The revisions whose stored answers fit those that the model gives now, best first."""
         positions = range(len(self.requests))
         # In steps, since a clear change needs few requests, and the last one may be needed for a repeat.
         half, last = (self.budget + 1) // 2, max(self.budget - 1, 1)

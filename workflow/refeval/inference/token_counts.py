@@ -47,7 +47,7 @@ def cells(sizes: Floats, cell: int, lowest: Floats | float, highest: Floats | fl
 
 
 def _plausible_limits(low: float, high: float, cell: int) -> Floats:
-    """Those that people choose come first, so that the first of several that fit alike is the likeliest."""
+    """Round limits, as people choose them, come first: of several that fit alike, the first is taken."""
     low = max(low, cell**2)
     steps = [*(cell**2 * 2**power for power in range(8, 5, -1)), 100_000, 1024**2, 16 * cell**2, 10_000]
     chosen = [step * np.arange(math.ceil(low / step), high // step + 1) for step in (*steps, cell**2, 1024)]
@@ -106,7 +106,7 @@ class _Counts:
                 yield float(misfits[index]), Limits(int(lowest[index]), int(highest))
 
     def lead(self, misfit: float, other: float) -> float:
-        """How much likelier the counts are under the first. Whole tokens leave a misfit of a half."""
+        """The log-likelihood ratio of two misfits. Rounding to whole tokens alone leaves a misfit of 0.5."""
         return (len(self.tokens) - 4) / 2 * math.log((other**2 + 0.25) / (misfit**2 + 0.25))
 
     def misfit_of_other_rules(self) -> float:

@@ -34,9 +34,9 @@ from refeval.inference.identify import Identified, Identifying
 from refeval.inference.journal import Journal, journals_of
 from refeval.inference.requests import Renderer
 from refeval.inference.rounds import Question, stored_rounds
-from refeval.inference.runner import check_failures, describe_reuse
 from refeval.inference.segmenting import add_masks
 from refeval.inference.shards import Shard
+from refeval.inference.storing import check_failures, describe_reuse
 from refeval.inference.token_counts import rule_out_assumed_limits
 from refeval.parsing.thinking import Thinking
 from refeval.scoring.predictions import (
@@ -191,7 +191,7 @@ def _identified(shard: Shard, inputs: Sequence[RunInputs], command: str) -> Iden
     first = max(inputs, key=lambda each: each.run.wants_family)
     requests = [request for each in inputs for request in each.requests]
     stage = identifying(first.run, first.weights, command, shard.group.entries)
-    model = stage.model.for_shard(shard.group.sharing, shard.number, shard.group.shards)
+    model = shard.with_limits(stage.model)
     stage = replace(stage, model=model, requests=requests, job=shard.job)
     identified = stage.run()
     if identified.is_off and shard.lacks_answers(

@@ -1,13 +1,11 @@
-"""Getting each answer once: from the journal where it is, else from the model."""
+"""Storing answers as they arrive, and saying what was reused and what failed."""
 
 import contextlib
 import datetime
 import logging
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
 
-from refeval.backends.job import OnAnswer
 from refeval.core.errors import UserError
 from refeval.core.progress import progress
 from refeval.core.records import Answer
@@ -37,10 +35,6 @@ def describe_reuse(name: str, reused: Collection[Answer], pending: int = 0) -> s
         span = dates[0] if len(dates) == 1 else f"{dates[0]} to {dates[-1]}"
         message += f" (from {', '.join(urls[:3])}, {span})"
     return message + "."
-
-
-def no_answer_error(name: str, requests: int) -> UserError:
-    return UserError(f"{name}: the backend gave no answer for {requests:,} of its requests.")
 
 
 @contextlib.contextmanager
@@ -79,36 +73,3 @@ def taking_turn(name: str, journal: Journal, keys: Sequence[str]) -> Iterator[se
     if claim.rivals:
         log.info("%s: another job is sending the same requests. Waiting for its answers.", name)
         claim.wait_for_rivals()
-
-
-@dataclass
-class Runner:
-    """For work that needs no rounds. It sends what one journal lacks, and stores each answer."""
-
-    name: str
-    journal: Journal
-    send: Callable[[Sequence[str], OnAnswer], None]
-
-    def answer(self, keys: Collection[str]) -> dict[str, Answer]:
-        """An answer or a failure for each key. They are sent in this order."""
-        answers = self.journal.recall(keys)
-        log.info("%s", describe_reuse(self.name, answers.values(), len(keys) - len(answers)))
-        while lacking := [key for key in keys if key not in answers]:
-            with taking_turn(self.name, self.journal, lacking) as claimed:
-                answers |= self.journal.recall(claimed)  # another job may have ended meanwhile
-                if own := [key for key in lacking if key in claimed and key not in answers]:
-                    answers |= self._send(own)
-        return answers
-
-    def _send(self, keys: Sequence[str]) -> dict[str, Answer]:
-        answers: dict[str, Answer] = {}
-        with storing(self.name, self.journal, len(keys)) as keep:
-
-            def on_answer(answer: Answer) -> None:
-                answers[answer.key] = answer
-                keep(answer, len(keys) - len(answers))
-
-            self.send(keys, on_answer)
-        if len(answers) < len(keys):
-            raise no_answer_error(self.name, len(keys) - len(answers))
-        return answers
