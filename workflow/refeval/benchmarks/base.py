@@ -11,8 +11,7 @@ from refeval.benchmarks.layouts import Layout, Located, SplitNotFoundError
 from refeval.core.geometry import Size
 from refeval.core.tasks import TASKS
 from refeval.download.sources import DownloadSource
-from refeval.families import Family, Prompt
-from refeval.families import Targets as Targets
+from refeval.families import Family, Prompt, Targets
 from refeval.metrics.scorer import Scorer
 from refeval.parsing.official import OfficialParser
 

@@ -36,7 +36,9 @@ class Sentence(msgspec.Struct):
 def image_name(name: str) -> str:
     """Sources add an object's number to COCO's file name, or drop its ending."""
     match = re.fullmatch(r"(COCO_[a-z]+\d{4}_\d{12})(_\d+)?(\.jpg)?", name)
-    return f"{match[1]}.jpg" if match else name if re.search(r"\.\w{3,4}$", name) else f"{name}.jpg"
+    if match:
+        return f"{match[1]}.jpg"
+    return name if re.search(r"\.\w{3,4}$", name) else f"{name}.jpg"
 
 
 def size_group(box: Box) -> str:
@@ -147,7 +149,8 @@ def is_coco_file(path: Path, encoding: str | None) -> bool:
             has_link |= '"image_id"' in text
             if has_link and not wanted:
                 return True
-            text = (more := file.read(1 << 22)) and text[-200:] + more
+            more = file.read(1 << 22)
+            text = text[-200:] + more if more else ""  # a key may span two reads
     return False
 
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Literal, NamedTuple
 
 from refeval.core import geometry
@@ -26,23 +26,13 @@ class Convention(NamedTuple):
     scale: int | None = None  # what stands for the image's whole width or height; None for pixels
 
     def corners(self, numbers: Box) -> Box:
-        a, b, c, d = numbers
-        match self.box_format:
-            case "xywh":
-                return geometry.from_xywh(a, b, c, d)
-            case "cxcywh":
-                return (a - c / 2, b - d / 2, a + c / 2, b + d / 2)
-            case "yxyx":
-                return (b, a, d, c)
-        return numbers
+        return geometry.to_corners(numbers, self.box_format)
 
     def to_pixels(self, numbers: Box, size: Size | None) -> Box:
         box = self.corners(numbers)
-        return (
-            geometry.scale_box(box, size[0] / self.scale, size[1] / self.scale)
-            if self.scale and size
-            else box
-        )
+        if self.scale and size:
+            return geometry.scale_box(box, size[0] / self.scale, size[1] / self.scale)
+        return box
 
     def polygon_to_pixels(self, polygon: Polygon, size: Size) -> Polygon:
         if polygon and (max(polygon) <= 1 + _OVERSHOOT) != (self.scale == 1):
@@ -72,11 +62,7 @@ class Convention(NamedTuple):
 
     def __str__(self) -> str:
         """As a custom benchmark's entry states it."""
-        scale = (
-            f"normalized: {str(self.scale == 1).lower()}"
-            if self.scale in (None, 1)
-            else f"box_scale: {self.scale}"
-        )
+        scale = {None: "normalized: false", 1: "normalized: true"}.get(self.scale, f"box_scale: {self.scale}")
         return f"`box_format: {self.box_format}` and `{scale}`"
 
 
@@ -123,10 +109,15 @@ def _fills(boxes: Sequence[WrittenBox], stated: Convention, other: Convention) -
     return 0.9 < reach <= 1.005 and log_chance < math.log(_BY_CHANCE)
 
 
+def _are_varied(boxes: Collection[Box]) -> bool:
+    """Whether each of the four numbers takes enough values for a pattern to be more than chance."""
+    return all(len({box[axis] for box in boxes}) >= _FEWEST_FOR_A_PATTERN for axis in range(4))
+
+
 def unnoticed_scale(boxes: Sequence[WrittenBox], stated: Convention) -> Convention | None:
     """Boxes in percent fit any photo as pixels, and those from 0 to 1000 any screen, but keep to a corner."""
     distinct = list({box.numbers: box for box in boxes}.values())
-    if min(len({box.numbers[axis] for box in distinct}) for axis in range(4)) < _FEWEST_FOR_A_PATTERN:
+    if not _are_varied([box.numbers for box in distinct]):
         return None
     others = (stated._replace(scale=scale) for scale in (100, 1000, None) if scale != stated.scale)
     return next((other for other in others if _fills(distinct, stated, other)), None)
@@ -135,10 +126,9 @@ def unnoticed_scale(boxes: Sequence[WrittenBox], stated: Convention) -> Conventi
 def _look_like_corners(boxes: Sequence[WrittenBox]) -> bool:
     """Without the images' sizes: few real widths exceed x, and heights y, while x2 and y2 always do."""
     distinct = {box.numbers for box in boxes if box.size is None}
-    variety = min(len({numbers[axis] for numbers in distinct}) for axis in range(4))
     ordered = sum(x2 > x1 and y2 > y1 for x1, y1, x2, y2 in distinct)
     are_unsized = all(box.size is None for box in boxes)
-    return are_unsized and variety >= _FEWEST_FOR_A_PATTERN and ordered >= (1 - _OVERSHOOT) * len(distinct)
+    return are_unsized and _are_varied(distinct) and ordered >= (1 - _OVERSHOOT) * len(distinct)
 
 
 def _finding(
@@ -217,17 +207,15 @@ def check_boxes(boxes: Sequence[WrittenBox], stated: Convention) -> list[str]:
     return [message]
 
 
+def _lies_far_out(box: WrittenBox, convention: Convention) -> bool:
+    far_corner = convention.corners(box.numbers)[2:]
+    return any(end > _FAR_OUT * side for end, side in zip(far_corner, box.size or (), strict=True))
+
+
 def check_pixels(boxes: Sequence[WrittenBox], assumed: Convention) -> None:
     """Where no scale is stated: refuse boxes that mostly pass as pixels, but are plainly on another scale."""
     sized = [box for box in boxes if box.size and geometry.area(assumed.corners(box.numbers)) > 0]
-    far_out = [
-        box
-        for box in sized
-        if any(
-            end > _FAR_OUT * side
-            for end, side in zip(assumed.corners(box.numbers)[2:], box.size or (), strict=True)
-        )
-    ]
+    far_out = [box for box in sized if _lies_far_out(box, assumed)]
     thousandths = assumed._replace(scale=1000)
     if len(far_out) >= max(2, _TOLERATED_SHARE * len(sized)) and not _misfits(sized, thousandths):
         scale, sign = 1000, f"{len(far_out):,} of {len(sized):,} targets lie far outside their images"

@@ -68,6 +68,30 @@ def need_files(folder: Path, *patterns: str) -> tuple[Path, ...]:
     raise SplitNotFoundError(f"{folder}: there is no {patterns[0]} in it. Check `source` and `splits`.")
 
 
+def parquet_layout(
+    name: str,
+    read: Callable[["Source"], Iterable["Sample"]],
+    shards: str = "{split}-*.parquet",
+    *,
+    checks_own_boxes: bool = False,
+) -> Layout:
+    """Parquet shards that hold their images, in a folder `data` as the hub has them, or without it."""
+
+    def find(folder: Path, split: str) -> tuple[Path, ...]:
+        pattern = shards.format(split=split)
+        return need_files(folder, f"data/{pattern}", pattern)
+
+    return Layout(
+        name=name,
+        read=read,
+        find=find,
+        checks_own_boxes=checks_own_boxes,
+        embeds_images=True,
+        file_is_split="{split}" not in shards,
+        has_shards=True,
+    )
+
+
 def coco_folder(name: str) -> ImageFolder:
     return ImageFolder(
         (name,), f"http://images.cocodataset.org/{name}", ("", "images", "images/mscoco/images")

@@ -17,6 +17,11 @@ _NUMBER = r"[-+]?+\d++\.?+\d*+"
 _TUPLE = re.compile(rf"\(({_NUMBER}(?:,\s*+{_NUMBER})*+)\)")
 
 
+def without_format_request(question: str) -> str:
+    """The question, without the sentences that only say how to write the tuples."""
+    return question.partition("Your answer should be formatted")[0].strip()
+
+
 def parse_tuples(text: str, sample: Sample, parser: Parser) -> Prediction | None:
     """Only round brackets are read. Numbers with a decimal point are fractions, and integers pixels."""
     if parser.has_read_as:

@@ -20,7 +20,7 @@ from refeval.benchmarks.split import Split
 from refeval.core import images
 from refeval.core.digests import digest_of, seeded_rank
 from refeval.core.errors import UserError, first_few, refusing_long_names
-from refeval.core.geometry import Size
+from refeval.core.geometry import Size, to_xywh
 from refeval.core.protocols import PROTOCOLS
 from refeval.core.records import Sample
 from refeval.core.summaries import Download, Lengths, SplitSummary
@@ -147,10 +147,11 @@ def prepare_split(split: Split, download: Download | None = None, *, keep_images
         prompt_length=Lengths.of([len(text) for s in samples for text in s.references or (s.expression,)]),
         warnings=source.warnings,
     )
-    images = {s.path for s in samples if s.path and not s.url and not layout.embeds_images}
-    images -= source.stored_images
+    local_files = {s.path for s in samples if s.path and not s.url and not layout.embeds_images}
+    local_files -= source.stored_images
+    local_files.update(map(str, (*located.files, *source.also_read)))
     left_out = {sample.id for sample in whole} - {sample.id for sample in samples}
-    return Prepared(samples, summary, left_out, {*map(str, (*located.files, *source.also_read)), *images})
+    return Prepared(samples, summary, left_out, local_files)
 
 
 # Reading a public benchmark's local copy, whose boxes may have been converted on its way here.
@@ -173,16 +174,11 @@ def _written_boxes(samples: list[Sample], source: Source, layout: Layout, origin
     """Each target once, with the numbers that the files have."""
     sizes = _some_image_sizes(samples, source, layout)
     targets = {(sample.image, box): sample for sample in reversed(samples) for box in sample.boxes}
-    written = [
-        WrittenBox(
-            f"{origin}, sample {sample.id}",
-            (x1, y1, round(x2 - x1, 6), round(y2 - y1, 6))
-            if source.box_format == "xywh"
-            else (x1, y1, x2, y2),
-            sample.size or sizes.get(image),
-        )
-        for (image, (x1, y1, x2, y2)), sample in reversed(targets.items())
-    ]
+    written = []
+    for (image, box), sample in reversed(targets.items()):
+        x, y, width, height = to_xywh(box)
+        numbers = (x, y, round(width, 6), round(height, 6)) if source.box_format == "xywh" else box
+        written.append(WrittenBox(f"{origin}, sample {sample.id}", numbers, sample.size or sizes.get(image)))
     sized = [box for box in written if box.size]
     return sized if 2 * len(sized) >= min(len(written), _IMAGES_OPENED) else written
 

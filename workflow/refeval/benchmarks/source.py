@@ -1,6 +1,6 @@
 """What a benchmark's reader is given, and what it may tell the stage about its source."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -57,17 +57,17 @@ class Source:
         """A true box from its four numbers in the files."""
         if self.box_format == "xywh":
             return truth_box(numbers)
+        return self._corners(numbers)
+
+    def _corners(self, numbers: Sequence[float]) -> Box:
         if len(numbers) != 4:
             raise UserError(f"the box {list(numbers)} is not four numbers.")
-        x1, y1, x2, y2 = numbers
-        return finite_boxes([(x1, y1, x2, y2)])[0]
+        a, b, c, d = numbers
+        return finite_boxes([geometry.to_corners((a, b, c, d), self.box_format)])[0]
 
     def row_box(self, numbers: Sequence[float], sample_id: str) -> Box:
         """As `box`, but one of negative width or height is kept, as the authors' scripts keep it."""
-        if len(numbers) != 4:
-            return self.box(numbers)
-        a, b, c, d = numbers
-        (box,) = finite_boxes([geometry.from_xywh(a, b, c, d) if self.box_format == "xywh" else (a, b, c, d)])
+        box = self._corners(numbers)
         if geometry.is_inverted(box):
             self.odd_row(sample_id, "a box of negative width or height, which no answer can hit")
         return box
@@ -87,11 +87,6 @@ class Source:
             sample.stretch = images.frame_size(opened, sample) != sample.size
         if sample.stretch:
             self.odd_row(sample.id, "an image of another size than its truth, to which it is resized")
-
-    def embed(self, sample: Sample, content: bytes) -> None:
-        """Give a sample that knows its size the image that its row holds."""
-        sample.path, _ = self.embedded_image(content, sample.image)
-        self.stretch(sample, content)
 
     def embedded_image(self, content: bytes, name: str) -> tuple[str | None, Size]:
         """Store an image once under its digest, however many rows and benchmarks hold it."""
@@ -124,6 +119,34 @@ def typed_rows(path: Path, shape: type[Fields], encoding: str | None) -> Iterato
         with within(line.place):
             row = convert(line.fields, shape)
         yield line.place, row
+
+
+def shard_rows(source: Source, skip: Collection[str] = ()) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The rows of all the source's Parquet files, each with its place."""
+    from refeval.files.parquet import parquet_rows  # pyarrow is slow to import
+
+    for path in source.files:
+        yield from parquet_rows(path, skip)
+
+
+def embedded_samples(
+    source: Source,
+    to_sample: Callable[[Source, int, dict[str, Any]], Sample],
+    image_column: str = "image",
+    skip: Collection[str] = (),
+) -> Iterator[Sample]:
+    """From Parquet rows that hold their images. `to_sample` gets a row's position, and must set the size."""
+    from refeval.files.parquet import embedded_file
+
+    unread = skip if source.keeps_images else (*skip, image_column)
+    for position, (place, fields) in enumerate(shard_rows(source, unread)):
+        with within(place):
+            sample = to_sample(source, position, fields)
+            if source.keeps_images:
+                content = embedded_file(fields, image_column)
+                sample.path, _ = source.embedded_image(content, sample.image)
+                source.stretch(sample, content)
+        yield sample
 
 
 # Truth that a benchmark keeps as an image, to be read by its authors' own threshold.

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from refeval.benchmarks import BENCHMARKS
-from refeval.benchmarks.base import Benchmark, Counts, Targets, TaskSetup
+from refeval.benchmarks.base import Benchmark, Counts, TaskSetup
 from refeval.benchmarks.entry import BenchmarkEntry, SplitSettings
 from refeval.benchmarks.layouts import Layout, Located
 from refeval.core.config_keys import values_of
@@ -16,6 +16,7 @@ from refeval.core.protocols import PROTOCOLS
 from refeval.core.tasks import TASKS
 from refeval.download import Fetched
 from refeval.download.sources import DownloadSource
+from refeval.families import Targets
 from refeval.metrics import SCORERS
 from refeval.metrics.scorer import Scorer, ScoringOptions
 from refeval.parsing.official import OfficialParser

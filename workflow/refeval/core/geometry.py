@@ -1,4 +1,4 @@
-"""Boxes and points, and arithmetic on them. Coordinates are continuous: nothing is clipped or reordered."""
+"""Boxes and points, and arithmetic on them. Coordinates are continuous, and may lie off the image."""
 
 from collections.abc import Sequence
 
@@ -39,6 +39,11 @@ def to_corners(numbers: Box, box_format: str) -> Box:
 
 def scale_box(box: Box, x_factor: float, y_factor: float) -> Box:
     return (box[0] * x_factor, box[1] * y_factor, box[2] * x_factor, box[3] * y_factor)
+
+
+def clipped(box: Box, size: Size) -> Box:
+    x1, y1, x2, y2 = (min(max(value, 0.0), side) for value, side in zip(box, size * 2, strict=True))
+    return (x1, y1, x2, y2)
 
 
 def area(box: Box) -> float:

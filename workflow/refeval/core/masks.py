@@ -14,7 +14,7 @@ from pycocotools import mask as coco
 
 from refeval.core import limits
 from refeval.core.errors import UserError
-from refeval.core.geometry import Box, Point, Polygon, Size
+from refeval.core.geometry import Box, Point, Polygon, Size, clipped, from_xywh
 from refeval.core.records import Rle
 
 # pycocotools walks a polygon's edge in fifths of a pixel and keeps every step in memory.
@@ -150,7 +150,7 @@ def from_boxes(boxes: Sequence[Box], size: Size) -> Rle:
     """Fill the boxes in, as far as they lie in the image."""
     polygons = []
     for box in boxes:
-        x1, y1, x2, y2 = (min(max(value, 0), side) for value, side in zip(box, size * 2, strict=True))
+        x1, y1, x2, y2 = clipped(box, size)
         if x1 < x2 and y1 < y2:
             polygons.append([x1, y1, x2, y1, x2, y2, x1, y2])
     return from_polygons(polygons, size)
@@ -186,8 +186,7 @@ def overlap(predicted: Rle, truth: Rle) -> tuple[int, int]:
 
 
 def bounding_box(mask: Rle) -> Box:
-    x, y, width, height = coco.toBbox(_to_coco(mask)).tolist()
-    return (x, y, x + width, y + height)
+    return from_xywh(*coco.toBbox(_to_coco(mask)).tolist())
 
 
 def covers(mask: Rle, points: Sequence[Point], to_pixel: Callable[[float], int] = round) -> list[bool]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, cast, get_args
 
-from refeval.benchmarks.base import DEFAULT_PARTITION, Benchmark, Counts, Targets, TaskSetup
+from refeval.benchmarks.base import DEFAULT_PARTITION, Benchmark, Counts, TaskSetup
 from refeval.benchmarks.custom.labelling import labelling_advice
 from refeval.benchmarks.entry import BenchmarkEntry
 from refeval.benchmarks.layouts import Layout, Located, SplitNotFoundError, find_files
@@ -17,6 +17,7 @@ from refeval.core.lazy import Lazy
 from refeval.core.tasks import CAPTION_TASKS, TASKS
 from refeval.download import SPLIT_LISTING
 from refeval.download.sources import DownloadSource, NamedDataset, hub_name
+from refeval.families import Targets
 
 # Finding a split among a user's files. The Snakefile imports this.
 

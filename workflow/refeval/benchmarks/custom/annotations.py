@@ -10,13 +10,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, get_args
 
-from refeval.benchmarks.base import Targets
 from refeval.benchmarks.coco import CocoFile, CocoImage, image_name, says_crowd
 from refeval.benchmarks.conventions import Convention, expression_in, without_image_marks
 from refeval.benchmarks.custom.columns import QUESTIONS, ColumnFinder, Columns, check_stated, line_to_add
 from refeval.core.errors import UserError, check_choice, excerpt, first_few, within
 from refeval.core.geometry import Box, Size
-from refeval.families import get_family
+from refeval.families import Targets, get_family
 from refeval.files.numbers import to_flag, to_id
 from refeval.files.rows import Row
 from refeval.files.shapes import stated_size, structured, to_boxes

@@ -78,13 +78,11 @@ class Columns:
 
 def stated_names(stated: Mapping[str, Any]) -> dict[str, Names]:
     """The entry's `columns`, folded as a file's names are."""
-    listed = {
-        role: [value] if not isinstance(value, list | tuple) else value for role, value in stated.items()
-    }
-    return {
-        "box" if role == "boxes" else role: tuple(column_name(str(name)) for name in names)
-        for role, names in listed.items()
-    }
+    folded = {}
+    for role, value in stated.items():
+        names = value if isinstance(value, list | tuple) else [value]
+        folded["box" if role == "boxes" else role] = tuple(column_name(str(name)) for name in names)
+    return folded
 
 
 def line_to_add(stated: Mapping[str, Any], role: str, column: str) -> str:

@@ -104,7 +104,7 @@ class Conversations:
     _skipped: list[str] = field(default_factory=list)
     _ids: set[str] = field(default_factory=set)
 
-    def _filled(self, question: str, answer: str, objects: _Objects) -> list[Exchange]:
+    def _with_objects(self, question: str, answer: str, objects: _Objects) -> list[Exchange]:
         asked, answered = objects.take(question), objects.take(answer)
         boxes = tuple(box for _, found in answered for box in found)
         if _BOX in question:
@@ -117,18 +117,21 @@ class Conversations:
             (self.questions.expression(question), boxes) if boxes and len(asked) == 1 else (question, None)
         ]
 
+    def _written_out(self, question: str, answer: str) -> Exchange:
+        """An exchange whose boxes stand in its text. A question that holds a box asks for a caption."""
+        boxes = boxes_in(answer)
+        if boxes is None or boxes_in(question) or _is_small_talk(question, boxes):
+            return question, None
+        return self.questions.expression(question), boxes
+
     def _exchanges(self, turns: list[tuple[str | None, str]], objects: _Objects | None) -> Iterator[Exchange]:
         question = None
         for role, text in turns:
             if role == "assistant" and question is not None:
                 if objects and _PLACEHOLDERS.search(question + text):
-                    yield from self._filled(question, text, objects)
-                elif (
-                    (boxes := boxes_in(text)) is None or boxes_in(question) or _is_small_talk(question, boxes)
-                ):
-                    yield question, None
+                    yield from self._with_objects(question, text, objects)
                 else:
-                    yield self.questions.expression(question), boxes
+                    yield self._written_out(question, text)
             question = text if role == "user" else None
         if objects and objects.boxes:
             raise UserError("`objects` has more boxes than the turns have placeholders.")
@@ -140,7 +143,8 @@ class Conversations:
         written = own = to_id(row.fields[column])
         count = 1
         while own in self._ids:
-            own = f"{written}#{(count := count + 1)}"
+            count += 1
+            own = f"{written}#{count}"
         self._ids.add(own)
         return own
 

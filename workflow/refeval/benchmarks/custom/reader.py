@@ -11,7 +11,6 @@ from typing import Any, cast
 
 from msgspec.structs import replace
 
-from refeval.benchmarks.base import Targets
 from refeval.benchmarks.coco import detection_samples, is_coco_file
 from refeval.benchmarks.conventions import Convention, WrittenBox, check_boxes, check_pixels, swapped_format
 from refeval.benchmarks.custom import CUSTOM, CustomEntry
@@ -23,9 +22,10 @@ from refeval.benchmarks.source import Source
 from refeval.core import images, masks
 from refeval.core.digests import bytes_digest
 from refeval.core.errors import UserError, excerpt, first_few, within
-from refeval.core.geometry import Box, Polygon, Size, to_xywh
+from refeval.core.geometry import Box, Size, polygon_box, to_xywh
 from refeval.core.records import Sample
 from refeval.core.tasks import CAPTION_TASKS
+from refeval.families import Targets
 from refeval.files.shapes import find_file, mask_at, mask_file, read_mask_file, to_mask
 
 _MASK_TASKS = ("mask", "seg")
@@ -70,11 +70,6 @@ def _annotations(source: Source, entry: CustomEntry) -> Iterator[Annotation]:
     source.warnings += [f"{source.files[0]}: {text}" for text in warnings]
 
 
-def _extent(polygon: Polygon) -> Box:
-    xs, ys = polygon[::2], polygon[1::2]
-    return (min(xs), min(ys), max(xs), max(ys))
-
-
 def _add_mask(draft: _Draft, value: object, source: Source, convention: Convention) -> None:
     sample = draft.sample
     if isinstance(value, dict) and "counts" not in value:  # an image, as `datasets` stores one
@@ -83,7 +78,7 @@ def _add_mask(draft: _Draft, value: object, source: Source, convention: Conventi
         source.also_read.add(file)
     shape = read_mask_file(value) if isinstance(value, bytes) else to_mask(value, source.folder)
     if isinstance(shape, tuple):
-        draft.extents = tuple(_extent(polygon) for polygon in shape if len(polygon) >= 6)
+        draft.extents = tuple(polygon_box(polygon) for polygon in shape if len(polygon) >= 6)
         shape = tuple(convention.polygon_to_pixels(polygon, images.sample_size(sample)) for polygon in shape)
         sample.outline = shape if source.task == "seg" else ()
     elif sample.size is None:
@@ -350,6 +345,7 @@ class RowImages:
         content, name = (value.get("bytes"), value.get("path")) if isinstance(value, dict) else (value, value)
         if isinstance(content, bytes):
             return self._embedded(content, name, annotation.size)
-        if not isinstance(name, str | int | float) or name != name or not str(name).strip():
+        is_nan = isinstance(name, float) and math.isnan(name)
+        if not isinstance(name, str | int | float) or is_nan or not str(name).strip():
             raise UserError(f"`image` must be text, not {excerpt(value)}.")
         return self.file(str(name).strip(), annotation.size, annotation.upright, annotation.stretch)

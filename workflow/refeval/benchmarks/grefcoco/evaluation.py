@@ -21,9 +21,8 @@ from refeval.metrics.scorer import ScoringOptions
 
 
 def read_grefcoco(source: Source) -> Iterator[Sample]:
-    for place, ref, name, size, targets in referred(
-        source, read_document(source.files[0], list[Ref], source.encoding)
-    ):
+    refs = read_document(source.files[0], list[Ref], source.encoding)
+    for place, ref, name, size, targets in referred(source, refs):
         with within(place):
             boxes = tuple(source.box(target.bbox) for target in targets)
             mask = None

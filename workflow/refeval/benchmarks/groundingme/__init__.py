@@ -10,9 +10,8 @@ from refeval.benchmarks.base import (
     PaperColumn,
     PredictionFormat,
     TaskSetup,
-    group_columns,
 )
-from refeval.benchmarks.layouts import Layout, need_files
+from refeval.benchmarks.layouts import parquet_layout
 from refeval.core.lazy import Lazy
 from refeval.download.sources import FromHub
 from refeval.families import Prompt
@@ -28,14 +27,7 @@ _PROMPT = Prompt(
     'output {"bbox_2d": null}.'
 )
 _PAPER_COLUMNS = (
-    *group_columns(
-        {
-            "Discriminative": "Discriminative",
-            "Spatial": "Spatial",
-            "Limited": "Limited",
-            "Rejection": "Rejection",
-        }
-    ),
+    *(PaperColumn(group, group) for group in ("Discriminative", "Spatial", "Limited", "Rejection")),
     PaperColumn("Total"),
 )
 
@@ -62,16 +54,7 @@ GROUNDINGME = Benchmark(
             "lirang04/GroundingME", "78e3c7974b2b1db0ea52266969e40f664a38e330", ("data/*.parquet",)
         )
     },
-    layouts=(
-        Layout(
-            name="groundingme",
-            read=Lazy(f"{__name__}.evaluation:read_groundingme"),
-            find=lambda folder, split: need_files(folder, "data/*.parquet", "*.parquet"),
-            embeds_images=True,
-            file_is_split=True,
-            has_shards=True,
-        ),
-    ),
+    layouts=(parquet_layout("groundingme", Lazy(f"{__name__}.evaluation:read_groundingme"), "*.parquet"),),
     prediction_format=PredictionFormat(
         column="response",
         wrapper="detailed_results",

@@ -10,12 +10,10 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from refeval.benchmarks.source import Side, Source
+from refeval.benchmarks.source import Side, Source, embedded_samples
 from refeval.core import geometry, images
-from refeval.core.errors import within
 from refeval.core.records import Prediction, Sample
 from refeval.files.json_files import convert
-from refeval.files.parquet import embedded_file, parquet_rows
 from refeval.files.rows import Row
 from refeval.metrics.boxes import exported_points, measure_precise_boxes
 from refeval.metrics.measurement import Measurement, absent, has_status
@@ -37,7 +35,8 @@ class _Row(Struct):
     height: Side
 
 
-def _sample(row: _Row, source: Source) -> Sample:
+def _sample(source: Source, position: int, fields: dict[str, Any]) -> Sample:
+    row = convert(fields, _Row)
     is_rejection = row.subtask_l1 == "Rejection"
     return Sample(
         id=str(row.id),
@@ -51,13 +50,7 @@ def _sample(row: _Row, source: Source) -> Sample:
 
 
 def read_groundingme(source: Source) -> Iterator[Sample]:
-    for path in source.files:
-        for place, fields in parquet_rows(path, () if source.keeps_images else ("image",)):
-            with within(place):
-                sample = _sample(convert(fields, _Row), source)
-                if source.keeps_images:
-                    source.embed(sample, embedded_file(fields, "image"))
-            yield sample
+    return embedded_samples(source, _sample)
 
 
 # GroundingME: one box or none, with the rejections pooled among the rest.

@@ -10,12 +10,7 @@ from refeval.benchmarks.base import (
     TaskSetup,
     group_columns,
 )
-from refeval.benchmarks.layouts import (
-    COCO_CITATION,
-    Layout,
-    coco_folder,
-    need_files,
-)
+from refeval.benchmarks.layouts import COCO_CITATION, Layout, coco_folder, need_files
 from refeval.core.lazy import Lazy
 from refeval.download import RemoteFile
 from refeval.download.sources import FromFile
@@ -29,8 +24,8 @@ _REMOTE = RemoteFile(
 )
 _BOXES = Scorer("gseval-boxes", ("bbox_rec",), Lazy(f"{__name__}.evaluation:measure_gseval_boxes"))
 _MASKS = Scorer("gseval-masks", ("mask",), Lazy(f"{__name__}.evaluation:measure_gseval_masks"))
-_PAPER_COLUMNS = (
-    *group_columns({"stuff": "Stuff", "part": "Part", "multi": "Multi", "single": "Single", "all": "All"}),
+_PAPER_COLUMNS = group_columns(
+    {group: group.title() for group in ("stuff", "part", "multi", "single", "all")}
 )
 
 GSEVAL = Benchmark(

@@ -6,13 +6,11 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from refeval.benchmarks.source import Source
+from refeval.benchmarks.source import Source, typed_rows
 from refeval.core import masks
 from refeval.core.errors import within
 from refeval.core.geometry import Box
 from refeval.core.records import Prediction, Sample
-from refeval.files.json_files import convert
-from refeval.files.rows import read_rows
 from refeval.files.shapes import to_rle
 from refeval.metrics.boxes import chosen_box, measure_boxes
 from refeval.metrics.masks import measure_masks
@@ -35,9 +33,8 @@ class _Row(Struct):
 
 
 def read_gseval(source: Source) -> Iterator[Sample]:
-    for line in read_rows(source.files[0], _Row.__struct_fields__, encoding=source.encoding):
-        with within(line.place):
-            row = convert(line.fields, _Row)
+    for place, row in typed_rows(source.files[0], _Row, source.encoding):
+        with within(place):
             boxes = (source.box(row.box),)
             mask = to_rle(row.segmentation)
         yield Sample(

@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from refeval.benchmarks.source import Source
+from refeval.benchmarks.source import Source, typed_rows
 from refeval.benchmarks.truth import finite_boxes
 from refeval.core import geometry, masks
 from refeval.core.errors import UserError, within
 from refeval.core.geometry import Box, Size
 from refeval.core.records import Prediction, Sample
-from refeval.files.json_files import convert
-from refeval.files.rows import Row, read_rows
+from refeval.files.rows import Row
 from refeval.files.shapes import mask_at, number_lists, structured, to_rle
 from refeval.metrics.boxes import exported_points, scored_points, worst_overlap
 from refeval.metrics.detection import F1_THRESHOLDS, count_matches, f1_at_mean
@@ -73,14 +72,15 @@ def _sample(row: _Row, task: str) -> Sample:
 
 def read_humanref(source: Source) -> Iterator[Sample]:
     """The authors look a point up in each mask as it is, so a mask of another size is kept while few are."""
-    lines = list(read_rows(source.files[0], _Row.__struct_fields__, encoding=source.encoding))
-    tolerated = int(_ODD_SHARE * len(lines))
-    for line in lines:
-        with within(line.place):
-            sample = _sample(convert(line.fields, _Row), source.task)
+    rows = list(typed_rows(source.files[0], _Row, source.encoding))
+    tolerated = int(_ODD_SHARE * len(rows))
+    for place, row in rows:
+        with within(place):
+            sample = _sample(row, source.task)
             odd = [mask for mask in sample.target_masks if masks.size_of(mask) != sample.size]
             if odd and sample.size:
-                if (tolerated := tolerated - 1) < 0:
+                tolerated -= 1
+                if tolerated < 0:
                     mask_at(odd[0], sample.size)  # refuses, naming both sizes
                 source.odd_row(sample.id, "a mask of another size than the others, which is not resized")
                 sample.target_masks = tuple(masks.laid_on(mask, sample.size) for mask in sample.target_masks)

@@ -3,15 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from refeval.benchmarks.base import (
-    ANY_FAMILY,
-    DEFAULT_PARTITION,
-    Benchmark,
-    Counts,
-    PaperColumn,
-    TaskSetup,
-    group_columns,
-)
+from refeval.benchmarks.base import ANY_FAMILY, DEFAULT_PARTITION, Benchmark, Counts, PaperColumn, TaskSetup
 from refeval.benchmarks.layouts import ImageFolder, Layout, SplitNotFoundError
 from refeval.core.errors import first_few
 from refeval.core.lazy import Lazy
@@ -25,6 +17,7 @@ _FILE = "annotations_without_background.json"
 
 class DataSet(NamedTuple):
     name: str  # of its archive, and of the folder in that
+    heading: str  # in a paper's table
     folder: str  # below that one; `{}` stands for the split
     archive_bytes: int
 
@@ -37,19 +30,19 @@ class DataSet(NamedTuple):
 
 
 DATA_SETS = (
-    DataSet("AerialMaritimeDrone", "large/{}", 47_681_829),
-    DataSet("Aquarium", "Aquarium Combined.v2-raw-1024.coco/{}", 70_037_905),
-    DataSet("CottontailRabbits", "{}", 153_305_581),
-    DataSet("EgoHands", "generic/{}", 720_990_333),
-    DataSet("NorthAmericaMushrooms", "North American Mushrooms.v1-416x416.coco/{}", 9_804_594),
-    DataSet("Packages", "Raw/{}", 10_768_880),
-    DataSet("PascalVOC", "valid", 740_774_846),  # it has no test split
-    DataSet("pistols", "export", 121_434_350),
-    DataSet("pothole", "{}", 96_656_058),
-    DataSet("Raccoon", "Raccoon.v2-raw.coco/{}", 27_092_904),
-    DataSet("ShellfishOpenImages", "raw/{}", 153_436_493),
-    DataSet("thermalDogsAndPeople", "{}", 10_072_076),
-    DataSet("VehiclesOpenImages", "416x416/{}", 87_006_326),
+    DataSet("AerialMaritimeDrone", "Aerial", "large/{}", 47_681_829),
+    DataSet("Aquarium", "Aquarium", "Aquarium Combined.v2-raw-1024.coco/{}", 70_037_905),
+    DataSet("CottontailRabbits", "Rabbits", "{}", 153_305_581),
+    DataSet("EgoHands", "Hands", "generic/{}", 720_990_333),
+    DataSet("NorthAmericaMushrooms", "Mushr.", "North American Mushrooms.v1-416x416.coco/{}", 9_804_594),
+    DataSet("Packages", "Packages", "Raw/{}", 10_768_880),
+    DataSet("PascalVOC", "VOC", "valid", 740_774_846),  # it has no test split
+    DataSet("pistols", "Pistols", "export", 121_434_350),
+    DataSet("pothole", "Pothole", "{}", 96_656_058),
+    DataSet("Raccoon", "Raccoon", "Raccoon.v2-raw.coco/{}", 27_092_904),
+    DataSet("ShellfishOpenImages", "Shellfish", "raw/{}", 153_436_493),
+    DataSet("thermalDogsAndPeople", "Thermal", "{}", 10_072_076),
+    DataSet("VehiclesOpenImages", "Vehicles", "416x416/{}", 87_006_326),
 )
 
 
@@ -83,25 +76,7 @@ def _find(folder: Path, split: str) -> tuple[Path, ...]:
     return files
 
 
-_HEADINGS = (
-    "Aerial",
-    "Aquarium",
-    "Rabbits",
-    "Hands",
-    "Mushr.",
-    "Packages",
-    "VOC",
-    "Pistols",
-    "Pothole",
-    "Raccoon",
-    "Shellfish",
-    "Thermal",
-    "Vehicles",
-)
-_PAPER_COLUMNS = (
-    *group_columns(dict(zip((data_set.name for data_set in DATA_SETS), _HEADINGS, strict=True))),
-    PaperColumn("Avg."),
-)
+_PAPER_COLUMNS = (*(PaperColumn(each.heading, each.name) for each in DATA_SETS), PaperColumn("Avg."))
 
 ODINW = Benchmark(
     name="odinw13",

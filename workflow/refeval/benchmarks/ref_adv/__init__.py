@@ -13,7 +13,7 @@ from refeval.benchmarks.base import (
     TaskSetup,
     group_columns,
 )
-from refeval.benchmarks.layouts import Layout, need_files
+from refeval.benchmarks.layouts import parquet_layout
 from refeval.core.lazy import Lazy
 from refeval.download.sources import FromHub
 from refeval.families import Prompt
@@ -66,16 +66,7 @@ REF_ADV_S = Benchmark(
             "dddraxxx/ref-adv-s", "e7a53e352b5885b8228fc6afa8645ab78e76d5f1", ("data/train-*.parquet",)
         )
     },
-    layouts=(
-        Layout(
-            name="ref-adv-s",
-            read=Lazy(f"{__name__}.evaluation:read_ref_adv"),
-            find=lambda folder, split: need_files(folder, "data/train-*.parquet", "train-*.parquet"),
-            embeds_images=True,
-            file_is_split=True,
-            has_shards=True,
-        ),
-    ),
+    layouts=(parquet_layout("ref-adv-s", Lazy(f"{__name__}.evaluation:read_ref_adv"), "train-*.parquet"),),
     prediction_format=PredictionFormat(
         column="pred_box_xyxy_first",
         id_column="row_idx",

@@ -10,14 +10,12 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from refeval.benchmarks.source import Side, Source
+from refeval.benchmarks.source import Side, Source, embedded_samples
 from refeval.core import geometry, images
-from refeval.core.errors import within
-from refeval.core.geometry import Box, Size
+from refeval.core.geometry import Box
 from refeval.core.records import Prediction, Sample
 from refeval.families import get_family
 from refeval.files.json_files import convert
-from refeval.files.parquet import embedded_file, parquet_rows
 from refeval.files.rows import Row
 from refeval.files.shapes import structured
 from refeval.metrics.boxes import chosen_box, exported_points
@@ -52,24 +50,21 @@ def _groups(row: _Row) -> tuple[str, ...]:
     )
 
 
+def _sample(source: Source, position: int, fields: dict[str, Any]) -> Sample:
+    row = convert(fields, _Row)
+    sample_id = str(position if row.row_idx is None else row.row_idx)
+    return Sample(
+        id=sample_id,
+        image=row.file_name,
+        size=(row.width, row.height),
+        expression=row.normal_caption,
+        boxes=(source.row_box(row.solution, sample_id),),
+        groups=_groups(row),
+    )
+
+
 def read_ref_adv(source: Source) -> Iterator[Sample]:
-    skipped = () if source.keeps_images else ("image",)
-    rows = (row for path in source.files for row in parquet_rows(path, skipped))
-    for position, (place, fields) in enumerate(rows):
-        with within(place):
-            row = convert(fields, _Row)
-            sample_id = str(position if row.row_idx is None else row.row_idx)
-            sample = Sample(
-                id=sample_id,
-                image=row.file_name,
-                size=(row.width, row.height),
-                expression=row.normal_caption,
-                boxes=(source.row_box(row.solution, sample_id),),
-                groups=_groups(row),
-            )
-            if source.keeps_images:
-                source.embed(sample, embedded_file(fields, "image"))
-        yield sample
+    return embedded_samples(source, _sample)
 
 
 # Answers and predictions as Ref-Adv's scripts read and write them.
@@ -121,14 +116,10 @@ def parse_as_evalscope(text: str, sample: Sample, parser: Parser) -> Prediction:
     return parse_json(text, sample, parser)
 
 
-def _inside(box: Box, size: Size) -> Box:
-    x1, y1, x2, y2 = (min(max(value, 0.0), side) for value, side in zip(box, size * 2, strict=True))
-    return geometry.sorted_corners((x1, y1, x2, y2))
-
-
 def sort_and_clip(prediction: Prediction, sample: Sample) -> Prediction:
     size = images.answer_frame(sample)
-    return replace(prediction, boxes=tuple(_inside(box, size) for box in prediction.boxes))
+    boxes = (geometry.sorted_corners(geometry.clipped(box, size)) for box in prediction.boxes)
+    return replace(prediction, boxes=tuple(boxes))
 
 
 def read_row(row: Row, sample_id: str, split: str) -> dict[str, dict[str, Any]]:

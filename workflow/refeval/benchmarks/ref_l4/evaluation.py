@@ -9,12 +9,11 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from refeval.benchmarks.coco import size_group
-from refeval.benchmarks.source import Side, Source
+from refeval.benchmarks.source import Side, Source, shard_rows
 from refeval.core.errors import within
 from refeval.core.geometry import Box
 from refeval.core.records import Prediction, Sample
 from refeval.files.json_files import convert
-from refeval.files.parquet import parquet_rows
 from refeval.metrics.boxes import chosen_box, exported_points
 from refeval.metrics.measurement import Measurement, class_mean, mean, outcomes_of
 from refeval.metrics.scorer import ScoringOptions
@@ -34,10 +33,6 @@ _OBJECTS365_OF_COCO = {
 }
 # fmt: on
 _MERGED = {f"refcoco_{coco}": f"o365_{number}" for coco, number in _OBJECTS365_OF_COCO.items()}
-
-
-def merged_category(category: str) -> str:
-    return _MERGED.get(category, category)
 
 
 # Ref-L4: a Parquet file for each of val and test. Every row states its image's size.
@@ -60,20 +55,19 @@ def _size_group(box: Box) -> str:
 
 
 def read_ref_l4(source: Source) -> Iterator[Sample]:
-    for path in source.files:
-        for place, fields in parquet_rows(path):
-            with within(place):
-                row = convert(fields, _Row)
-                box = source.row_box(row.bbox, str(row.id))
-            yield Sample(
-                id=str(row.id),
-                image=row.file_name,
-                size=(row.width, row.height),
-                expression=row.caption,
-                boxes=(box,),
-                category=merged_category(row.ori_category_id),
-                groups=(_size_group(box),),
-            )
+    for place, fields in shard_rows(source):
+        with within(place):
+            row = convert(fields, _Row)
+            box = source.row_box(row.bbox, str(row.id))
+        yield Sample(
+            id=str(row.id),
+            image=row.file_name,
+            size=(row.width, row.height),
+            expression=row.caption,
+            boxes=(box,),
+            category=_MERGED.get(row.ori_category_id, row.ori_category_id),
+            groups=(_size_group(box),),
+        )
 
 
 # Ref-L4: an IoU must lie strictly above its threshold, and is computed in float32.

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from refeval.benchmarks import layouts
 from refeval.benchmarks.base import Benchmark, Counts, TaskSetup
 from refeval.benchmarks.entry import BenchmarkEntry
 from refeval.benchmarks.layouts import (
+    COCO_CITATION,
     Layout,
     Located,
     SplitNotFoundError,
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 LMMS_LAB_PARTITION = "lmms-lab"
 _TRAIN_2014 = coco_folder("train2014")
 _BENCHMARK_IN_NAME = re.compile(r"(?<![a-z])refcoco(\+|_?plus|p|g)?(?![a-z])")
+_NAME_BY_ENDING = {None: "refcoco", "g": "refcocog"}  # any other ending spells the plus
 
 JXU124 = Layout(
     name="jxu124",
@@ -89,7 +90,7 @@ class RefCoco(Benchmark):
 
     def contradiction(self, file: Path, split: str) -> str | None:
         matches = _BENCHMARK_IN_NAME.finditer(file.name.lower())
-        named = {"refcoco" + {None: "", "g": "g"}.get(match[1], "+") for match in matches}
+        named = {_NAME_BY_ENDING.get(match[1], "refcoco+") for match in matches}
         return min(named) if named and self.name not in named else super().contradiction(file, split)
 
     def _files(self, source: Path, split: str, partition: str) -> tuple[Layout, tuple[Path, ...]]:
@@ -165,7 +166,7 @@ REFCOCO = RefCoco(
     name="refcoco",
     title="RefCOCO",
     citation="Kazemzadeh et al. 2014, ReferItGame: Referring to Objects in Photographs of Natural Scenes; "
-    "Yu et al. 2016, Modeling Context in Referring Expressions." + layouts.COCO_CITATION,
+    "Yu et al. 2016, Modeling Context in Referring Expressions." + COCO_CITATION,
     tasks=dict.fromkeys(TASKS, TaskSetup()),
     partitions={
         "unc": {"val": Counts(10834, 3811), **_TESTS},
@@ -197,8 +198,7 @@ REFCOCOG = replace(
     name="refcocog",
     title="RefCOCOg",
     citation="Mao et al. 2016, Generation and Comprehension of Unambiguous Object Descriptions; Nagaraja et "
-    "al. 2016, Modeling Context Between Objects for Referring Expression Understanding."
-    + layouts.COCO_CITATION,
+    "al. 2016, Modeling Context Between Objects for Referring Expression Understanding." + COCO_CITATION,
     partitions={
         "umd": {"val": Counts(4896, 2573), "test": Counts(9602, 5023)},
         "google": {"val": Counts(9536, 5000)},

@@ -8,11 +8,11 @@ from typing import Any
 from msgspec import Struct
 
 from refeval.benchmarks.coco import Sentence, image_name, object_samples
-from refeval.benchmarks.source import Source
+from refeval.benchmarks.source import Source, shard_rows
 from refeval.core.errors import within
 from refeval.core.records import Sample
 from refeval.files.json_files import convert
-from refeval.files.parquet import embedded_file, parquet_rows
+from refeval.files.parquet import embedded_file
 
 
 class _ObjectRow(Struct):
@@ -56,7 +56,7 @@ def read_lmms_lab(source: Source) -> Iterator[Sample]:
     """One row an object. Expressions have no ids, so they get their positions, as in other tools' logs."""
     positions = itertools.count()
     repeats: Counter[str] = Counter()
-    for place, fields in (row for path in source.files for row in parquet_rows(path)):
+    for place, fields in shard_rows(source):
         with within(place):
             row = convert(fields, _ObjectRow)
             base = _base(source, fields, row.file_name)
@@ -70,7 +70,7 @@ def read_lmms_lab(source: Source) -> Iterator[Sample]:
 
 def read_jxu124(source: Source) -> Iterator[Sample]:
     """One row an image."""
-    for place, fields in (row for path in source.files for row in parquet_rows(path)):
+    for place, fields in shard_rows(source):
         with within(place):
             row = convert(fields, _ImageRow)
             base = _base(source, fields, row.image_info.file_name)

@@ -104,19 +104,16 @@ def read_flat(source: Source) -> Iterator[Sample]:
     columns = _MDETR if is_coco_file(path, source.encoding) else None
     names = dict.fromkeys((*(name for known in _KNOWN for name in known[:3]), "width", "height"))
     first_ids: dict[object, str] = {}
-    for position, row in enumerate(
-        _mdetr_rows(source) if columns else read_rows(path, names, encoding=source.encoding)
-    ):
+    rows = _mdetr_rows(source) if columns else read_rows(path, names, encoding=source.encoding)
+    for position, row in enumerate(rows):
         columns = columns or next((known for known in _KNOWN if row.fields.keys() >= {*known[:3]}), _MINIGPT)
         source.expect(columns.box_format)
         with within(row.place):
-            sample_id = (
-                to_id(row.required(columns.id)) if columns.id in row.fields and columns.id else str(position)
-            )
+            sample_id = str(position)
+            if columns.id and columns.id in row.fields:
+                sample_id = to_id(row.required(columns.id))
             name = row.text(columns.image)
-            image = image_name(
-                name.replace("\\", "/").rpartition("/")[2] if columns is not _MINIGPT else name
-            )
+            image = image_name(name if columns is _MINIGPT else name.replace("\\", "/").rpartition("/")[2])
             numbers = to_numbers(structured(row.required(columns.box)))
             # Inverted corners may be a converted copy's widths, which only the whole file can show.
             box = source.row_box(numbers, sample_id) if source.box_format == "xyxy" else source.box(numbers)

@@ -8,12 +8,12 @@ from msgspec import Struct
 
 from refeval.benchmarks import point_tuples
 from refeval.benchmarks.refspatial import FAMILY_PROMPTS
-from refeval.benchmarks.source import Source, set_mask, stored_values, typed_rows
+from refeval.benchmarks.source import Source, embedded_samples, set_mask, stored_values, typed_rows
 from refeval.core import masks
 from refeval.core.errors import within
 from refeval.core.records import Prediction, Sample
 from refeval.files.json_files import convert
-from refeval.files.parquet import embedded_file, parquet_rows
+from refeval.files.parquet import embedded_file
 from refeval.parsing.parser import Parser
 
 # RefSpatial-Bench in its two layouts: Parquet that holds images and masks, and a folder for each split.
@@ -44,17 +44,15 @@ def _sample(row: _Row, image: str, mask: Path | bytes, source: Source) -> Sample
     return sample
 
 
+def _parquet_sample(source: Source, position: int, fields: dict[str, Any]) -> Sample:
+    row = convert(fields, _Row)
+    # Named as in the folders, so that both layouts have one digest.
+    name = f"{source.split.name.title()}/image/{row.id}.png"
+    return _sample(row, name, embedded_file(fields, "mask"), source)
+
+
 def read_parquet(source: Source) -> Iterator[Sample]:
-    for path in source.files:
-        for place, fields in parquet_rows(path, () if source.keeps_images else ("image",)):
-            with within(place):
-                row = convert(fields, _Row)
-                # Named as in the folders, so that both layouts have one digest.
-                name = f"{source.split.name.title()}/image/{row.id}.png"
-                sample = _sample(row, name, embedded_file(fields, "mask"), source)
-                if source.keeps_images:
-                    source.embed(sample, embedded_file(fields, "image"))
-            yield sample
+    return embedded_samples(source, _parquet_sample)
 
 
 def read_folder(source: Source) -> Iterator[Sample]:

@@ -10,7 +10,7 @@ from refeval.benchmarks.base import (
     PredictionFormat,
     TaskSetup,
 )
-from refeval.benchmarks.layouts import ImageFolder, Layout, need_files
+from refeval.benchmarks.layouts import ImageFolder, Layout, need_files, parquet_layout
 from refeval.core.lazy import Lazy
 from refeval.download.sources import FromHub
 from refeval.families import Prompt
@@ -40,14 +40,7 @@ ROBOSPATIAL = Benchmark(
         )
     },
     layouts=(
-        Layout(
-            name="parquet",
-            read=Lazy(f"{__name__}.evaluation:read_parquet"),
-            find=lambda folder, split: need_files(folder, f"data/{split}-*.parquet", f"{split}-*.parquet"),
-            embeds_images=True,
-            checks_own_boxes=True,
-            has_shards=True,
-        ),
+        parquet_layout("parquet", Lazy(f"{__name__}.evaluation:read_parquet"), checks_own_boxes=True),
         Layout(
             name="annotations",
             read=Lazy(f"{__name__}.evaluation:read_annotations"),

@@ -5,17 +5,19 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
-from refeval.benchmarks.source import Source, set_mask, typed_rows
+from refeval.benchmarks.point_tuples import without_format_request
+from refeval.benchmarks.source import Source, embedded_samples, set_mask, typed_rows
 from refeval.core import images, masks
 from refeval.core.errors import UserError, within
 from refeval.core.geometry import Point
 from refeval.core.records import Prediction, Sample
 from refeval.files.json_files import convert
-from refeval.files.parquet import embedded_file, parquet_rows
+from refeval.files.parquet import embedded_file
 from refeval.metrics.boxes import scored_points
 from refeval.metrics.measurement import Measurement, has_status, mean, outcomes_of
 from refeval.metrics.scorer import ScoringOptions
@@ -23,8 +25,6 @@ from refeval.parsing.official import to_coordinates
 from refeval.parsing.parser import Parser
 
 # Two layouts: Parquet that holds images and masks, and the folder that the authors' script makes of it.
-
-_FORMAT_REQUEST = "Your answer should be formatted"
 
 
 class _Row(Struct):
@@ -41,7 +41,7 @@ def _sample(position: int, row: _Row, image: str, mask: Path | bytes, source: So
     sample = Sample(
         id=str(position),
         image=image,
-        expression=row.question.partition(_FORMAT_REQUEST)[0].strip(),
+        expression=without_format_request(row.question),
         instruction=row.question,
     )
     with images.opened(mask) as opened:
@@ -49,17 +49,14 @@ def _sample(position: int, row: _Row, image: str, mask: Path | bytes, source: So
     return sample
 
 
+def _parquet_sample(source: Source, position: int, fields: dict[str, Any]) -> Sample:
+    # Named as in the folder, so that both layouts have one digest.
+    name = f"images/img_{source.split.name}_{position}.png"
+    return _sample(position, convert(fields, _Row), name, embedded_file(fields, "mask"), source)
+
+
 def read_parquet(source: Source) -> Iterator[Sample]:
-    skipped = ("depth_image",) if source.keeps_images else ("depth_image", "img")
-    rows = (row for path in source.files for row in parquet_rows(path, skipped))
-    for position, (place, fields) in enumerate(rows):
-        # Named as in the folder, so that both layouts have one digest.
-        name = f"images/img_{source.split.name}_{position}.png"
-        with within(place):
-            sample = _sample(position, convert(fields, _Row), name, embedded_file(fields, "mask"), source)
-            if source.keeps_images:
-                source.embed(sample, embedded_file(fields, "img"))
-        yield sample
+    return embedded_samples(source, _parquet_sample, "img", skip=("depth_image",))
 
 
 def read_annotations(source: Source) -> Iterator[Sample]:

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from refeval.benchmarks.source import Side, Source, typed_rows
 from refeval.core.errors import within
+from refeval.core.geometry import sorted_corners
 from refeval.core.records import Sample
 
 
@@ -22,13 +23,12 @@ class _Row(Struct):
 def read_ui_vision(source: Source) -> Iterator[Sample]:
     for position, (place, row) in enumerate(typed_rows(source.files[0], _Row, source.encoding)):
         with within(place):
-            x1, y1, x2, y2 = source.box(row.bbox)
+            box = source.box(row.bbox)
         yield Sample(
             id=str(position),
             image=row.image_path,
             size=row.image_size,
             expression=row.prompt_to_evaluate,
-            # The authors' script puts swapped corners in order too.
-            boxes=((min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2)),),
+            boxes=(sorted_corners(box),),  # as the authors' script sorts them
             groups=(row.element_type, row.category, f"application:{row.platform}"),
         )

@@ -5,12 +5,11 @@ from itertools import pairwise
 
 from msgspec import Struct
 
+from refeval.benchmarks.point_tuples import without_format_request
 from refeval.benchmarks.source import Source, set_mask, stored_values, typed_rows
 from refeval.core import masks
 from refeval.core.errors import UserError, within
 from refeval.core.records import Sample
-
-_FORMAT_REQUEST = "Your answer should be formatted"  # from here on, a question only says how to answer
 
 
 class _Row(Struct):
@@ -36,7 +35,7 @@ def read_where2place(source: Source) -> Iterator[Sample]:
         sample = Sample(
             id=str(row.question_id),
             image=row.image,
-            expression=row.text.partition(_FORMAT_REQUEST)[0].strip(),
+            expression=without_format_request(row.text),
             instruction=row.text,
             groups=(row.category,) if row.category else (),
         )
