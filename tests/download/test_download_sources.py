@@ -1,5 +1,6 @@
 """The benchmarks that come from a plain address or by hand, and their images."""
 
+import base64
 import dataclasses
 import hashlib
 import shutil
@@ -10,6 +11,7 @@ from refeval import UserError
 from refeval.benchmarks import BENCHMARKS
 from refeval.benchmarks.base import Counts
 from refeval.benchmarks.prepare import download_split, prepare_split
+from refeval.cli import main
 from refeval.download import RemoteFile
 from refeval.download.images import download_images
 from support import sources
@@ -116,6 +118,29 @@ def test_what_is_no_whole_image_is_not_kept(host, coco, tmp_path, content):
     with pytest.raises(UserError, match=r"3.jpg arrived damaged: (not an image|the image cannot be read)"):
         download_images(samples_of("refcoco", sources.refer(tmp_path / "refer"), "testA", images=coco))
     assert not any(files_in(tmp_path / "resources").values())
+
+
+def test_a_mirrors_password_is_refused_and_reaches_no_file(coco, tmp_path, capsys):
+    source, mirror = sources.refer(tmp_path / "refer"), coco.replace("://", "://me:hunter2@")
+    flags = ["--backend", "baseline", "--model", "whole-image", "--datasets", "refcoco", "--splits", "val"]
+    assert main(["eval", *flags, "--source", str(source), "--images", mirror])
+    printed = "".join(capsys.readouterr())
+    assert "~/.netrc" in printed
+    assert "hunter2" not in printed
+    assert not any(b"hunter2" in content for content in files_in(tmp_path).values())
+
+
+def test_a_password_in_the_github_endpoint_is_refused(host, monkeypatch):
+    monkeypatch.setenv("REFEVAL_GITHUB_ENDPOINT", host.url.replace("://", "://me:hunter2@"))
+    with pytest.raises(UserError, match=r"^REFEVAL_GITHUB_ENDPOINT: the URL holds a password"):
+        downloaded("osworld-g")
+
+
+def test_a_mirrors_password_comes_from_netrc(host, coco, tmp_path, monkeypatch):
+    (tmp_path / "netrc").write_text("machine 127.0.0.1 login me password hunter2\n")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    download_images(samples_of("refcoco", sources.refer(tmp_path / "refer"), "val", images=coco, limit=1))
+    assert host.authorizations == {"Basic " + base64.b64encode(b"me:hunter2").decode()}
 
 
 @pytest.mark.parametrize("name", ["../outside.jpg", "/outside.jpg"])

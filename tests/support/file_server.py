@@ -50,6 +50,7 @@ class _Handler(BaseHTTPRequestHandler):
         if not self.path.startswith("/"):
             return self.do_CONNECT()
         self.server.requests.append(path)
+        self.server.authorizations.add(self.headers.get("Authorization"))
         if api := _HUB_API.fullmatch(path):
             return self._answer_hub(*api.groups())
         return self._send_file(path) if path in self.server.files else self._send(404)
@@ -111,6 +112,7 @@ class FileServer(ThreadingHTTPServer):
         self.cards = {}  # the YAML of a repository's README, by its name
         self.requests = []  # every path asked for
         self.fetched = []  # each request for a file: its path, and the first byte asked for
+        self.authorizations = set()
         self.strays = []  # requests meant for other hosts, which are refused
         # Faults.
         self.statuses = []  # the next requests for a file get these

@@ -19,13 +19,13 @@ from refeval.benchmarks.source import Source
 from refeval.benchmarks.split import Split
 from refeval.core import images
 from refeval.core.digests import digest_of, seeded_rank
-from refeval.core.errors import UserError, first_few, refusing_long_names
+from refeval.core.errors import UserError, first_few, refusing_long_names, within
 from refeval.core.geometry import Size, to_xywh
 from refeval.core.protocols import PROTOCOLS
 from refeval.core.records import Sample
 from refeval.core.summaries import Download, Lengths, SplitSummary
 from refeval.core.tasks import CAPTION_TASKS
-from refeval.download import HUB_URL
+from refeval.download import HUB_URL, refuse_password_in
 from refeval.files.shapes import find_file
 from refeval.files.watch import file_state
 
@@ -260,6 +260,8 @@ def _local_folder(source: Source, images: ImageFolder, samples: Sequence[Sample]
 
 
 def _add_urls(samples: Sequence[Sample], source: Source, url: str, folder: Path) -> None:
+    with within("The images' mirror"):
+        refuse_password_in(url)
     for sample in samples:
         if sample.image.startswith("/") or ".." in sample.image.split("/"):
             raise UserError(f"{source.files[0]}: the image {sample.image!r} lies outside its folder.")

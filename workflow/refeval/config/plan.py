@@ -35,6 +35,7 @@ from refeval.core.errors import UserError, nearest_hint
 from refeval.core.names import slug
 from refeval.core.protocols import PROTOCOLS
 from refeval.core.tasks import CAPTION_TASKS
+from refeval.download import refuse_password_in
 from refeval.files.atomic import write_file
 from refeval.files.text import check_encoding
 from refeval.metrics import SCORERS
@@ -93,6 +94,8 @@ def _check_entry(entry: BenchmarkEntry) -> None:
     if entry.encoding:
         with about("encoding"):
             check_encoding(entry.encoding)
+    with about("images"):
+        refuse_password_in(entry.images_url or "")
     benchmark.check_entry(entry)
     if not (entry.source or benchmark.downloads or benchmark.is_bundled):
         raise UserError(f"{entry.name} has no download, so it needs `source`.")

@@ -1,14 +1,26 @@
 """Fetching benchmarks, images and weights into the cache."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from refeval.core.errors import UserError
+
 HUB_URL = "hf://datasets/"  # then `owner/name@commit/` and a quoted path
 PARALLEL_DOWNLOADS = 8
 SPLIT_LISTING = ".split-files"  # the ending of a JSON list of a split's files, which lie in its folder
+
+
+def refuse_password_in(url: str) -> None:
+    """A download's URL is stored with each sample, and quoted in errors."""
+    if re.match(r"[^/]*://[^/]*@", url):
+        raise UserError(
+            "the URL holds a password, which would be stored with the results. "
+            "Put the host's login and password in ~/.netrc instead."
+        )
 
 
 @dataclass(frozen=True)

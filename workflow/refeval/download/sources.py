@@ -8,8 +8,8 @@ from typing import Protocol
 from urllib.parse import quote
 
 from refeval.core.digests import digest_of
-from refeval.core.errors import UserError
-from refeval.download import SPLIT_LISTING, Fetched, RemoteFile
+from refeval.core.errors import UserError, within
+from refeval.download import SPLIT_LISTING, Fetched, RemoteFile, refuse_password_in
 
 _HUB_PREFIX = re.compile(r"hf://datasets/|https://huggingface\.co/datasets/")
 _HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:@([\w./-]+))?/?")
@@ -98,6 +98,8 @@ class FromGitHub:
         from refeval.download.http import fetch
         from refeval.files.json_files import read_document
 
+        with within("REFEVAL_GITHUB_ENDPOINT"):
+            refuse_password_in(self.url(""))
         folder = cache / "datasets" / self.repository / self.commit
         for path in self.paths:
             fetch(self.url(path), folder / path, lambda part: read_document(part, object))
