@@ -1,15 +1,12 @@
-"""The ways in which sources write boxes and expressions."""
+"""How a source writes its boxes, and noticing when the expected way is the wrong one."""
 
 import math
-import re
 from collections.abc import Collection, Sequence
 from typing import Literal, NamedTuple
 
 from refeval.core import geometry
 from refeval.core.errors import UserError
 from refeval.core.geometry import Box, Polygon, Size
-
-# How a source writes its boxes, and noticing when the expected way is the wrong one.
 
 BoxFormat = Literal["xyxy", "xywh"]
 _OVERSHOOT = 0.02  # labelling tools let a box run a little past the edge
@@ -228,31 +225,3 @@ def check_pixels(boxes: Sequence[WrittenBox], assumed: Convention) -> None:
         f"{_SCALES[scale]} scale, set `box_scale: {scale}` (--box-scale {scale}). If they are pixels, "
         "set `normalized: false` (--no-normalized)."
     )
-
-
-# The expression inside a question, as training files and other harnesses word it.
-
-_IMAGE_MARKS = re.compile(r"(Picture \d+:\s*)?<img>.*?</img>|<image>|<\|vision_start\|>.*?<\|vision_end\|>")
-_SPACES = re.compile(r"[^\S\n]+")
-_KNOWN_QUESTIONS = [
-    re.compile(pattern, re.DOTALL | re.IGNORECASE)
-    for pattern in (
-        r"<ref>(.+?)</ref>",
-        r"<\|object_ref_start\|>(.+?)<\|object_ref_end\|>",
-        r"<\|ref\|>(.+?)<\|/ref\|>",
-        r"this sentence describes:\s*(.+?)\.?\s*(?:First output the thinking.*)?$",
-        r"description refers to:\s*(.+?)\s*(?:\n.*)?$",
-        r"matches the description \"(.+)\" in the image",
-        r"^\[refer\]\s*(?:give me the location of\s+)?(.+)$",
-    )
-]
-
-
-def without_image_marks(question: str) -> str:
-    return _IMAGE_MARKS.sub("", _SPACES.sub(" ", question)).strip()
-
-
-def expression_in(question: str) -> str | None:
-    """None where the wording is not a known one."""
-    text = without_image_marks(question[:10_000])
-    return next((found[1] for known in _KNOWN_QUESTIONS if (found := known.search(text))), None)

@@ -18,7 +18,7 @@ from refeval.core.tasks import CAPTION_TASKS
 from refeval.files.answers import ANSWER_FIELDS, stated_error
 from refeval.files.rows import Row
 from refeval.files.shapes import mask_at, structured, to_boxes, to_mask
-from refeval.importers.joining import is_truth, numbers_in, text_is_truth
+from refeval.importers.truth import is_truth, numbers_in, text_is_truth
 
 _CORNERS = ("x1", "y1", "x2", "y2")
 _BESIDE_BOXES = {"pred_scores": "scores", "pred_labels": "labels"}

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from refeval.benchmarks import BENCHMARKS
 from refeval.benchmarks.base import PredictionFormat
 from refeval.benchmarks.split import Split
-from refeval.core import geometry, images, masks
+from refeval.core import images
 from refeval.core.errors import UserError, excerpt, first_few, within
 from refeval.core.names import as_number
 from refeval.core.records import Answer, Prediction, Sample
@@ -24,10 +24,9 @@ from refeval.files.answers import (
     is_finite,
     stated_error,
 )
-from refeval.files.numbers import to_id
 from refeval.files.rows import Row, is_workbook, read_rows, rows_of, workbook_rows
-from refeval.files.shapes import mask_at, mask_file, stated_size, structured, to_boxes, to_mask
-from refeval.importers import detections, result_files
+from refeval.files.shapes import mask_file, stated_size, structured
+from refeval.importers import detections
 from refeval.importers.answer_columns import (
     COLUMN_NAMES,
     NUMERIC_NAMES,
@@ -35,8 +34,20 @@ from refeval.importers.answer_columns import (
     answer_columns,
     candidates,
 )
-from refeval.importers.joining import CLUE_COLUMNS, ID_COLUMNS, RowSamples, id_column, image_key
-from refeval.importers.tool_logs import LOG_COLUMNS, LoggedAnswer, is_tool_log, logged_answer
+from refeval.importers.joining import CLUE_COLUMNS, ID_COLUMNS, RowSamples, id_column
+from refeval.importers.result_files import (
+    LOG_COLUMNS,
+    LoggedAnswer,
+    batch_answer,
+    chat_answer,
+    click_fields,
+    implied_family,
+    is_batch_output,
+    is_chat_reply,
+    is_click_log,
+    is_tool_log,
+    logged_answer,
+)
 from refeval.metrics.boxes import exported_points
 
 PredictionRows = Path | Sequence[Mapping[str, Any]]  # a file, or its rows in memory
@@ -88,8 +99,8 @@ def _rows(given: PredictionRows, encoding: str | None) -> Iterator[Row]:
 def implied_settings(given: PredictionRows, encoding: str | None = None) -> Implied:
     if detections.is_results_list(given) or (first := next(_rows(given, encoding), None)) is None:
         return Implied()
-    task = "point" if result_files.is_click_log(first.fields) else None
-    return Implied(is_tool_log(first.fields), result_files.implied_family(first.fields), task)
+    task = "point" if is_click_log(first.fields) else None
+    return Implied(is_tool_log(first.fields), implied_family(first.fields), task)
 
 
 def splits_named(given: PredictionRows, splits: Sequence[Split], encoding: str | None = None) -> list[Split]:
@@ -191,8 +202,8 @@ class _Importer:
         if isinstance(mask := fields.get("mask"), str) and (file := mask_file(structured(mask), folder)):
             self.imported.mask_files.add(file)
         has_shapes = any(fields.get(name) is not None for name in ("boxes", "points", "mask"))
-        if result_files.is_chat_reply(fields.get("answer")) and not has_shapes:
-            self.add(row, sample_id, result_files.chat_answer(fields["answer"]))
+        if is_chat_reply(fields.get("answer")) and not has_shapes:
+            self.add(row, sample_id, chat_answer(fields["answer"]))
             return
         details = {name: row.fields[name] for name in DETAIL_FIELDS if name in row.fields}
         self.add(row, sample_id, answer_from_fields({**fields, **details}, folder))
@@ -210,13 +221,17 @@ class _Importer:
 
     def add_detections(self, rows: Sequence[Row]) -> None:
         by_sample = defaultdict(list)
-        for row, sample_id in zip(rows, sample_ids(rows, self.samples, self.left_out), strict=True):
+        for row, sample_id in zip(
+            rows, detections.sample_ids(rows, self.samples, self.left_out), strict=True
+        ):
             by_sample[sample_id].append(row)
         multi_target = any(len(sample.boxes) > 1 for sample in self.samples)
         for sample_id, found in by_sample.items():
             with within(found[0].place):
                 if sample := self.by_id.get(sample_id):
-                    fields = merged_fields(found, sample, self.split.task, multi_target=multi_target)
+                    fields = detections.merged_fields(
+                        found, sample, self.split.task, multi_target=multi_target
+                    )
                     self.add_fields(found[0], sample_id, fields)
                 elif not self.left_out:
                     self.problems["unknown"].append(sample_id)
@@ -224,14 +239,14 @@ class _Importer:
     def _add_row(
         self, row: Row, sample_id: str, own: PredictionFormat | None, columns: AnswerColumns
     ) -> None:
-        if result_files.is_batch_output(row.fields):
-            self.add(row, sample_id, result_files.batch_answer(row.fields))
+        if is_batch_output(row.fields):
+            self.add(row, sample_id, batch_answer(row.fields))
         elif row.fields.get("status") == "failed":  # our export, in a format that cannot write these two
             self.add(row, sample_id, Answer(error=stated_error(row.fields) or "The row says that it failed."))
         elif row.fields.get("status") == "unparsed":
             self.add_fields(row, sample_id, {"answer": None})
-        elif result_files.is_click_log(row.fields):
-            self.add_fields(row, sample_id, result_files.click_fields(row.fields, self.split.task))
+        elif is_click_log(row.fields):
+            self.add_fields(row, sample_id, click_fields(row.fields, self.split.task))
         elif own and own.read and (found := own.read(row, sample_id, self.split.name)) is not None:
             for each_id, fields in found.items():
                 self.add_fields(row, each_id, fields)
@@ -298,7 +313,7 @@ class _Importer:
 
 
 def _is_detection(row: Row, split: Split) -> bool:
-    if not is_coco_result(row.fields) or id_column(row, _format_of(row, split)):
+    if not detections.is_coco_result(row.fields) or id_column(row, _format_of(row, split)):
         return False
     # Beside another answer, `bbox` is the truth.
     return all(column.names[0] in ("segmentation", "caption") for column in candidates(row, split.task))
@@ -345,68 +360,6 @@ def read_predictions(
     elif rows:
         importer.add_rows(rows)
     return importer.finish()
-
-
-# COCO results lists: one row a detection, which names an image and not a sample.
-
-
-def is_coco_result(fields: Mapping[str, Any]) -> bool:
-    return "image_id" in fields and not fields.keys().isdisjoint(("bbox", "segmentation", "caption"))
-
-
-def _by_image(rows: Sequence[Row], ids: Sequence[str], samples: Sequence[Sample]) -> list[list[str]]:
-    """For each row, the samples of its image: by a COCO source's own ids, else by the image's name."""
-    found = defaultdict(list)
-    for sample in samples:
-        name = image_key(sample.image)
-        found[sample.coco_ids[0] if sample.coco_ids else name.lstrip("0") or name[-1:]].append(sample)
-    chosen = []
-    for row, image_id in zip(rows, ids, strict=True):
-        shown = found.get(image_id) or found.get(image_key(image_id).lstrip("0"), [])
-        category = str(row.fields.get("category_id"))
-        chosen.append([s.id for s in shown if not s.coco_ids or s.coco_ids[1] in ("", category)])
-    return chosen
-
-
-def sample_ids(rows: Sequence[Row], samples: Sequence[Sample], left_out: Collection[str]) -> list[str]:
-    """`image_id` is an image's id, or, as MDETR and its heirs write it, a sample's."""
-    ids = []
-    for row in rows:
-        with within(row.place):
-            ids.append(to_id(row.required("image_id")))
-    by_image = _by_image(rows, ids, samples)
-    has_coco_ids = any(sample.coco_ids for sample in samples)
-    known = {*(sample.id for sample in samples), *left_out}
-    as_samples = 0 if has_coco_ids else sum(map(known.__contains__, ids))
-    as_images = sum(map(bool, by_image))
-    if as_samples > as_images:
-        if 2 * as_samples <= len(rows):
-            raise UserError(f"{rows[0].path}: most `image_id`s are neither images nor samples of this split.")
-        return ids
-    for row, image_id, found in zip(rows, ids, by_image, strict=True):
-        if len(found) > 1 or (as_samples == as_images and found and found != [image_id]):
-            raise UserError(
-                f"{row.place}: `image_id` {excerpt(image_id)} could mean several samples, "
-                f"such as {' and '.join(list(dict.fromkeys([*found, image_id]))[:2])}. "
-                "Give each row its sample's `id`, and xyxy `boxes`."
-            )
-    return [found[0] if found else f"image {image_id}" for image_id, found in zip(ids, by_image, strict=True)]
-
-
-def merged_fields(rows: Sequence[Row], sample: Sample, task: str, *, multi_target: bool) -> dict[str, Any]:
-    """One sample's detections, in our own format."""
-    if task in CAPTION_TASKS:
-        return {"answer": rows[-1].required("caption")}
-    scores = [row.number("score") for row in rows] if all(row.has("score") for row in rows) else None
-    if task == "mask" and all(row.has("segmentation") for row in rows):
-        if not multi_target:
-            return {"mask": rows[scores.index(max(scores)) if scores else 0].fields["segmentation"]}
-        size = images.answer_frame(sample)
-        shapes = [to_mask(structured(row.fields["segmentation"]), row.path.parent) for row in rows]
-        union = masks.union([mask_at(shape, size) for shape in shapes], size)
-        return {"mask": {"size": union.size, "counts": union.counts}}
-    boxes = [geometry.from_xywh(*box) for row in rows for box in to_boxes(structured(row.required("bbox")))]
-    return {"boxes": boxes, "scores": scores}
 
 
 # Predictions as rows for other programs: in the benchmark's own format where it has one, else in ours.

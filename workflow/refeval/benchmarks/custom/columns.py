@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from refeval.benchmarks.questions import QUESTIONS
 from refeval.core.errors import UserError, excerpt, nearest_hint
 from refeval.files.rows import Row, column_name, is_workbook, read_rows, workbook_rows
 
@@ -21,7 +22,6 @@ _FOUR_COLUMNS = (
     tuple(f"bbox_{name}" for name in CORNERS),
     _XYWH,
 )
-QUESTIONS = ("problem", "question", "prompt")
 CLASSES = ("class", "label", "category", "class_name", "category_name")
 _TRUE_BOXES = ("true_boxes", "gt_boxes", "gt_bbox", "gt_box", "gt_bbox_xyxy", "ground_truth", "solution")
 # Beside one of these, `boxes` or `bbox` may be what a model answered.

@@ -7,15 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from refeval.benchmarks.conventions import Convention
-from refeval.benchmarks.custom.annotations import (
-    Annotation,
-    Questions,
-    boxes_in,
-    groups_of,
-    listed_boxes,
-    plain_words,
-)
+from refeval.benchmarks.custom.annotations import Annotation, boxes_in, groups_of, listed_boxes, plain_words
 from refeval.benchmarks.custom.columns import ColumnFinder
+from refeval.benchmarks.questions import Questions
 from refeval.core.errors import UserError, check_choice, excerpt, first_few
 from refeval.core.geometry import Box
 from refeval.files.numbers import to_id

@@ -14,10 +14,11 @@ from msgspec.structs import replace
 from refeval.benchmarks.coco import detection_samples, is_coco_file
 from refeval.benchmarks.conventions import Convention, WrittenBox, check_boxes, check_pixels, swapped_format
 from refeval.benchmarks.custom import CUSTOM, CustomEntry
-from refeval.benchmarks.custom.annotations import Annotation, CocoRows, Questions, TableRows
+from refeval.benchmarks.custom.annotations import Annotation, CocoRows, TableRows
 from refeval.benchmarks.custom.columns import KNOWN_NAMES, check_stated, is_text, stated_names, stored_rows
 from refeval.benchmarks.custom.conversations import Conversations, is_conversation
 from refeval.benchmarks.custom.labelling import labelling_advice
+from refeval.benchmarks.questions import Questions
 from refeval.benchmarks.source import Source
 from refeval.core import images, masks
 from refeval.core.digests import bytes_digest

@@ -8,7 +8,8 @@ from typing import NamedTuple, NoReturn
 import msgspec
 
 from refeval.benchmarks.coco import CocoFile, Ref, image_name, is_coco_file, object_samples, referred
-from refeval.benchmarks.conventions import BoxFormat, expression_in
+from refeval.benchmarks.conventions import BoxFormat
+from refeval.benchmarks.questions import expression_in
 from refeval.benchmarks.source import Source
 from refeval.core.errors import UserError, within
 from refeval.core.records import Sample
