@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from tabulate import tabulate
 
 from refeval.metrics.measurement import Floats, mean, ratio
-from refeval.metrics.statistics import Interval, Terms, against_leader, compare, intervals, mean_interval
+from refeval.metrics.statistics import Interval, PairedTests, Terms, compare, intervals, mean_interval
 
 IMAGE_COUNTS = (5, 10, 30, 100, 300)
 _POPULATION = 200_000  # images, whose score is taken as the truth
@@ -202,7 +202,7 @@ def any_called_behind(image_count: int, trials: int, models: int = 12) -> float:
         images = _images(generator, image_count)
         drawn = [_terms(_hits(generator, images, 0.7)[:, 0], images) for _ in range(models)]
         ranked = [[terms] for terms in sorted(drawn, key=lambda terms: -terms.value)]
-        alarms += any(lead.verdict == "behind" for lead in against_leader(ranked, trial % 5))
+        alarms += any(lead.verdict == "behind" for lead in PairedTests(ranked, trial % 5).leads())
     return alarms / trials
 
 

@@ -6,7 +6,6 @@ import os
 import random
 import subprocess
 import time
-import urllib.error
 import urllib.request
 from collections.abc import Iterator
 from pathlib import Path
@@ -97,9 +96,6 @@ def measure_viewer(folder: Path) -> Iterator[str]:
             url = process.stdout.readline().decode().strip() if process.stdout else ""
             _fetch(url)
             yield f"first page: {time.perf_counter() - started:.2f} s wall, {cpu():.2f} s CPU"
-            with contextlib.suppress(urllib.error.HTTPError):  # an earlier revision has no tests
-                _fetch(f"{url}tested")
-                yield f"with significance: {time.perf_counter() - started:.2f} s wall, {cpu():.2f} s CPU"
             while server.cpu_percent(0.5):  # it reads the answers ahead of the first search
                 peak = max(peak, server.memory_info().rss)
             yield f"ready to search: {time.perf_counter() - started:.2f} s wall, {cpu():.2f} s CPU"

@@ -7,7 +7,7 @@ import pytest
 from perf import coverage as simulation
 
 from refeval.metrics.measurement import mean, ratio
-from refeval.metrics.statistics import Terms, against_leader, compare, format_p, intervals, mean_interval
+from refeval.metrics.statistics import PairedTests, Terms, compare, format_p, intervals, mean_interval
 from support.scoring import per_sample, split_of
 
 ACCURACY = 0.75  # the mean of Beta(1.5, 0.5)
@@ -95,6 +95,15 @@ def test_splits_that_share_their_images_share_their_uncertainty():
     assert np.ptp(mean_interval([split, elsewhere], 0)) < 0.85 * np.ptp(mean_interval([split], 0))
 
 
+def test_a_table_s_tests_give_an_average_the_interval_that_it_has_alone():
+    images, chances = clustered(np.random.default_rng(2), 40)
+    whole = [terms_of(chances, images), terms_of(chances / 2, images + 25)]
+    part = [split.take(range(100)) for split in whole]
+    tests = PairedTests([whole, part], 3)
+    assert tests.interval(0) == mean_interval(whole, 3) is not None
+    assert tests.interval(1) is None  # alone, its images would get other weights
+
+
 def test_equally_good_models_are_told_apart_at_most_6_times_in_100():
     generator, alarms = np.random.default_rng(3), 0
     for trial in range(400):
@@ -148,25 +157,25 @@ def test_of_many_equally_good_models_none_is_called_behind():
     generator, corrected, uncorrected = np.random.default_rng(4), 0, 0
     for trial in range(60):
         models = checkpoints(generator, [0.7] * 12, 40)
-        corrected += any(lead.verdict == "behind" for lead in against_leader(models, trial))
+        corrected += any(lead.verdict == "behind" for lead in PairedTests(models, trial).leads())
         uncorrected += compare(models[0], models[-1], trial).verdict != "not significant"
     assert corrected <= 6
     assert uncorrected >= 15
 
 
 def test_a_worse_model_is_behind_among_many():
-    leads = against_leader(checkpoints(np.random.default_rng(5), [0.8] * 10 + [0.5], 100), 0)
+    leads = PairedTests(checkpoints(np.random.default_rng(5), [0.8] * 10 + [0.5], 100), 0).leads()
     assert [lead.verdict for lead in leads] == ["leader", *["not significant"] * 9, "behind"]
 
 
 def test_with_two_models_the_lead_is_the_paired_test():
     models = checkpoints(np.random.default_rng(6), [0.8, 0.7], 50)
-    assert against_leader(models, 0)[1].p_value == compare(*models, 0).p_value
+    assert PairedTests(models, 0).leads()[1].p_value == compare(*models, 0).p_value
 
 
 def test_more_models_need_more_images_for_a_test():
     models = checkpoints(np.random.default_rng(7), np.linspace(0.6, 0.8, 8), 8)
-    assert {lead.verdict for lead in against_leader(models, 0)[1:]} == {"untested"}
+    assert {lead.verdict for lead in PairedTests(models, 0).leads()[1:]} == {"untested"}
 
 
 @pytest.mark.parametrize("case", simulation.PAIRS)
@@ -201,7 +210,7 @@ def test_seeds_that_disagree_make_a_lead_doubtful():
 
 def test_a_clear_lead_is_found_among_two_hundred_models():
     models = checkpoints(np.random.default_rng(8), [0.8] * 199 + [0.4], 100)
-    assert against_leader(models, 0)[-1].verdict == "behind"
+    assert PairedTests(models, 0).leads()[-1].verdict == "behind"
 
 
 def test_a_p_value_is_never_rounded_across_the_threshold():

@@ -35,7 +35,7 @@ def counted_by_command(page, capsys):
 
 
 def test_both_pages_give_the_commands_table_tests_and_samples(split, project, open_page, capsys, monkeypatch):
-    monkeypatch.setattr(following, "_ROWS_TESTED_AT_ONCE", 100)  # the viewer's tests follow its scores
+    monkeypatch.setattr(following, "is_sum_over_samples", lambda _: False)  # as for AP, the tests follow
     for each in (*eight_splits(project / "data", 12), split):
         for name, right in (("ours", 10), ("close", 9), ("weak", 2)):
             keep_run(name, each, right_when(lambda n, right=right: n < right))

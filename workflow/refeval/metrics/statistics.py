@@ -2,14 +2,15 @@
 
 import functools
 import math
+import threading
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import NormalDist
 from typing import Final, Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from refeval.core.names import natural_order
 from refeval.core.records import Sample, Score
@@ -50,7 +51,7 @@ SEEDS_METHOD = (
 )
 
 _CELLS_AT_ONCE = 1_000_000  # bounds the memory of the resampling weights
-_CELLS_KEPT = 10_000_000
+_CELLS_KEPT = 6_000_000
 _UNSEEN_DEVIATIONS = 5  # how far out an unseen image is put, where a metric has no bounds
 
 Interval = tuple[float, float]
@@ -93,21 +94,31 @@ def _batches(draws: int, images: int) -> Iterator[tuple[int, int]]:
     return ((min(step, draws - done), images) for done in range(0, draws, step))
 
 
-def _image_weights(images: int, seed: int, draws: int) -> Iterator[Floats]:
-    """The Bayesian bootstrap: each image gets a random weight, so none ever drops out."""
+class _KeptWeights:
+    """A seed gives one run of numbers, of which any number of images and draws takes the start."""
+
+    def __init__(self, seed: int) -> None:
+        self._generator, self._lock = np.random.default_rng(seed), threading.Lock()
+        self._numbers, self._drawn = np.empty(_CELLS_KEPT), 0
+
+    def first(self, count: int) -> Floats:
+        with self._lock:
+            self._generator.standard_exponential(out=self._numbers[self._drawn : count])
+            self._drawn = max(self._drawn, count)
+        return self._numbers[:count]
+
+
+_kept_weights = functools.lru_cache(maxsize=1)(_KeptWeights)
+
+
+def _image_weights(images: int, seed: int, draws: int, *, is_repeated: bool) -> Iterable[Floats]:
+    """The Bayesian bootstrap: each image gets a random weight, so none ever drops out. A row is a draw.
+
+    `is_repeated` says that other scores will follow, for which the weights are worth their memory.
+    """
+    if is_repeated and draws * images <= _CELLS_KEPT:
+        return [_kept_weights(seed).first(draws * images).reshape(draws, images)]
     return map(np.random.default_rng(seed).standard_exponential, _batches(draws, images))
-
-
-@functools.lru_cache(maxsize=1)
-def _kept_weights(images: int, seed: int, draws: int) -> list[Floats]:
-    return list(_image_weights(images, seed, draws))
-
-
-def _resampled_sums(rows: Floats, seed: int, draws: int = RESAMPLES, *, is_repeated: bool = False) -> Floats:
-    """`is_repeated` says that other models will follow on the same images, and so with the same weights."""
-    keeps = is_repeated and draws * len(rows) <= _CELLS_KEPT
-    weights = (_kept_weights if keeps else _image_weights)(len(rows), seed, draws)
-    return np.concatenate([batch @ rows for batch in weights])
 
 
 def _on_halves(weighted: Weighted, images: int, seed: int) -> tuple[float, Floats]:
@@ -182,7 +193,8 @@ def intervals(
     if len(names) < FEWEST_IMAGES:
         return [None] * len(metrics)
     blocks = [_by_image(metric.terms[rows], index, len(names)) for metric in metrics]
-    sums = _resampled_sums(np.hstack(blocks), seed, is_repeated=is_repeated)
+    columns, batches = np.hstack(blocks), _image_weights(len(names), seed, RESAMPLES, is_repeated=is_repeated)
+    sums = np.concatenate([batch @ columns for batch in batches])
     parts = np.split(sums, np.cumsum([block.shape[1] for block in blocks])[:-1], axis=1)
     found = []
     for metric, block, part in zip(metrics, blocks, parts, strict=True):
@@ -198,27 +210,33 @@ def intervals(
     return found
 
 
-def _weights(rows: Floats) -> Floats:
-    """Each image's part in the mean of several splits. Nothing, if any split is too small to resample."""
-    sizes = rows[:, 1::2]
-    if np.count_nonzero(sizes, axis=0).min() < FEWEST_IMAGES:
-        return np.zeros(len(rows))
-    result: Floats = (sizes / sizes.sum(axis=0)).sum(axis=1)
-    return result
-
-
-def _mean_ratio(sums: Floats) -> Floats:
-    """From two columns a split, the plain mean of the splits' scores."""
-    result: Floats = quotient(sums.reshape(*sums.shape[:-1], -1, 2)).mean(axis=-1)
-    return result
-
-
 def _are_shares(splits: Sequence[Terms]) -> bool:
     return all(((s.terms[:, 0] >= 0) & (s.terms[:, 0] <= s.terms[:, 1] + 1e-9)).all() for s in splits)
 
 
 def _as_weighted(split: Terms) -> Weighted:
     return split.weighted or (lambda weights: quotient(weights @ split.terms))
+
+
+class _Images(NamedTuple):
+    """A split's images, among those of all splits that are resampled together."""
+
+    places: NDArray[np.intp]  # of each one among all
+    of_samples: NDArray[np.intp]  # each sample's place among these
+
+
+class _ByImage(NamedTuple):
+    """One split's terms under one model and seed, summed for each image."""
+
+    split: Terms
+    images: _Images
+    numerators: Floats
+    denominators: Floats
+
+    @classmethod
+    def of(cls, split: Terms, images: _Images) -> "_ByImage":
+        sums = (np.bincount(images.of_samples, column, len(images.places)) for column in split.terms.T)
+        return cls(split, images, *sums)
 
 
 @dataclass(frozen=True)
@@ -228,20 +246,37 @@ class _Resampled:
     value: float
     values: Floats  # one a resample of the images
     seeds: list[float]  # each one's score
-    rows: Floats  # a row an image, and a numerator and a denominator for each split and seed
+    parts: list[_ByImage]
+    all_images: int
     samples: int
     is_share: bool
 
-    @functools.cached_property
-    def by_image(self) -> Floats:
-        return quotient(np.stack([self.rows[:, 0::2].sum(axis=1), self.rows[:, 1::2].sum(axis=1)], axis=1))
+    def _summed(self, values: Iterable[Floats]) -> Floats:
+        """For each of all images, from an array for each part."""
+        total = np.zeros(self.all_images)
+        for part, own in zip(self.parts, values, strict=True):
+            total[part.images.places] += own
+        return total
 
     @functools.cached_property
-    def image_counts(self) -> tuple[int, int, float]:
-        """Of its smallest split, of all, and in effect."""
-        fewest = int(np.count_nonzero(self.rows[:, 1::2], axis=0).min())
-        effective = _effective_images(_weights(self.rows)) if fewest >= FEWEST_IMAGES else 0.0
-        return fewest, int(self.rows.any(axis=1).sum()), effective
+    def by_image(self) -> Floats:
+        numerators = self._summed(part.numerators for part in self.parts)
+        return quotient(np.stack([numerators, self._summed(part.denominators for part in self.parts)]).T)
+
+    @functools.cached_property
+    def fewest_images(self) -> int:
+        return min(int(np.count_nonzero(part.denominators)) for part in self.parts)
+
+    @functools.cached_property
+    def images(self) -> int:
+        return int(np.count_nonzero(self._summed(abs(p.numerators) + p.denominators for p in self.parts)))
+
+    @functools.cached_property
+    def weights(self) -> Floats:
+        """Each image's share in the mean of the splits. Nothing, if any split is too small to resample."""
+        if self.fewest_images < FEWEST_IMAGES:
+            return np.zeros(self.all_images)
+        return self._summed(part.denominators / part.denominators.sum() for part in self.parts)
 
     @property
     def seed_error(self) -> float:
@@ -255,46 +290,62 @@ class _Resampled:
         return self.values + self.seed_error * strays
 
 
+def _resampled_means(models: Sequence[Sequence[_ByImage]], batches: Iterable[Floats]) -> list[Floats]:
+    """For each model, the plain mean of its parts' scores under each draw of weights."""
+    # Each split takes one product for all models. Their denominators are mostly the same, and enter it once.
+    places = {id(part.images): part.images.places for parts in models for part in parts}
+    columns: dict[int, dict[bytes, int]] = {split: {} for split in places}
+
+    def number_of(part: _ByImage, column: Floats) -> int:
+        known = columns[id(part.images)]
+        return known.setdefault(column.tobytes(), len(known))
+
+    located = [
+        [(id(p.images), [number_of(p, p.numerators), number_of(p, p.denominators)]) for p in parts]
+        for parts in models
+    ]
+    matrices = {key: np.frombuffer(b"".join(own)).reshape(len(own), -1).T for key, own in columns.items()}
+    products: dict[int, list[Floats]] = {split: [] for split in places}
+    for batch in batches:
+        for split, own in places.items():
+            weights = batch if len(own) == batch.shape[1] else batch.take(own, axis=1)
+            products[split].append(weights @ matrices[split])
+    sums = {split: np.concatenate(found) for split, found in products.items()}
+    return [np.mean([quotient(sums[split][:, pair]) for split, pair in own], axis=0) for own in located]
+
+
+def _mean_on_halves(parts: Sequence[_ByImage], all_images: int, seed: int) -> Floats:
+    splits = [
+        _of_images(_as_weighted(split), images.places[images.of_samples], np.ones(len(split.terms), bool))
+        for split, images, *_ in parts
+    ]
+    value, strays = _on_halves(lambda w: np.mean([split(w) for split in splits], axis=0), all_images, seed)
+    return (value + np.nan_to_num(strays)).clip(0, 1)
+
+
 def _resample(models: Sequence[Sequence[Terms]], seed: int, draws: int) -> list[_Resampled]:
     """An image has one weight in all models and splits, which is what pairs them."""
     # Runs on one split mostly share one list of its images.
     lists = {id(split.images): split.images for model in models for split in model}
     number = {name: row for row, name in enumerate(sorted(set().union(*lists.values())))}
-    numbered = {key: np.fromiter(map(number.get, images), int) for key, images in lists.items()}
+    images = {
+        key: _Images(*np.unique(np.fromiter(map(number.get, names), np.intp), return_inverse=True))
+        for key, names in lists.items()
+    }
     parts = [
-        [(each, numbered[id(split.images)]) for split in model for each in split.seeds or [split]]
+        [_ByImage.of(each, images[id(split.images)]) for split in model for each in split.seeds or [split]]
         for model in models
     ]
-    rows = [
-        np.array(
-            [np.bincount(at, column, len(number)) for each, at in own for column in each.terms.T], float
-        ).T
-        for own in parts
-    ]
-
-    def on_halves(own: Sequence[tuple[Terms, ArrayLike]]) -> Floats:
-        splits = [_of_images(_as_weighted(each), at, np.ones(len(each.terms), bool)) for each, at in own]
-        value, strays = _on_halves(
-            lambda w: np.mean([split(w) for split in splits], axis=0), len(number), seed
-        )
-        return (value + np.nan_to_num(strays)).clip(0, 1)
-
-    if any(each.weighted for own in parts for each, _ in own):
-        resampled = list(map(on_halves, parts))
+    if any(part.split.weighted for own in parts for part in own):
+        resampled = [_mean_on_halves(own, len(number), seed) for own in parts]
     else:
-        # Most models have the same denominators, which are resampled once.
-        distinct: dict[bytes, int] = {}
-        places = [[distinct.setdefault(column.tobytes(), len(distinct)) for column in own.T] for own in rows]
-        columns = np.frombuffer(b"".join(distinct)).reshape(len(distinct), -1)
-        sums = _resampled_sums(columns.T, seed, draws, is_repeated=len(models) <= 2)
-        resampled = [_mean_ratio(sums[:, own]) for own in places]
+        resampled = _resampled_means(parts, _image_weights(len(number), seed, draws, is_repeated=True))
     found = []
-    for model, values, block in zip(models, resampled, rows, strict=True):
+    for model, values, own in zip(models, resampled, parts, strict=True):
         seeds = np.mean([[each.value for each in split.seeds or [split]] for split in model], axis=0)
         samples = sum(len(split.terms) for split in model)
-        found.append(
-            _Resampled(float(seeds.mean()), values, seeds.tolist(), block, samples, _are_shares(model))
-        )
+        value, is_share = float(seeds.mean()), _are_shares(model)
+        found.append(_Resampled(value, values, seeds.tolist(), own, len(number), samples, is_share))
     return found
 
 
@@ -302,7 +353,7 @@ def _mean_interval(score: _Resampled, seed: int) -> Interval | None:
     values = score.with_seed_spread(seed, 0)
     if score.is_share and score.seed_error:
         values = values.clip(0, 1)
-    return _interval(values, _weights(score.rows), (0, 1) if score.is_share else None, seed)
+    return _interval(values, score.weights, (0, 1) if score.is_share else None, seed)
 
 
 def mean_intervals(models: Sequence[Sequence[Terms]], seed: int) -> list[Interval | None]:
@@ -359,19 +410,20 @@ class Comparison:
 
 def _unseen_weight(first: _Resampled, second: _Resampled) -> float:
     """Where whole images are won and lost it is 1, which makes the test McNemar's exact one."""
-    gaps = np.abs(np.nan_to_num(first.by_image - second.by_image))
-    return float(np.clip(gaps[gaps > 1e-12].mean(), _UNSEEN_WEIGHT, 1)) if (gaps > 1e-12).any() else 1.0
+    gaps = np.abs(first.by_image - second.by_image)
+    gaps = gaps[gaps > 1e-12]  # nor NaN, of an image that one of them lacks
+    return min(max(float(gaps.mean()), _UNSEEN_WEIGHT), 1.0) if gaps.size else 1.0
 
 
 def _lead_of(first: _Resampled, second: _Resampled, seed: int) -> Comparison:
     """Each end allows for an unseen image that goes wholly the other way, as in `_interval`."""
     difference, samples = first.value - second.value, max(first.samples, second.samples)
-    ours, theirs = first.image_counts, second.image_counts
-    fewest, count, images = min(ours[0], theirs[0]), min(ours[1], theirs[1]), min(ours[2], theirs[2])
+    fewest, count = min(first.fewest_images, second.fewest_images), min(first.images, second.images)
     is_share = first.is_share and second.is_share
     if fewest < (FEWEST_IMAGES if is_share else FEWEST_IMAGES_UNBOUNDED):
         return Comparison(difference, None, 1.0, samples, count)
 
+    images = min(_effective_images(first.weights), _effective_images(second.weights))
     by_images = first.values - second.values
     bounds = (-1.0, 1.0)
     if not is_share:
@@ -428,6 +480,14 @@ class PairedTests:
     def __init__(self, models: Sequence[Sequence[Terms]], seed: int) -> None:
         self._scores, self._seed = _resample(models, seed, TEST_RESAMPLES), seed
 
+    def interval(self, model: int) -> Interval | None:
+        """That of `mean_interval`, whose draws are the first of these. None where they are not."""
+        score = self._scores[model]
+        is_on_halves = any(part.split.weighted for each in self._scores for part in each.parts)
+        if is_on_halves or score.images < score.all_images:
+            return None
+        return _mean_interval(replace(score, values=score.values[:RESAMPLES]), self._seed)
+
     def compare(self, first: int, second: int) -> Comparison:
         """With the higher score first, so that the order of the two has no say."""
         ours, theirs = self._scores[first], self._scores[second]
@@ -437,7 +497,7 @@ class PairedTests:
         interval = test.interval and (-test.interval[1], -test.interval[0])
         return replace(test, difference=-test.difference, interval=interval)
 
-    def lead(self, other: int) -> Lead:
+    def _lead(self, other: int) -> Lead:
         """Of the first model, which is the leader.
 
         The leader was picked by these very scores, so any pair might have been the one to be tested. The
@@ -451,15 +511,13 @@ class PairedTests:
         is_level = abs(test.difference) < 1e-12
         return Lead(NOT_SIGNIFICANT if is_tested or is_level else "untested", p_value, test)
 
+    def leads(self) -> list[Lead]:
+        """Each model's standing, where the first is the leader."""
+        return [Lead("leader", None), *map(self._lead, range(1, len(self._scores)))]
+
 
 def compare(first: Sequence[Terms], second: Sequence[Terms], seed: int) -> Comparison:
     return PairedTests([first, second], seed).compare(0, 1)
-
-
-def against_leader(models: Sequence[Sequence[Terms]], seed: int) -> list[Lead]:
-    """Each model's standing, where the first is the leader."""
-    tests = PairedTests(models, seed)
-    return [Lead("leader", None), *map(tests.lead, range(1, len(models)))]
 
 
 def format_p(p_value: float) -> str:

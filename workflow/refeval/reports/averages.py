@@ -1,6 +1,6 @@
 """The mean over the splits that papers average, such as the eight of RefCOCO, RefCOCO+ and RefCOCOg."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -57,7 +57,7 @@ class AveragedRuns:
         return average_signature(Signature.parse(run.result.signature) for run in self.runs)
 
     def score(self, metric: str | None = None) -> Score | None:
-        """Each split weighs the same. None unless all have the metric. `average_scores` adds the interval."""
+        """Each split weighs the same. None unless all have the metric. `add_intervals` adds the interval."""
         headline = self.runs[0].result.headline
         metric = metric or headline
         scores = [score for run in self.runs if (score := run.result.score(metric))]
@@ -85,19 +85,15 @@ class AveragedRuns:
         )
 
 
-def average_scores(
-    averages: Sequence[AveragedRuns], metric: str | None = None, *, resampled: bool = True
-) -> list[tuple[AveragedRuns, Score]]:
-    """Of those that have the metric."""
-    found = [(averaged, score) for averaged in averages if (score := averaged.score(metric))]
+def add_intervals(averages: Iterable[tuple[Sequence[KeptRun], Score]]) -> None:
+    """To each score that lacks one, from the runs that it is the mean of."""
     by_seed: dict[int, list[tuple[Score, list[Terms]]]] = {}
-    for averaged, score in found if resampled else ():
-        if terms := terms_of_all(averaged.runs, score.metric):
-            by_seed.setdefault(averaged.runs[0].seed, []).append((score, terms))
+    for runs, score in averages:
+        if score.ci_low is None and (terms := terms_of_all(runs, score.metric)):
+            by_seed.setdefault(runs[0].seed, []).append((score, terms))
     for seed, own in by_seed.items():
         for (score, _), ends in zip(own, mean_intervals([terms for _, terms in own], seed), strict=True):
             score.ci_low, score.ci_high = ends or (None, None)
-    return found
 
 
 def averaged_runs(runs: Sequence[KeptRun]) -> Iterator[AveragedRuns]:
@@ -116,6 +112,13 @@ def averaged_runs(runs: Sequence[KeptRun]) -> Iterator[AveragedRuns]:
             yield AveragedRuns(title, tuple(by_split[split] for split in splits))
 
 
+def average_scores(runs: Sequence[KeptRun], metric: str | None = None) -> list[tuple[AveragedRuns, Score]]:
+    """Of those that have the metric."""
+    found = [(averaged, score) for averaged in averaged_runs(runs) if (score := averaged.score(metric))]
+    add_intervals((averaged.runs, score) for averaged, score in found)
+    return found
+
+
 def stored_averages(runs: Sequence[KeptRun]) -> list[Average]:
     """The headline metric's, as results.json and scores.csv hold them."""
     return [
@@ -128,5 +131,5 @@ def stored_averages(runs: Sequence[KeptRun]) -> list[Average]:
             repeats=averaged.repeats,
             signature=averaged.signature,
         )
-        for averaged, score in average_scores(list(averaged_runs(runs)))
+        for averaged, score in average_scores(runs)
     ]

@@ -136,11 +136,11 @@ def _paired(a: KeptRun, b: KeptRun, metric: str, group: str) -> _Paired | None:
     for side, terms in zip((a, b), (found[0], found[1]), strict=True):
         rows = {sample_id: row for row, sample_id in enumerate(terms.ids or ())}
         sides.append(terms.take([rows[sample.id] for sample in samples])._replace(images=images, ids=None))
-        outcomes = dict(zip(side.headlines.ids, side.headlines.outcomes, strict=True))
+        is_hit = dict(zip(side.headlines.ids, side.has_outcome("hit"), strict=True))
         by_outcome = (
             metric == a.result.headline == b.result.headline and not TASKS[a.result.data.task].is_caption
         )
-        hits = np.array([outcomes[sample.id] == "hit" for sample in samples], float)
+        hits = np.array([is_hit[sample.id] for sample in samples], float)
         wins.append(
             hits if (by_outcome and not side.members) or terms.weighted else quotient(sides[-1].terms)
         )

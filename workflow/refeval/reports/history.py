@@ -14,7 +14,7 @@ from refeval.core.names import answered, natural_order
 from refeval.core.records import Score
 from refeval.core.signature import Signature
 from refeval.files.json_files import read_record, write_record
-from refeval.reports.averages import average_scores, averaged_runs
+from refeval.reports.averages import average_scores
 from refeval.reports.formatting import coverage, split_title
 from refeval.store.runs import KeptRun
 
@@ -137,7 +137,7 @@ def _versions(runs: Sequence[KeptRun], metric: str | None = None, group: str = "
             version.other_scores = [s for s in result.scores if s.group == "all" and s is not score]
             yield version
     latest_first = [run for run in reversed(runs) if run.state == "finished" and group == "all"]
-    for averaged, score in reversed(average_scores(list(averaged_runs(latest_first)), metric)):
+    for averaged, score in reversed(average_scores(latest_first, metric)):
         result = averaged.runs[0].result
         size = f"{score.n:,}"
         if any(run.result.partial for run in averaged.runs):

@@ -19,8 +19,8 @@ from refeval.core.tasks import TASKS
 from refeval.files import rows as files
 from refeval.files.numbers import to_number
 from refeval.files.rows import column_name
-from refeval.metrics.statistics import Comparison, Standing, against_leader
-from refeval.reports.averages import AveragedRuns, average_scores, averaged_runs
+from refeval.metrics.statistics import Comparison, PairedTests, Standing
+from refeval.reports.averages import AveragedRuns, add_intervals, averaged_runs
 from refeval.reports.formatting import format_score, metric_title, split_title
 from refeval.store.query import replaced_among
 from refeval.store.runs import KeptRun
@@ -257,17 +257,27 @@ def _mark_best(table: MainTable) -> None:
                 cell.is_best = format_score(cell.score.value) == format_score(ranked[0].score.value)
 
 
-def _judge(cells: Sequence[Cell], metric: str, group: str) -> None:
+def _judge(cells: Sequence[Cell], column: Column) -> None:
     """Give each cell its verdict against the first. One that keeps no samples to test on is untested."""
-    terms = [terms_of_all(cell.runs, metric, group) for cell in cells]
+    terms = [terms_of_all(cell.runs, column.metric, column.group) for cell in cells]
     for cell in cells:
         cell.verdict = "untested"
     if terms[0]:
-        testable = [(cell, found) for cell, found in zip(cells, terms, strict=True) if found]
-        leads = against_leader([found for _, found in testable], cells[0].runs[0].seed)
-        for (cell, _), lead in zip(testable, leads, strict=True):
+        seed = cells[0].runs[0].seed
+        tests = PairedTests(list(filter(None, terms)), seed)
+        testable = itertools.compress(cells, terms)
+        for number, (cell, lead) in enumerate(zip(testable, tests.leads(), strict=True)):
             cell.verdict, cell.pair_test = lead.verdict, lead.alone
+            if column.members and cell.runs[0].seed == seed:
+                cell.score.ci_low, cell.score.ci_high = tests.interval(number) or (None, None)
     cells[0].verdict = "leader"
+
+
+def _test(table: MainTable) -> None:
+    for number, column in enumerate(table.columns):
+        if len(ranked := _contenders([row.cells[number] for row in table.rows])) > 1 and not column.unit:
+            _judge(ranked, column)
+    add_intervals((cell.runs, cell.score) for _, column, cell in table.cells() if column.members)
 
 
 def main_table(
@@ -306,8 +316,8 @@ def main_table(
         if score := run.result.score(chosen, group):
             found[run.result.model][_column(run.result, score, names_group=names_group)] = Cell(score, (run,))
     averages = list(averaged_runs(runs)) if "all" in groups else []
-    for chosen in wanted:
-        for averaged, score in average_scores(averages, chosen, resampled=tested):
+    for chosen, averaged in itertools.product(wanted, averages):
+        if score := averaged.score(chosen):
             column = _average_column(averaged, score, names_group=names_group)
             found[averaged.runs[0].result.model][column] = Cell(score, averaged.runs)
 
@@ -328,9 +338,8 @@ def main_table(
     ]
     table = MainTable(columns, rows, _subtitles(columns))
     _mark_best(table)
-    for number, column in enumerate(columns if tested else ()):
-        if len(ranked := _contenders([row.cells[number] for row in rows])) > 1 and not column.unit:
-            _judge(ranked, column.metric, column.group)
+    if tested:
+        _test(table)
     return table
 
 

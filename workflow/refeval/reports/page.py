@@ -4,7 +4,7 @@ import base64
 import functools
 import hashlib
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
@@ -31,7 +31,7 @@ from refeval.reports.viewer import STYLE_SHEETS, joined_script, joined_styles
 from refeval.reports.viewer.documents import Document, catalogue
 from refeval.reports.warnings import merged_warnings
 from refeval.store.runs import KeptRun
-from refeval.store.samples import Match, SampleIndex
+from refeval.store.samples import Match, SampleIndex, SplitIndex
 from refeval.store.sharing import anonymous, scrubber_for
 from refeval.version import __version__
 
@@ -44,15 +44,22 @@ def _parameter(name: str, value: str) -> str:
     return urlencode({name: value})
 
 
-def _gallery_link(**filters: str | None) -> Markup:
-    return Markup("#gallery?" + "&amp;".join([_parameter(*each) for each in filters.items() if each[1]]))
+def _address(filters: Mapping[str, str | None]) -> str:
+    return "#gallery?" + "&amp;".join([_parameter(*each) for each in filters.items() if each[1]])
 
 
-def _count_link(number: int, **filters: str | None) -> Markup:
-    """No macro, since a page of many models has thousands."""
-    if not number:
-        return Markup('<span class="aside">0</span>')
-    return Markup(f'<a href="{_gallery_link(**filters)}">{number:,}</a>')
+def _count(number: int, filters: Mapping[str, str | None]) -> str:
+    return f'<a href="{_address(filters)}">{number:,}</a>' if number else '<span class="aside">0</span>'
+
+
+def _disagreement_cells(split: SplitIndex) -> Iterator[Markup]:
+    """A row for each model. No macro, since a page of many models has thousands of these cells."""
+    for right, counts in zip(split.models, split.disagreements(), strict=True):
+        cells = (
+            "" if wrong == right else _count(number, {"split": split.name, "right": right, "wrong": wrong})
+            for wrong, number in zip(split.models, counts, strict=True)
+        )
+        yield Markup(f"<td>{'</td><td>'.join(cells)}</td>")
 
 
 def _environment(shown: Callable[[str], str]) -> jinja2.Environment:
@@ -84,8 +91,9 @@ def _environment(shown: Callable[[str], str]) -> jinja2.Environment:
         TASKS=TASKS,
         statistics=statistics,
         sections=sections,
-        link=_gallery_link,
-        count_link=_count_link,
+        link=lambda **filters: Markup(_address(filters)),
+        count_link=lambda number, **filters: Markup(_count(number, filters)),
+        disagreement_cells=_disagreement_cells,
         version=__version__,
     )
     return environment

@@ -24,7 +24,7 @@ from refeval.core.tasks import CAPTION_TASKS
 from refeval.metrics.measurement import Flags, Metric, absent, mean, over_draws, quotient, ratio
 from refeval.metrics.scorer import measure
 from refeval.metrics.statistics import intervals
-from refeval.store.runs import VALUE_PREFIX, Headlines, KeptRun, as_floats
+from refeval.store.runs import VALUE_PREFIX, Headlines, KeptRun, as_codes, as_floats
 from refeval.store.samples import IOU_METRICS
 from refeval.store.terms import measured_again, scoring_of
 
@@ -167,9 +167,8 @@ def _scored(old: Score, draws: Sequence[Metric], part: Part, seed: int | None) -
 
 def _texts(column: pa.ChunkedArray, kept: Flags) -> list[str]:
     """Of the first draw."""
-    coded = column[: len(kept)].combine_chunks().dictionary_encode()
-    names = np.array(coded.dictionary.to_pylist(), object)
-    texts: list[str] = names[np.from_dlpack(coded.indices).astype(np.intp)[kept]].tolist()
+    names, codes = as_codes(column[: len(kept)])
+    texts: list[str] = np.array(names, object)[codes[kept]].tolist()
     return texts
 
 
@@ -217,7 +216,7 @@ def narrowed(run: KeptRun, part: Part, wanted: Wanted) -> PartOfRun:
         ],
         warning_details=[*part.warnings, *(d for d in old.warning_details if d not in gone)],
     )
-    headlines = Headlines(part.ids, part.images, outcomes, terms)
+    headlines = Headlines(part.ids, part.images, terms)
     return dataclasses.replace(view, result=noted(result), own_headlines=headlines)
 
 

@@ -23,7 +23,7 @@ from refeval.core.summaries import Case, RunResult, SampleResult
 from refeval.files.atomic import replacing
 from refeval.files.json_files import Versioned, read_lines, read_record
 from refeval.files.kept_files import ANSWERS_FILE, RECORD_FILE, damaged_file, samples_path
-from refeval.metrics.measurement import Floats
+from refeval.metrics.measurement import Flags, Floats
 
 # run.json: what is kept of a run as a whole. Stored, so fields may only be added.
 
@@ -111,7 +111,13 @@ def as_table(rows: Sequence[Mapping[str, Any]], schema: pa.Schema) -> pa.Table:
 def as_floats(table: pa.Table) -> NDArray[np.float64]:
     """Its columns side by side, with NaN for null. `to_numpy` on a column would import pandas."""
     (batch,) = table.combine_chunks().to_batches()
-    return np.asarray(batch.to_tensor(null_to_nan=True).to_numpy(), float)
+    return np.asarray(batch.to_tensor(null_to_nan=True, row_major=False).to_numpy(), float)
+
+
+def as_codes(column: pa.ChunkedArray) -> tuple[list[str], NDArray[np.intp]]:
+    """Its distinct texts, and each row's place among them."""
+    coded = column.combine_chunks().dictionary_encode()
+    return coded.dictionary.to_pylist(), np.from_dlpack(coded.indices).astype(np.intp)
 
 
 def _as_sent(request: Request) -> Request:
@@ -220,7 +226,6 @@ class Headlines(NamedTuple):
 
     ids: list[str]
     images: list[str]
-    outcomes: list[str]  # of the first draw
     terms: Floats  # each sample's numerator and denominator; the mean over the draws
 
 
@@ -295,7 +300,7 @@ class KeptRun:
     def has_samples(self) -> bool:
         return self.record.samples_file is not None
 
-    @property
+    @cached_property
     def samples_path(self) -> Path:
         if self.record.samples_file is None:
             raise UserError(f"Only the scores of {self} were kept. Run it again; no request is repeated.")
@@ -307,7 +312,7 @@ class KeptRun:
 
     def columns(self, *names: str) -> pa.Table:
         """Of answers.parquet, whose row `draw * len(samples) + n` is that of sample n."""
-        with pq.ParquetFile(self.folder / ANSWERS_FILE) as file:
+        with pq.ParquetFile(self.folder / ANSWERS_FILE, pre_buffer=False) as file:
             return file.read(list(names), use_threads=False)
 
     def cases(self, *, all_draws: bool = False) -> Iterator[Case]:
@@ -329,16 +334,16 @@ class KeptRun:
 
     @cached_property
     def headlines(self) -> Headlines:
-        samples = self.samples
-        table = self.columns("outcome", "numerator", "denominator")
-        terms = as_floats(table.select(["numerator", "denominator"]))
-        outcomes = table["outcome"][: len(samples)].combine_chunks().dictionary_encode()
-        names = np.array(outcomes.dictionary.to_pylist(), object)
-        return Headlines(
-            *self._names(),
-            names[np.from_dlpack(outcomes.indices).astype(np.intp)].tolist(),
-            terms.reshape(-1, len(samples), 2).mean(axis=0),
-        )
+        ids, images = self._names()
+        # Column by column in memory, which is how they are summed.
+        columns = as_floats(self.columns("numerator", "denominator")).T
+        return Headlines(ids, images, columns.reshape(2, -1, len(ids)).mean(axis=1).T)
+
+    def has_outcome(self, outcome: str) -> Flags:
+        """For each sample, in the first draw."""
+        names, codes = as_codes(self.columns("outcome")["outcome"][: len(self.samples)])
+        flags: Flags = np.equal(names, outcome)[codes]
+        return flags
 
     def __str__(self) -> str:
         return f"{self.result.model} on {self.split_name}"

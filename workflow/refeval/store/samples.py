@@ -19,7 +19,7 @@ from refeval.core.records import STATUSES, Sample
 from refeval.core.summaries import Case
 from refeval.metrics.measurement import Flags, Floats
 from refeval.store.exclusions import Exclusions, with_word
-from refeval.store.runs import VALUE_PREFIX, KeptRun, as_floats
+from refeval.store.runs import VALUE_PREFIX, KeptRun, as_codes, as_floats
 
 # Each model's outcome on each sample, in arrays that are small enough to filter at once.
 
@@ -98,16 +98,14 @@ class SplitIndex:
             raise UserError(f"{run.folder}: this kept run is damaged ({error}). Run it again.") from None
         if len(table) < len(places):
             raise UserError(f"{run.folder}: its samples and its answers do not match. Run it again.")
-        outcomes = table["outcome"].combine_chunks().dictionary_encode()
-        names = outcomes.dictionary.to_pylist()
+        names, codes = as_codes(table["outcome"])
         self.outcome_names += [name for name in names if name not in self.outcome_names]
-        codes = np.array([self.outcome_names.index(name) for name in names])
-        self.outcomes[row, places] = codes[np.from_dlpack(outcomes.indices).astype(np.intp)]
+        self.outcomes[row][places] = np.array(list(map(self.outcome_names.index, names)), np.uint8)[codes]
         if overlap:
-            self.ious[row, places] = as_floats(table.select(overlap))[:, 0]
+            self.ious[row][places] = as_floats(table.select(overlap))[:, 0]
 
     def has_outcome(self, *names: str) -> Flags:
-        flags: Flags = np.isin(self.outcome_names, names)[self.outcomes]
+        flags: Flags = np.isin(self.outcome_names, names).take(self.outcomes)
         return flags
 
     @cached_property

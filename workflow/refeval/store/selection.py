@@ -22,6 +22,7 @@ from refeval.core.notes import EXCLUDED, WORD
 from refeval.core.records import Sample, Score
 from refeval.core.signature import Signature, average_signature
 from refeval.core.summaries import Case, WarningDetail
+from refeval.metrics.measurement import Flags
 from refeval.metrics.statistics import mean_interval
 from refeval.store.exclusions import Exclusions, with_word
 from refeval.store.narrowing import EVERY, Part, Wanted, narrowed, noted
@@ -54,11 +55,13 @@ class _MeanOfRuns(KeptRun):
 
     @cached_property
     def headlines(self) -> Headlines:
-        """A sample is missing if any member lacks it."""
         own = [member.headlines for member in self.members]
-        by_sample = zip(*(each.outcomes for each in own), strict=True)
-        outcomes = ["missing" if "missing" in found else found[0] for found in by_sample]
-        return own[0]._replace(outcomes=outcomes, terms=np.mean([each.terms for each in own], axis=0))
+        return own[0]._replace(terms=np.mean([each.terms for each in own], axis=0))
+
+    def has_outcome(self, outcome: str) -> Flags:
+        """In any member."""
+        flags: Flags = np.any([member.has_outcome(outcome) for member in self.members], axis=0)
+        return flags
 
 
 def _mean_scores(members: Sequence[KeptRun], wanted: Wanted) -> Iterator[Score]:

@@ -1,6 +1,7 @@
 """A kept run's score, sample by sample, as intervals and paired tests need it."""
 
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -41,9 +42,14 @@ def measured_again(run: KeptRun) -> list[Measurement]:
     return [measure(samples, predictions[start : start + len(samples)], options) for start in starts]
 
 
+def is_sum_over_samples(run: KeptRun) -> bool:
+    """Its headline is, unlike AP, which has to be worked out anew for each resample."""
+    return bool(run.headlines.terms.any())
+
+
 def _as_function(run: KeptRun, metric: str, group: str) -> Weighted | None:
     """The score as a function of weights on the samples, for a run whose headline is no sum over them."""
-    if run.headlines.terms.any() or run.result.data.benchmark not in BENCHMARKS:
+    if is_sum_over_samples(run) or run.result.data.benchmark not in BENCHMARKS:
         return None
     draws = ((group != "all" and each.group_metrics) or each.metrics for each in measured_again(run))
     return mean_over_draws([each for metrics in draws for each in metrics if each.name == metric])
@@ -56,8 +62,8 @@ def _of_seeds(run: KeptRun, metric: str, group: str, *, answered_only: bool) -> 
     whole = seeds[0]._replace(terms=np.mean([seed.terms for seed in seeds], axis=0), seeds=tuple(seeds))
     if not answered_only:
         return whole
-    outcomes = dict(zip(run.headlines.ids, run.headlines.outcomes, strict=True))
-    rows = [row for row, sample_id in enumerate(whole.ids or ()) if outcomes[sample_id] != "missing"]
+    missing = set(itertools.compress(run.headlines.ids, run.has_outcome("missing")))
+    rows = [row for row, sample_id in enumerate(whole.ids or ()) if sample_id not in missing]
     return whole.take(rows) if rows else None
 
 
@@ -88,8 +94,8 @@ def terms_of(
     if not (is_headline and group == "all") and not math.isclose(part(rows).value, score.value, abs_tol=1e-9):
         return None
     # A file that covers a part is not beaten by its gaps.
-    if answered_only and "missing" in headlines.outcomes:
-        rows &= np.array(headlines.outcomes) != "missing"
+    if answered_only and run.result.counts["missing"]:
+        rows &= ~run.has_outcome("missing")
     return part(rows) if rows.any() else None
 
 

@@ -19,10 +19,10 @@ from refeval.reports.viewer.documents import Document
 from refeval.store.query import all_runs, runs_among
 from refeval.store.runs import KeptRun
 from refeval.store.samples import SampleIndex, Selection
+from refeval.store.terms import is_sum_over_samples
 from refeval.store.under_way import RunUnderWay, runs_under_way
 
 _CHANGED = "The kept runs have changed since this page was loaded."
-_ROWS_TESTED_AT_ONCE = 200_000  # with more, the scores are shown first, and the tests follow
 _REST = 10  # progress is worked out from the journals, and not again for this many times as long as that took
 
 Render = Callable[[Sequence[KeptRun], SampleIndex, Document, bool], str]  # as `page.render_viewer`
@@ -108,9 +108,8 @@ class Snapshot:
             "isOfSomeSplits": any((scope.benchmark, scope.split, scope.task)),
         }
         self._lock = threading.Lock()
-        self._is_tested = (
-            sum(split.outcomes.size for split in self.index.splits.values()) <= _ROWS_TESTED_AT_ONCE
-        )
+        # A test of AP takes a minute on COCO, so there the scores are shown first, and the tests follow.
+        self._is_tested = all(is_sum_over_samples(run) for run in runs if run.has_samples)
         self._render = functools.partial(render, runs, self.index, facts)
         self.page = self._render(self._is_tested)
         self._preparing = threading.Thread(target=self._prepare_search, daemon=True)

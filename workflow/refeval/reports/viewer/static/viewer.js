@@ -8,7 +8,7 @@ import { startPage } from "./page.js";
 import { followAddress } from "./place.js";
 import { serverSource } from "./server-source.js";
 
-// Many runs take seconds to test, so their scores are shown first.
+// AP takes long to test, so its scores are shown first.
 async function showTests() {
   const tested = await source.testedPage();
   for (const id of ["scores", "disagreements"]) byId(id).replaceWith(tested.getElementById(id));
