@@ -8,13 +8,12 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from refeval.backends import model_entry
 from refeval.backends.base import Identity, RequestBackend
 from refeval.benchmarks.prepare import Prepared, download_split
 from refeval.benchmarks.split import Split
-from refeval.config.plan import Plan
 from refeval.config.runs import InferenceGroup, Run, requests_id
 from refeval.core.errors import UserError
 from refeval.core.records import Request, Rle, Sample
@@ -27,6 +26,9 @@ from refeval.pipeline import stages
 from refeval.pipeline.stages import RunInputs
 from refeval.pipeline.triggers import command_id
 from refeval.scoring.predictions import Reading
+
+if TYPE_CHECKING:  # the validator is slow to import, and only the report has a plan
+    from refeval.config.plan import Plan
 
 Values = Mapping[str, Any]  # a config, or the settings of a run or a split
 
@@ -229,6 +231,6 @@ def kept_folders(receipts: Sequence[str]) -> dict[str, Path]:
     return {name: Path(folder) for receipt in each for name, folder in receipt.folders.items()}
 
 
-def report(plan: Plan, receipts: Sequence[str], stamp: str) -> None:
+def report(plan: "Plan", receipts: Sequence[str], stamp: str) -> None:
     stages.report(plan, kept_folders(receipts))
     write_record(Path(stamp), time.time())

@@ -12,7 +12,7 @@ import time
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from refeval.backends.base import Backend, Identity, RequestBackend
 from refeval.backends.job import InferenceJob, SharedParts
@@ -20,7 +20,6 @@ from refeval.backends.predictions import Predictions
 from refeval.backends.prompts import Prompter
 from refeval.benchmarks.prepare import Prepared, prepare_split
 from refeval.benchmarks.split import Split
-from refeval.config.plan import Plan
 from refeval.config.runs import InferenceGroup, Run
 from refeval.core.errors import UserError
 from refeval.core.locations import ANSWERS
@@ -52,6 +51,9 @@ from refeval.scoring.scored_model import ScoredModel
 from refeval.scoring.scores import score_run
 from refeval.store.under_way import forget_progress, noting_progress
 from refeval.strategies.base import Strategy
+
+if TYPE_CHECKING:  # the validator is slow to import, and only the report has a plan
+    from refeval.config.plan import Plan
 
 log = logging.getLogger(__name__)
 
@@ -443,7 +445,7 @@ def read_alike(folders: Iterable[Path]) -> list[Path]:
     return rereading.read_alike(folders)
 
 
-def report(plan: Plan, folders: Mapping[str, Path]) -> None:
+def report(plan: "Plan", folders: Mapping[str, Path]) -> None:
     """Write the results folder. `folders` are the kept runs', by each run's name."""
     from refeval.reports.exports import write_exports
     from refeval.reports.results_folder import write_report

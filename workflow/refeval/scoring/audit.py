@@ -409,11 +409,9 @@ def leads(audits: Sequence[Audit]) -> list[Lead]:
     box_formats = _OTHER_BOX_FORMATS if any(audit.may_lay_out_boxes_otherwise for audit in audits) else ()
     laid_out = (_with_fields(spec, {"box_format": name}) for name in box_formats for spec in known)
     listed += [_Candidate(spec, _pooled_fit(audits, spec)) for spec in laid_out]
-    estimated = [
-        _Candidate(found.spec, _pooled_fit(audits, found.spec), found.estimated)
-        for audit in audits
-        for found in audit.estimates
-    ]
+    is_varied = len({case.written[0] for case in cases}) >= _FEWEST_TO_ESTIMATE_FROM
+    estimates = [found for audit in audits for found in audit.estimates] if is_varied else []
+    estimated = [_Candidate(each.spec, _pooled_fit(audits, each.spec), each.estimated) for each in estimates]
     best_listed = _ranked(listed, [])[0].spec
     found = []
     for candidate in _ranked(listed, [each for each in estimated if _explains_many(each.fit, cases)]):

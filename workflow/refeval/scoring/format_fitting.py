@@ -30,6 +30,12 @@ class Fit(NamedTuple):
     near: Floats  # at least aimed at a target
 
 
+def _area(starts: Floats, ends: Floats) -> Floats:
+    sides = np.maximum(ends - starts, 0)
+    areas: Floats = sides[:, 0] * sides[:, 1]
+    return areas
+
+
 class Shapes:
     """Each shape is paired with each target of its sample. A point is a box of no extent, and where
     points are scored, a box stands for its centre.
@@ -48,7 +54,6 @@ class Shapes:
         are_points: bool,
     ) -> None:
         self.are_points = are_points
-        self._sample_count = len(samples)
         owners = [(row, shape) for row, found in enumerate(shapes) for shape in found]
         pairs = [
             (row, number, shape, truth)
@@ -57,6 +62,7 @@ class Shapes:
         ]
         rows = np.array([pair[0] for pair in pairs], int)
         self._sample_of_shape = np.array([row for row, _ in owners], int)
+        self._shape_counts = np.bincount(self._sample_of_shape, minlength=len(samples)).clip(min=1)
         self._first_pairs = np.flatnonzero(np.diff([pair[1] for pair in pairs], prepend=-1))
         self._numbers, self._truths = (
             np.array([pair[column] for pair in pairs], float).reshape(-1, 2, 2).clip(-_FAR, _FAR)
@@ -68,7 +74,8 @@ class Shapes:
         distinct = {size: number for number, size in enumerate(dict.fromkeys(sent_sizes))}
         self._distinct_sizes = list(distinct)
         self._size_index = np.array([distinct[size] for size in sent_sizes], int)[rows]
-        self._frames: dict[object, Floats] = {}
+        self._true_areas = _area(self._truths[:, 0], self._truths[:, 1])
+        self._frames: dict[object, tuple[Floats, Floats, Floats]] = {}
 
     def _frame(self, family: Family) -> tuple[Floats, Floats, Floats]:
         """The corner and extent of what the model saw, in pixels of the original; and its size as seen."""
@@ -78,10 +85,11 @@ class Shapes:
             key = (family.resize, family.cell, family.seen_size, limits)
         if key not in self._frames:
             areas = (covered_area(family, size) for size in self._distinct_sizes)
-            self._frames[key] = np.array([(*area, seen_size(family, area[1])) for area in areas], float)
-        corner, extent, seen = self._frames[key][self._size_index].transpose(1, 0, 2)
-        to_original = self._sizes / self.sent_sizes
-        return corner * to_original, extent * to_original, seen
+            by_size = np.array([(*area, seen_size(family, area[1])) for area in areas], float)
+            corner, extent, seen = by_size[self._size_index].transpose(1, 0, 2)
+            to_original = self._sizes / self.sent_sizes
+            self._frames[key] = corner * to_original, extent * to_original, seen
+        return self._frames[key]
 
     def _ordered(self, family: Family) -> Floats:
         numbers: Floats = self._numbers
@@ -123,31 +131,25 @@ class Shapes:
         placed = self._ordered(family) * (extent / self.units(family))[:, None] + corner[:, None]
         if family.frame == "padded":
             placed = placed.clip(0, self._sizes[:, None])
-        is_inverted = (placed[:, 0] > placed[:, 1]).any(axis=1, keepdims=True)
-        centres = np.where(is_inverted, -_FAR, placed.mean(axis=1))  # the scorer has those lie nowhere
-        by_pair = self._point_fit(centres) if self.are_points else self._box_fit(placed)
+        by_pair = self._point_fit(placed) if self.are_points else self._box_fit(placed)
         return Fit(*map(self._by_sample, by_pair))
 
     def _by_sample(self, by_pair: Floats) -> Floats:
         """The mean over a sample's shapes, each against the target that it fits best."""
         best = np.maximum.reduceat(by_pair, self._first_pairs) if len(by_pair) else by_pair
-        counts = np.bincount(self._sample_of_shape, minlength=self._sample_count)
-        return np.bincount(self._sample_of_shape, best, self._sample_count) / np.maximum(counts, 1)
+        sums: Floats = np.bincount(self._sample_of_shape, best, len(self._shape_counts))
+        return sums / self._shape_counts
 
     def _box_fit(self, boxes: Floats) -> Fit:
-        def area(starts: Floats, ends: Floats) -> Floats:
-            result: Floats = (ends - starts).clip(min=0).prod(axis=1)
-            return result
+        starts, ends = boxes[:, 0], boxes[:, 1]
+        shared = _area(np.maximum(starts, self._truths[:, 0]), np.minimum(ends, self._truths[:, 1]))
+        overlap = shared / np.maximum(_area(starts, ends) + self._true_areas - shared, 1e-9)
+        score = np.minimum(np.maximum(2 * overlap - 0.9, 0), 1)
+        return Fit(overlap**2, score, 1.0 * (overlap >= 0.5), 1.0 * (overlap >= _NEAR_OVERLAP))
 
-        starts, ends = self._truths[:, 0], self._truths[:, 1]
-        shared = area(np.maximum(boxes[:, 0], starts), np.minimum(boxes[:, 1], ends))
-        overlap = shared / np.maximum(area(boxes[:, 0], boxes[:, 1]) + area(starts, ends) - shared, 1e-9)
-        score = (2 * overlap - 0.9).clip(0, 1)
-        return Fit(
-            overlap**2, score, (overlap >= 0.5).astype(float), (overlap >= _NEAR_OVERLAP).astype(float)
-        )
-
-    def _point_fit(self, points: Floats) -> Fit:
+    def _point_fit(self, shapes: Floats) -> Fit:
+        is_inverted = (shapes[:, 0] > shapes[:, 1]).any(axis=1, keepdims=True)
+        points = np.where(is_inverted, -_FAR, shapes.mean(axis=1))  # the scorer has those lie nowhere
         reach = np.maximum(self._truths[:, 1] - self._truths[:, 0], 1e-6) / 2
         offsets = np.abs(points - self._truths.mean(axis=1))
         hits = 1.0 * (offsets <= reach + 1e-9).all(axis=1)
