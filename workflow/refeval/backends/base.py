@@ -222,7 +222,7 @@ class Backend:
         return [(split, None) for split in splits if self.takes(split.task) and not split.is_imported_only]
 
     def direct_answer(self, sample: "Sample", task: str) -> "Answer":
-        """For a backend that has neither requests nor files."""
+        """The answer of a backend that has neither requests nor files."""
         raise NotImplementedError(f"backend {self.backend} gives no answer without a request")
 
     @property
@@ -413,7 +413,7 @@ class RequestBackend(Backend):
 
     @property
     def chosen_strategy(self) -> tuple[str, dict[str, Any]] | None:
-        """Its name, and its keys as they are stated."""
+        """The strategy's name, and its keys as they are stated."""
         if self.zoom is not None:
             return "zoom", dict(self.zoom) if isinstance(self.zoom, Mapping) else {"ratio": self.zoom}
         if isinstance(self.strategy, Mapping):
@@ -426,7 +426,7 @@ class RequestBackend(Backend):
         return (prompt_tokens * self.price["input"] + completion_tokens * self.price["output"]) / 1e6
 
     def engine(self) -> dict[str, Any]:
-        """Equal for entries whose requests go to one loaded model, or in one way to one server."""
+        """Keys that are equal for entries which can share a loaded model, or a server's connection."""
         apart = (*self.request_keys, "name", "family", "read_as", "tasks", "min_score", "segmenter")
         values = {"backend": self.backend, **values_of(self, "results", "delivery")}
         return {name: value for name, value in values.items() if name not in apart}
@@ -473,7 +473,7 @@ class RequestBackend(Backend):
         return {}
 
     def weights_settings(self) -> dict[str, Any]:
-        """Those of the journal's settings that say which model answers, and not how."""
+        """The journal's settings that say which model answers, and not how."""
         return journal_keys.model_settings(self.backend, self.model, self.revision, self.code_settings())
 
     @property
@@ -491,7 +491,7 @@ class RequestBackend(Backend):
         return Description()
 
     def weights_files_state(self) -> str | None:
-        """For a model that is dear to start: a text that changes with the files that it may load."""
+        """For a model that is slow to start: a text that changes with the files that it may load."""
         return None
 
     @property
@@ -516,12 +516,12 @@ class RequestBackend(Backend):
 
     @property
     def server_arguments(self) -> Sequence[str]:
-        """Of a server that the job starts."""
+        """The command line of a server that the job starts."""
         return ()
 
     @property
     def impatient(self) -> Self:
-        """The entry for a request that the run can do without, and is not to wait for."""
+        """The entry with one retry at most and no wait for an outage, for a request that is optional."""
         return self
 
     @property

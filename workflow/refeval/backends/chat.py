@@ -141,7 +141,10 @@ class ChatBackend(RequestBackend):
 
     @property
     def _would_write_mask_tokens(self) -> bool:
-        """With a prompt of its own, a fine-tune may write polygons instead. Its first answers tell."""
+        """Whether it is asked for masks that it can only write as tokens.
+
+        With its own prompt it may write polygons.
+        """
         family = self.prompt_family
         has_own_prompt = self.own_prompt("mask") or "mask" in family.prompts
         is_asked = self.takes("mask") and not self.segments("mask")

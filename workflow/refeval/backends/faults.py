@@ -51,7 +51,7 @@ class Contact(Enum):
     RECENT = auto()  # so it is not down
 
 
-class _Sign(NamedTuple):
+class _Rule(NamedTuple):
     statuses: Container[int]
     words: str
     fault: Fault
@@ -62,34 +62,34 @@ _CLIENT_ERRORS = range(400, 500)
 _SERVER_ERRORS = range(500, 600)
 
 # The first row that fits counts. Status 200 stands for an error that came in place of an answer.
-_SIGNS = (
+_RULES = (
     # DashScope's limit on tokens a minute, which has the code and the words of OpenAI's empty balance.
-    _Sign({429}, r"#token-limit|(?<!free )allocated quota exceeded", Fault.THROTTLED),
+    _Rule({429}, r"#token-limit|(?<!free )allocated quota exceeded", Fault.THROTTLED),
     # OpenAI: one request is larger than a whole minute's tokens.
-    _Sign({429}, r"request too large", Fault.REJECTED),
-    _Sign({402}, "", Fault.NO_QUOTA),
-    _Sign({200, 429}, r"insufficient_quota", Fault.NO_QUOTA),  # OpenAI
-    _Sign({429}, r"limit: 0\b", Fault.NO_QUOTA),  # Gemini: the model is not in this tier
-    _Sign({400}, r"billing.hard.limit", Fault.NO_QUOTA),  # OpenAI
+    _Rule({429}, r"request too large", Fault.REJECTED),
+    _Rule({402}, "", Fault.NO_QUOTA),
+    _Rule({200, 429}, r"insufficient_quota", Fault.NO_QUOTA),  # OpenAI
+    _Rule({429}, r"limit: 0\b", Fault.NO_QUOTA),  # Gemini: the model is not in this tier
+    _Rule({400}, r"billing.hard.limit", Fault.NO_QUOTA),  # OpenAI
     # Anthropic
-    _Sign({400}, r"credit balance is too low|reached your specified .{0,20}usage limit", Fault.NO_QUOTA),
-    _Sign({400, 403}, r"arrearage|free ?tier.{0,40}exhausted", Fault.NO_QUOTA),  # DashScope
-    _Sign({403, 429}, r"key limit exceeded|all available credits", Fault.NO_QUOTA),  # OpenRouter, xAI
+    _Rule({400}, r"credit balance is too low|reached your specified .{0,20}usage limit", Fault.NO_QUOTA),
+    _Rule({400, 403}, r"arrearage|free ?tier.{0,40}exhausted", Fault.NO_QUOTA),  # DashScope
+    _Rule({403, 429}, r"key limit exceeded|all available credits", Fault.NO_QUOTA),  # OpenRouter, xAI
     # Moonshot, Zhipu and SiliconFlow
-    _Sign({200, 400, 403, 429}, r"insufficient balance|balance is insufficient|余额不足", Fault.NO_QUOTA),
-    _Sign({429, 529}, "", Fault.THROTTLED),
-    _Sign({200, 403, *_SERVER_ERRORS}, r"rate.?limit|too many requests|throttl", Fault.THROTTLED),
-    _Sign({200, 503}, r"overloaded|server (is )?busy|queue is full", Fault.THROTTLED),  # Ollama, SGLang
-    _Sign({503}, "", Fault.THROTTLED, when=Contact.RECENT),  # nginx's limits
-    _Sign({403}, r"flagged|moderation", Fault.REJECTED),  # OpenRouter
-    _Sign({401}, "", Fault.WRONG_KEY),
-    _Sign({403}, "", Fault.WRONG_KEY, when=Contact.NONE),
-    _Sign({408, 504, 524}, "", Fault.TIMED_OUT),
-    _Sign({502, 503, 521, 522, 523}, "", Fault.UNAVAILABLE),  # from 520 up they are Cloudflare's
-    _Sign({409, *_SERVER_ERRORS}, "", Fault.TEMPORARY),
-    _Sign({404, 405, *range(300, 400)}, "", Fault.WRONG_ADDRESS, when=Contact.NONE),
-    _Sign({200}, r"<html", Fault.WRONG_ADDRESS, when=Contact.NONE),
-    _Sign(
+    _Rule({200, 400, 403, 429}, r"insufficient balance|balance is insufficient|余额不足", Fault.NO_QUOTA),
+    _Rule({429, 529}, "", Fault.THROTTLED),
+    _Rule({200, 403, *_SERVER_ERRORS}, r"rate.?limit|too many requests|throttl", Fault.THROTTLED),
+    _Rule({200, 503}, r"overloaded|server (is )?busy|queue is full", Fault.THROTTLED),  # Ollama, SGLang
+    _Rule({503}, "", Fault.THROTTLED, when=Contact.RECENT),  # nginx's limits
+    _Rule({403}, r"flagged|moderation", Fault.REJECTED),  # OpenRouter
+    _Rule({401}, "", Fault.WRONG_KEY),
+    _Rule({403}, "", Fault.WRONG_KEY, when=Contact.NONE),
+    _Rule({408, 504, 524}, "", Fault.TIMED_OUT),
+    _Rule({502, 503, 521, 522, 523}, "", Fault.UNAVAILABLE),  # from 520 up they are Cloudflare's
+    _Rule({409, *_SERVER_ERRORS}, "", Fault.TEMPORARY),
+    _Rule({404, 405, *range(300, 400)}, "", Fault.WRONG_ADDRESS, when=Contact.NONE),
+    _Rule({200}, r"<html", Fault.WRONG_ADDRESS, when=Contact.NONE),
+    _Rule(
         {200, *_CLIENT_ERRORS},
         r"model_not_found|(invalid|unknown|unsupported|no such) model|pinned to"
         r"|api.key.{0,20}(not valid|invalid)"
@@ -97,15 +97,15 @@ _SIGNS = (
         Fault.WRONG_ADDRESS,
         when=Contact.NONE,
     ),
-    _Sign({200}, "", Fault.TEMPORARY),
+    _Rule({200}, "", Fault.TEMPORARY),
 )
 
 
 def fault_of(status: int, complaint: str, contact: Contact) -> Fault:
-    for sign in _SIGNS:
-        applies = status in sign.statuses and sign.when in (None, contact)
-        if applies and re.search(sign.words, complaint, re.IGNORECASE):
-            return sign.fault
+    for rule in _RULES:
+        applies = status in rule.statuses and rule.when in (None, contact)
+        if applies and re.search(rule.words, complaint, re.IGNORECASE):
+            return rule.fault
     return Fault.REJECTED
 
 
@@ -132,7 +132,7 @@ _OF_PIXELS = re.compile(r"pixel|patches|dimension|resolution|width", re.IGNORECA
 
 
 def refuses_image(status: int, complaint: str) -> bool:
-    """As too large. Groq says the same of a minute's tokens."""
+    """Whether the server refuses the image as too large. Groq says the same of a minute's tokens."""
     is_too_large = status == 413 or (status in (400, 422) and bool(_TOO_LARGE.search(complaint)))
     return is_too_large and (needs_fewer_pixels(complaint) or "token" not in complaint.lower())
 
@@ -142,7 +142,7 @@ def needs_fewer_pixels(complaint: str) -> bool:
 
 
 def too_long(complaint: str, *, has_limit: bool) -> RequestError:
-    """In the same words for each request, whatever its prompt's length."""
+    """The error for a request past the context. All such requests get the same words."""
     size = re.search(r"context (?:length|size) (?:is|of) (\d+)", complaint)
     said = f"its context is {int(size[1]):,} tokens" if size else complaint[:300]
     if has_limit:

@@ -14,7 +14,10 @@ _SHORTEST_LONG_SIDE = 512  # no server's limit is lower, so the fault is another
 
 
 def _fits(request: Request, *, needs_fewer_pixels: bool) -> Iterator[Fit]:
-    """Those that lose least come first. They depend on the image alone, so that every run sends the same."""
+    """The sizes and qualities to try, the best first.
+
+    They depend on the image alone, so every run sends the same.
+    """
     if not needs_fewer_pixels:
         yield from (Fit(request.size, quality) for quality in _QUALITIES)
     width, height = (side * _STEP for side in request.size)

@@ -156,26 +156,26 @@ class Pace:
                 self._pauses += 1
                 self._paused_until = now + max(wait, min(0.05 * 2 ** min(self._pauses, 10), _LONGEST_PAUSE))
             if run == 1 or is_unlimited:
-                stretches = self._stretches_before(ticket, sorted(refused))
-                self._slow_down(stretches, ticket.in_flight / max(self.latency, 1e-6))
+                intervals = self._intervals_before(ticket, sorted(refused))
+                self._slow_down(intervals, ticket.in_flight / max(self.latency, 1e-6))
 
-    def _stretches_before(self, ticket: Ticket, refused: list[int]) -> dict[int, float]:
+    def _intervals_before(self, ticket: Ticket, refused: list[int]) -> dict[int, float]:
         """From earlier throttles up to this one, the shortest first: requests accepted, and seconds."""
-        stretches = {}
+        intervals = {}
         for earlier in reversed(self._throttles):
             first = earlier.next_number
             accepted = ticket.number - first - (bisect(refused, ticket.number) - bisect_left(refused, first))
             if first < ticket.number and accepted:
-                stretches[accepted] = max(ticket.sent - earlier.time, 1e-6)
-        return stretches
+                intervals[accepted] = max(ticket.sent - earlier.time, 1e-6)
+        return intervals
 
-    def _slow_down(self, stretches: dict[int, float], asked_rate: float) -> None:
+    def _slow_down(self, intervals: dict[int, float], asked_rate: float) -> None:
         """At a throttle the allowance is spent, so what is accepted between two gives the rate."""
         served = asked_rate
-        if stretches:
-            accepted = next((count for count in stretches if count >= _ANSWERS_TO_MEASURE), max(stretches))
-            served = (accepted + 1) / stretches[accepted]
-            self._best_rate = max(self._best_rate, (accepted - 1) / stretches[accepted])
+        if intervals:
+            accepted = next((count for count in intervals if count >= _ANSWERS_TO_MEASURE), max(intervals))
+            served = (accepted + 1) / intervals[accepted]
+            self._best_rate = max(self._best_rate, (accepted - 1) / intervals[accepted])
         self._proven_window = self._step = 0
         self._served_rate = min(self.rate, served)
         self._answers_since_slowing = 0

@@ -62,16 +62,17 @@ class Prompter:
             raise UserError(f"ablation: {model.ablation} needs an expression, and the task {task} has none.")
         self._ablation, self._seed = model.ablation, seed
         targets: Targets = "any" if multi_target else "one"
-        targets = "one_or_none" if setup.targets == "one_or_none" else targets
+        if setup.targets == "one_or_none":
+            targets = "one_or_none"
         self._templates = _chosen(model, task, protocol, setup, targets)
         self._is_caption = TASKS[task].is_caption
-        self._follows_tool = PROTOCOLS[protocol].follows_tool or not model.writes_text
+        self._ignores_family = PROTOCOLS[protocol].follows_tool or not model.writes_text
         self._family = model.prompt_family
         self._restate = setup.restate
         lists_classes = task == "detect" and model.writes_text
         self._class_separator = self._family.class_separator if lists_classes else ", "
         # A benchmark's authors state places in pixels to every model, and a function is given pixels too.
-        in_pixels = self._follows_tool or PROTOCOLS[protocol].follows_authors
+        in_pixels = self._ignores_family or PROTOCOLS[protocol].follows_authors
         is_kept = not in_pixels or self._family.scale == "pixel"
         self._stated_as = self._family if is_kept else get_family("generic-pixel")
         # The entry's system message is one of its settings, and takes the place of the family's.
@@ -94,7 +95,7 @@ class Prompter:
 
     @property
     def example(self) -> Prompt:
-        """For signatures and methods; a size in it is that of a 640x480 image."""
+        """The prompt for signatures and methods, filled in for a 640x480 image."""
         return self._templates if self._is_caption else self._filled("{expression}", (640, 480))
 
     @property
@@ -106,8 +107,8 @@ class Prompter:
 
     @property
     def digest(self) -> str:
-        """For signatures: of the template, and of what else the model reads beside it."""
+        """For signatures: a digest of the template, and of what else the model reads."""
         example = self.example
-        image_first = self._family.image_first if self._follows_tool else example.image_first
+        image_first = self._family.image_first if self._ignores_family else example.image_first
         leading = [example.leading_text] if example.leading_text else []
         return digest_of([example.text, example.system or self._own_system, image_first, *leading], 8)

@@ -206,7 +206,7 @@ class ServerBackend(ChatBackend):
         return super().weights_settings() | self._serve_settings()
 
     def weights_files_state(self) -> str | None:
-        """Of the files that its command names. A folder stands for those in it."""
+        """The state of the files that `serve` names, and of those in a folder that it names."""
         if not self.managed:
             return None
         words = (filled(word, {"model": self.model}) for word in self.managed.template)

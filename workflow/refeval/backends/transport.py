@@ -66,7 +66,7 @@ class WireFormat(Protocol):
 
 
 def _proxy_for(url: str) -> str | None:
-    """Looked up once; aiohttp's own `trust_env` would look it up for every request."""
+    """The environment's proxy. aiohttp's own `trust_env` would look it up for every request."""
     parts = urlsplit(url)
     is_local = parts.hostname in ("localhost", "127.0.0.1", "::1")
     return (

@@ -162,7 +162,7 @@ def _by_number(sample: Sample) -> tuple[int, str]:
 
 
 def _classes(file: CocoFile, images: list[CocoImage]) -> dict[str, str]:
-    """By id. Roboflow adds a category that only heads the others, and has no object."""
+    """The classes' names by id. Roboflow adds a category that only heads the others, and has no object."""
     used = {to_id(fields.get("category_id")) for image in images for _, fields in image.annotations}
     heads = {fields.get("supercategory") for fields in file.categories}
     classes: dict[str, str] = {}

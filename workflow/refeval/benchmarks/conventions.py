@@ -77,7 +77,10 @@ def _misfits(boxes: Sequence[WrittenBox], convention: Convention) -> list[Writte
 
 
 def _better_convention(boxes: Sequence[WrittenBox], misfits: int, stated: Convention) -> Convention | None:
-    """One that explains the boxes better. A few bad rows neither hide a convention nor suggest one."""
+    """A convention that fits the boxes much better, if any.
+
+    A few bad rows neither hide a convention nor suggest one.
+    """
     if misfits <= _TOLERATED_SHARE * len(boxes):
         return None
     same_scale = [stated._replace(box_format=form) for form in ("xyxy", "xywh")]
@@ -121,7 +124,7 @@ def unnoticed_scale(boxes: Sequence[WrittenBox], stated: Convention) -> Conventi
 
 
 def _look_like_corners(boxes: Sequence[WrittenBox]) -> bool:
-    """Without the images' sizes: few real widths exceed x, and heights y, while x2 and y2 always do."""
+    """Whether "xywh" boxes without image sizes are xyxy. Few real widths exceed x, but x2 always does."""
     distinct = {box.numbers for box in boxes if box.size is None}
     ordered = sum(x2 > x1 and y2 > y1 for x1, y1, x2, y2 in distinct)
     are_unsized = all(box.size is None for box in boxes)

@@ -93,7 +93,7 @@ def _is_short(
 
 
 def _digest(samples: list[Sample]) -> str:
-    """Of what is asked and what is true. Where the files lie does not count."""
+    """A digest of the expressions and the truth. Where the files lie does not count."""
     digest = hashlib.sha256()
     encoder = msgspec.json.Encoder()
     for s in samples:

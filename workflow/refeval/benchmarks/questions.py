@@ -46,7 +46,7 @@ _LONGEST_COMMON_PHRASE = 3  # words, as in "click on the ... button"
 
 
 def _common_start(texts: list[str]) -> str:
-    """In whole words."""
+    """The whole words that all the texts start with."""
     return re.sub(r"\w+$", "", os.path.commonprefix(texts))  # noqa: RUF071 - these are no paths
 
 

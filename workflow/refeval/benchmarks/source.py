@@ -49,7 +49,7 @@ class Source:
         return self.split.entry.encoding
 
     def expect(self, box_format: BoxFormat) -> None:
-        """For a reader that knows a copy with another format by its columns."""
+        """Change the box format, where a reader can tell it from a copy's columns."""
         if not self.is_format_settled:
             self.box_format = box_format
 

@@ -63,7 +63,7 @@ class Split(SplitSettings):
 
     @property
     def counts(self) -> Counts:
-        """Those of the files that hold the split."""
+        """The published size of the split whose files hold this one."""
         splits = self.benchmark.partitions[self.partition]
         return splits.get(self.benchmark.stored_split(self.name), Counts())
 
@@ -126,12 +126,12 @@ class Split(SplitSettings):
         return ScoringOptions(scorer, self.task, multi_target, self.protocol, self.setup.headline)
 
     def settings(self) -> dict[str, Any]:
-        """As plain values, for a job. The entry's other splits and tasks are none of its business."""
+        """The split as plain values for a job, without the entry's other splits and tasks."""
         entry = {key: value for key, value in values_of(self.entry).items() if key not in ("splits", "tasks")}
         return {**vars(self), "entry": entry, "cache": str(self.cache)}
 
     def download_settings(self) -> dict[str, Any]:
-        """Those that say what is downloaded, which serves every task, limit and protocol."""
+        """The settings that decide what is downloaded. A download serves every task and limit."""
         plain = self.benchmark.entry_type(name=self.entry.name, label=self.entry.label)
         entry = self.entry if self.entry.named_download else plain
         return Split(entry, self.name, "", self.partition, cache=self.cache).settings()

@@ -18,7 +18,7 @@ def truth_box(xywh: Sequence[float]) -> Box:
 
 
 def finite_boxes(boxes: Sequence[Box]) -> tuple[Box, ...]:
-    """For sources that write corners. JSON as Python writes it may hold NaN."""
+    """Refuse NaN and infinity, which JSON may hold if Python wrote it."""
     for box in boxes:
         if not all(map(math.isfinite, box)):
             raise UserError(f"the box {list(box)} is not four finite numbers.")

@@ -24,7 +24,7 @@ def can_ablate(ablation: str | None, task: str) -> bool:
 
 
 def _shuffled(text: str, seed: int) -> str:
-    """Never the order that it had, where it has another. Text without spaces goes by characters."""
+    """The words in another order, if there is one. Text without spaces goes by characters."""
     words, space = text.split(), " "
     if len(words) == 1 and re.search(f"[{UNSPACED}]", text):
         words, space = list(words[0]), ""
@@ -39,7 +39,7 @@ def _shuffled(text: str, seed: int) -> str:
 
 
 def ablated_texts(ablation: str | None, expression: str, instruction: str, seed: int) -> tuple[str, str]:
-    """`instruction` is a benchmark's own wording around the expression, which would else give it away."""
+    """The expression, and a benchmark's wording around it, which would otherwise give it away."""
     if ablation not in (SHUFFLE_WORDS, NO_EXPRESSION):
         return expression, instruction
 

@@ -47,7 +47,7 @@ def short_name(name: str) -> str:
 
 
 def short_label(name: str, project: Path) -> str:
-    """So does a path that starts in the project. A name such as `ours w/o RL` stays."""
+    """As `short_name`, but a path inside the project is cut too. A name such as `ours w/o RL` stays."""
     if fine_tune := _FINE_TUNE.fullmatch(name):
         return short_name(fine_tune[1] or fine_tune[2])
     first, slash, _ = name.partition("/")
@@ -56,7 +56,7 @@ def short_label(name: str, project: Path) -> str:
 
 
 def short_checkpoint(name: str, project: Path) -> str:
-    """So does any other path, and a cloud's name for a resource. A hub's `owner/model` stays."""
+    """As `short_label`, but any path or cloud resource is cut too. A hub's `owner/model` stays."""
     return _last_part(name) if name.count("/") > 1 or name.startswith("arn:") else short_label(name, project)
 
 
@@ -75,7 +75,7 @@ def shared_served_names(names: Iterable[str], stated: Collection[str], project: 
 
 
 def distinct_short_names(names: Iterable[str], shorten: Callable[[str], str]) -> dict[str, str]:
-    """By each name. Those that would meet are numbered, since two folders may end alike."""
+    """Each name's short form. Equal ones are numbered, since two folders may end alike."""
     short_names = {name: shorten(name) for name in names}
     taken = {name for name, short in short_names.items() if short == name}
     counts = Counter[str]()
@@ -89,7 +89,7 @@ def distinct_short_names(names: Iterable[str], shorten: Callable[[str], str]) ->
 
 
 def stand_ins(names: Iterable[str]) -> dict[str, str]:
-    """For the names of images or samples, if any is a location. Their order stays, and so each resampling."""
+    """New names for images or samples, if any is a path. They sort alike, so resampling is unchanged."""
     distinct = sorted(set(names))
     if not any(map(is_location, distinct)):
         return {}
@@ -125,7 +125,7 @@ class Scrubber:
         return self._folders.sub("", text) if "/" in text or "\\" in text else text
 
     def message(self, text: str) -> str:
-        """For refeval's own words about a run, which may quote an address too."""
+        """Scrub one of refeval's messages, which may quote an address too."""
         return self(_ADDRESS.sub(HIDDEN, text))
 
     def warning(self, text: str, served: Mapping[str, str]) -> str:
@@ -148,7 +148,7 @@ def _without_texts(value: Any, name: str = "") -> Any:
 
 
 def shared_answer_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """For the methods paragraph. A server's command line may hold anything, so only its flags stay."""
+    """The settings for the methods paragraph. Of a server's command line only the flags stay."""
     shared = dict(settings) | {
         key: _without_texts(settings[key]) for key in _SHARED_OPTIONS if key in settings
     }
@@ -166,7 +166,7 @@ def shared_family(family: Any) -> Any:
 
 
 def shared_settings(entry: Mapping[str, Any], project: Path) -> dict[str, Any]:
-    """Those of a model's entry that may be passed on."""
+    """The keys of a model's entry that may be passed on."""
     settings = {key: shared_family(entry[key]) for key in _SHARED_KEYS if key in entry}
     settings |= {key: _without_texts(entry[key]) for key in _SHARED_OPTIONS if key in entry}
     names = (key for key in ("model", "revision", "adapter", "segmenter") if entry.get(key))

@@ -79,7 +79,7 @@ def is_empty(value: object) -> bool:
 
 
 def fields_of(declaration: type) -> dict[str, "dataclasses.Field[Any]"]:
-    """Its keys."""
+    """The dataclass's fields that are config keys, by name."""
     return {field.name: field for field in dataclasses.fields(declaration) if field.metadata != NOT_A_KEY}
 
 

@@ -70,7 +70,10 @@ def orientation(image: Image.Image) -> int:
 
 
 def upright(image: Image.Image) -> Image.Image:
-    """As viewers show it. Pillow's `exif_transpose` also rewrites the other tags, and fails on odd ones."""
+    """The image as viewers show it.
+
+    Pillow's `exif_transpose` also rewrites the other tags, and fails on odd ones.
+    """
     turn = _TURNS.get(orientation(image))
     return image if turn is None else image.transpose(turn)
 

@@ -73,7 +73,7 @@ def with_weights(settings: Mapping[str, Any], identity: str | None) -> dict[str,
 
 
 def with_found_revision(settings: Mapping[str, Any], revision: str | None) -> dict[str, Any]:
-    """For weights that were found to be others than the first under their name."""
+    """The settings for weights that have replaced the first ones under a model's name."""
     return {**settings, **({"found_revision": revision} if revision else {})}
 
 
@@ -125,7 +125,7 @@ def chat_context(
 
 
 def at_full_resolution(context: object) -> object:
-    """For an image that its provider would otherwise shrink. To a smaller one it makes no difference."""
+    """The context of a request whose image is so large that its provider would otherwise shrink it."""
     return (context, "full resolution")
 
 
@@ -207,13 +207,13 @@ def without_token_limit(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def paid_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Equal for all journals that one entry pays into: those of its draws, and of each of its weights."""
+    """The settings that all of an entry's journals share, whatever their draw or weights."""
     apart = ("draw", "weights", "found_revision", "code")
     return _without_generation({key: settings[key] for key in settings if key not in apart}, ["seed"])
 
 
 def version_revision(revision: str | None, version: str) -> str:
-    """For a series' version whose settings an earlier version has too."""
+    """A revision that keeps a series' version apart from an earlier one with the same settings."""
     return f"{revision}+{version}" if revision else version
 
 

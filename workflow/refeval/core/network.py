@@ -12,8 +12,7 @@ from pathlib import Path
 
 from refeval.core.errors import UserError
 
-# One private certificate authority for all HTTP libraries, each of which reads another variable.
-
+# Each HTTP library reads another of these. Any of them serves all.
 _VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE")
 TLS_REMEDY = "For a private certificate authority, put the path of its PEM file in SSL_CERT_FILE."
 
@@ -28,7 +27,10 @@ def ca_bundle() -> str | None:
 
 
 def share_ca_bundle() -> None:
-    """For a library that takes its certificates from the environment alone. Call it before its first use."""
+    """Pass the certificates on to libraries that read only the environment.
+
+    Call it before their first use.
+    """
     if (bundle := ca_bundle()) and Path(bundle).is_file():
         # The hub's client before 1.0 reads the second.
         for name in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"):

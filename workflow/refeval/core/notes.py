@@ -53,7 +53,7 @@ class ScoreWarning(UserWarning):
 
 
 def in_order(words: Iterable[str]) -> tuple[str, ...]:
-    """Each once, the gravest first."""
+    """The notes without repeats, the gravest first."""
     found = set(words)
     return tuple(word for word in NOTES if word in found)
 

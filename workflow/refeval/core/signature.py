@@ -61,7 +61,7 @@ class Signature:
         return cls(**(dict.fromkeys(_REQUIRED, "") | found), partial=is_partial)
 
     def parts(self) -> dict[str, str]:
-        """Those that its text has."""
+        """The fields that are set, in the order of the text."""
         values = vars(self) | {"partial": "" if self.partial else None}
         return {name: value for name in _NAMES if (value := values[name]) is not None}
 
@@ -74,7 +74,7 @@ _REQUIRED = [field.name for field in fields(Signature) if field.default is MISSI
 
 
 def _names_after(name: str | None) -> list[str]:
-    """Those up to the next field that is required."""
+    """The fields that can follow this one: up to and including the next required one."""
     later = _NAMES[_NAMES.index(name) + 1 :] if name else _NAMES
     next_required = next(each for each in later if each in _REQUIRED)
     return later[: later.index(next_required) + 1]

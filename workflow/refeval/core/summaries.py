@@ -25,7 +25,7 @@ class Weights(Struct):
 
 
 class Lengths(Struct):
-    """Of texts, in characters."""
+    """The lengths of texts, in characters."""
 
     shortest: int
     mean: float

@@ -30,7 +30,7 @@ _NAMES_AT_ONCE = 500  # in one question to the hub
 
 @contextlib.contextmanager
 def hub_errors(repository: str) -> Iterator[None]:
-    """Around every call to the hub."""
+    """Turn the errors of a call to the hub into one message."""
     share_ca_bundle()
     try:
         yield

@@ -17,7 +17,7 @@ _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 _CLOSING_CUE = re.compile(r"(?:\n\s*\w+:)?\s*\Z")  # "Answer:", which must stay last
 
 # A box has a centre, and a family that only points can only be asked to point.
-_STAND_INS = {
+_FALLBACK_KINDS = {
     "box": ("point",),
     "boxes": ("points", "box"),
     "point": ("box",),
@@ -40,7 +40,7 @@ class Prompt:
     image_first: bool = True  # the image comes before `text`
 
     def filled(self, **values: str) -> "Prompt":
-        """In one pass, so that braces in a template or in an expression stay as they are."""
+        """Fill the placeholders in one pass, so that other braces in a template or an expression stay."""
 
         def fill(template: str) -> str:
             return _PLACEHOLDER.sub(lambda found: values.get(found[1], found[0]), template)
@@ -94,7 +94,7 @@ def _polygon_template(family: Family, *, multi_target: bool) -> str:
     )
 
 
-def _with_way_out(template: str, family: Family) -> str:
+def _with_if_absent(template: str, family: Family) -> str:
     """The template, and the family's sentence on how to answer that nothing is there."""
     if not family.if_absent:
         return template
@@ -103,8 +103,8 @@ def _with_way_out(template: str, family: Family) -> str:
 
 def _template(family: Family, kind: str) -> str:
     if family.if_absent and kind in ("boxes", "points") and not family.prompts.keys() & {"boxes", "points"}:
-        return _with_way_out(_template(family, "box" if kind == "boxes" else "point"), family)
-    for candidate in (kind, *_STAND_INS[kind]):
+        return _with_if_absent(_template(family, "box" if kind == "boxes" else "point"), family)
+    for candidate in (kind, *_FALLBACK_KINDS[kind]):
         if candidate in family.prompts:
             return family.prompts[candidate]
     if kind == "detect":
@@ -116,9 +116,9 @@ def _template(family: Family, kind: str) -> str:
 
 def _text(family: Family, kind: str, targets: Targets, *, instructions: bool) -> str:
     if instructions and (template := family.instruction_prompts.get(kind)):
-        return template if targets == "one" else _with_way_out(template, family)
+        return template if targets == "one" else _with_if_absent(template, family)
     if targets == "one_or_none" and family.if_absent:
-        return _with_way_out(_template(family, kind), family)
+        return _with_if_absent(_template(family, kind), family)
     return _template(family, kind if targets == "one" else _PLURALS[kind])
 
 

@@ -77,9 +77,10 @@ def family_over(base: str, spec: Spec | None, **fields: Any) -> Family:
 
 
 def _matches(name: str, owner: str) -> list[str]:
-    """Earliest first, since a derived model names itself before its backbone, as in InternVL3-Qwen2.5-VL.
+    """The families whose patterns match the name, by the match's start and then by its length.
 
-    Then longest first, since a version is more than a name.
+    A derived model names itself before its backbone, as in InternVL3-Qwen2.5-VL, and a longer match has
+    the version too.
     """
     if _OWN_MASK_HEAD.search(name):
         return []
@@ -96,7 +97,7 @@ def _matches(name: str, owner: str) -> list[str]:
 
 @cache
 def families_in_name(model: str) -> tuple[str, ...]:
-    """Those that a hub name, served name or checkpoint path speaks of, from its last part backwards."""
+    """The families that a hub name, served name or path mentions, from its last part backwards."""
     parts = [re.sub(r"[^a-z0-9]+", "-", part) for part in re.split(r"[/\\]", model.lower())]
     owned = reversed(list(pairwise(["", *parts])))
     return tuple(dict.fromkeys(family for owner, part in owned for family in _matches(part, owner)))

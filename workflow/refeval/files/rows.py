@@ -108,7 +108,7 @@ def read_delimited(
     return delimiter, rows
 
 
-# The one reader for files of rows: JSON Lines, a JSON list, or a delimited table.
+# Rows, whatever the format of their file.
 
 
 @dataclass(slots=True)

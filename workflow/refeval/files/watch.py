@@ -24,7 +24,7 @@ def file_state(path: str | Path) -> list[int] | None:
 
 
 def watch_list_of(output: str) -> Path:
-    """Beside a job's output, and no output itself: Snakemake would delete it before each run."""
+    """The list's path, beside a job's output. It is no output itself, which Snakemake would delete."""
     return Path(output).with_name(f".{Path(output).stem}.watched.json")
 
 

@@ -101,7 +101,7 @@ NUMERIC_NAMES = (*(name for column in _COLUMNS if len(column.names) > 1 for name
 
 @functools.lru_cache(maxsize=256)
 def _candidates(names: tuple[str, ...], task: str) -> tuple[Column, ...]:
-    """Of a row with these columns, those that can answer the task, the best first."""
+    """The columns among these that can answer the task, the best first."""
     usable = set(names)
     if task not in CAPTION_TASKS:
         usable.discard("caption")

@@ -80,7 +80,7 @@ def is_results_list(given: object) -> bool:
 
 
 def _plain_results(path: Path, data_sets: Collection[str | None]) -> dict[str, _Found] | None:
-    """Many times quicker than rows. None if the file has anything unusual, which the rows then name."""
+    """A quick path that decodes the file at once. None for an unusual file, which is then read by rows."""
     try:
         results = msgspec.json.decode(path.read_bytes(), type=list[_Result])
     except msgspec.DecodeError:

@@ -69,9 +69,9 @@ def _clues(row: Row, own: PredictionFormat | None, task: str) -> Clues:
     )
 
 
-def _bears_out(clues: Clues, sample: Sample) -> bool:
-    """Enough for a row that has the sample's id. Its true box may be for a slightly resized image."""
-    return clues.allow(sample) or bool(
+def _agrees(clues: Clues, sample: Sample) -> bool:
+    """Whether a row agrees with the sample of its id. Its true box may be for a slightly resized image."""
+    return clues.may_be_of(sample) or bool(
         clues.truth and not clues.image and is_resized_truth(clues.truth, sample)
     )
 
@@ -84,7 +84,7 @@ _OTHER_RUN = (
 
 
 def _has_other_truth(row: Row, sample: Sample) -> bool:
-    """Of a row whose box differs. A plain `bbox` may be the answer, and fractions need the image's size."""
+    """Whether a row's differing box is surely meant as the truth: a plain `bbox` may be the answer."""
     return sample.size is not None and (is_click_log(row.fields) or _first(row, _TRUTHS) is not None)
 
 
@@ -206,10 +206,10 @@ class RowSamples:
     def _checked_ids(
         self, rows: Sequence[Row], ids: Sequence[str], clues: Sequence[Clues]
     ) -> list[str] | None:
-        """With wrong ones put right. None where the rows are this split's, but numbered otherwise."""
+        """The ids, with wrong ones corrected. None if the rows are this split's, but numbered otherwise."""
         checked = [n for n, each in enumerate(clues) if each.can_be_checked and ids[n] not in self.left_out]
         stated = {n: self._by_id.get(ids[n]) for n in checked}
-        doubtful = [n for n, sample in stated.items() if not (sample and _bears_out(clues[n], sample))]
+        doubtful = [n for n, sample in stated.items() if not (sample and _agrees(clues[n], sample))]
         # Under a limit, the rows of this part's samples may bear the ids of any others.
         tried = range(len(rows)) if self.left_out and doubtful else doubtful
         found = join_rows([clues[n] for n in tried], self.samples, is_part=bool(self.left_out)).samples

@@ -53,13 +53,13 @@ class Clues(NamedTuple):
     def same_truth(self, sample: Sample) -> bool | None:
         return distance_to_truth(self.truth, sample) <= 1 if self.truth and sample.boxes else None
 
-    def fit(self, sample: Sample) -> bool:
-        """Nothing speaks against the sample."""
+    def all_agree(self, sample: Sample) -> bool:
+        """Whether everything that the row repeats is the sample's."""
         checks = (self.same_image, self.same_expression, self.same_truth)
-        return all(check(sample) is not False for check in checks) and self.allow(sample)
+        return all(check(sample) is not False for check in checks) and self.may_be_of(sample)
 
-    def allow(self, sample: Sample) -> bool:
-        """Copies of a benchmark differ in a word or a box, so one of the two is enough."""
+    def may_be_of(self, sample: Sample) -> bool:
+        """Copies of a benchmark differ in a word or a box, so it is enough that one of the two agrees."""
         if self.same_image(sample) is False:
             return False
         if self.prompt or self.truth:
@@ -113,7 +113,7 @@ class _Index:
         return [self.samples[number] for number in sorted(numbers)]
 
 
-def _misfit(clues: Clues, sample: Sample) -> tuple[float, ...]:
+def _mismatch(clues: Clues, sample: Sample) -> tuple[float, ...]:
     """Orders the samples that a row allows: `left` is in the prompt for `man on the left`, too."""
     expression = words(sample.expression)
     surplus = (
@@ -142,9 +142,9 @@ def _join_by_content(
     for number, clues in enumerate(rows):
         if join.samples[number] or number in join.ambiguous:
             continue
-        ranked = [(_misfit(clues, sample), sample) for sample in allowed(clues._replace(echo=""))]
-        least = min((misfit for misfit, _ in ranked), default=())
-        best = [sample for misfit, sample in ranked if misfit == least]
+        ranked = [(_mismatch(clues, sample), sample) for sample in allowed(clues._replace(echo=""))]
+        least = min((mismatch for mismatch, _ in ranked), default=())
+        best = [sample for mismatch, sample in ranked if mismatch == least]
         if len({(sample.image, sample.boxes) for sample in best}) > 1:
             join.ambiguous[number] = best
         elif best:
@@ -180,7 +180,7 @@ def join_rows(
     *,
     is_part: bool = False,
 ) -> Join:
-    """Join by one of `orders` if the rows bear it out, and what is left by content.
+    """Join by one of `orders` if the rows agree with it, and what is left by content.
 
     Args:
         rows: What each row repeats of its sample.
@@ -192,20 +192,20 @@ def join_rows(
     placed: list[tuple[int, Sample]] = []
     for order in orders:
         suggested = [(number, sample) for number, sample in enumerate(order) if sample]
-        allowed = [(number, sample) for number, sample in suggested if rows[number].allow(sample)]
+        allowed = [(number, sample) for number, sample in suggested if rows[number].may_be_of(sample)]
         if allowed and len(allowed) >= _ORDER_HOLDS * len(suggested):
             placed = allowed
             break
     for number, sample in placed:
-        if rows[number].fit(sample):
+        if rows[number].all_agree(sample):
             join.samples[number] = sample
     index = _Index(samples)
-    _join_by_content(rows, index, join, Clues.fit, is_part=is_part)
+    _join_by_content(rows, index, join, Clues.all_agree, is_part=is_part)
     taken = {sample.id for sample in join.samples if sample}
     for number, sample in placed:
         if not join.samples[number] and sample.id not in taken:
             join.samples[number] = sample
             join.ambiguous.pop(number, None)
-    _join_by_content(rows, index, join, Clues.allow, is_part=is_part)
+    _join_by_content(rows, index, join, Clues.may_be_of, is_part=is_part)
     _join_by_neighbours(samples, join)
     return join

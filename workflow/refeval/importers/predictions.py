@@ -104,7 +104,7 @@ def implied_settings(given: PredictionRows, encoding: str | None = None) -> Impl
 
 
 def splits_named(given: PredictionRows, splits: Sequence[Split], encoding: str | None = None) -> list[Split]:
-    """Those that the rows say they are for, or else those that the file's name does not speak against."""
+    """The splits that the rows name, or else those that the file's name does not rule out."""
     rows = iter(()) if detections.is_results_list(given) else _rows(given, encoding)
     if (first := next(rows, None)) and first.has("split"):
         stating = {

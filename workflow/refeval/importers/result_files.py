@@ -124,7 +124,7 @@ class LoggedAnswer:
         return self.refcoco_expression is not None or bool(self.instruction or self.truth)
 
     def clues(self) -> dict[str, Any]:
-        """As the columns by which any row is joined to its sample."""
+        """The line in the columns by which any row is joined to its sample."""
         asked = {"expression": self.instruction} if self.instruction else {"prompt": self.prompt}
         named = {"id": self.own_id} if self.own_id else {}
         return {**named, **asked, "index": self.position, "image": self.image, "gt_bbox": self.truth}

@@ -252,7 +252,7 @@ def always_absent(sample: Sample, task: str) -> Answer:
 
 
 def whole_image(sample: Sample, task: str) -> Answer:
-    """As a point, that is the image's centre."""
+    """The whole image as a box or a mask, and so its centre as a point."""
     width, height = size = images.answer_frame(sample)
     whole = (0.0, 0.0, float(width), float(height))
     return Answer(mask=masks.from_boxes([whole], size)) if task == "mask" else Answer(boxes=(whole,))

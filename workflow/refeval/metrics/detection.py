@@ -53,7 +53,7 @@ class Rules:
 class _ClassMatches(NamedTuple):
     label: str
     boxes: Sequence[int]  # their places in the prediction, the most confident first
-    fates: NDArray[np.int8]  # by range of area, IoU threshold and box
+    verdicts: NDArray[np.int8]  # by range of area, IoU threshold and box
     true_counts: list[int]  # by range of area; empty where there is no truth
     missed: list[int]  # the places of the true boxes that nothing matches at IoU 0.5
 
@@ -115,26 +115,26 @@ def _matches(
         truths, places = truths_of.get(label, []), places_of.get(label, [])[: rules.most_boxes_beside_map]
         real = [truth for truth in truths if not truth["iscrowd"]]
         counts = [sum(least <= t["area"] <= most for t in real) for least, most in _COCO.areaRng if real]
-        fates, found = unmatched[..., places], set()
+        verdicts, found = unmatched[..., places], set()
         if truths and places:
             given = [{"id": n + 1, "bbox": boxes[n], "area": areas[n], "score": 1} for n in places]
             near, by_area = matcher.match(truths, given)
-            for row, result in zip(fates, by_area, strict=False):
+            for row, result in zip(verdicts, by_area, strict=False):
                 is_matched = np.where(result["dtMatches"], _MATCHED, _FALSE)
                 row[:, near] = np.where(result["dtIgnore"], _IGNORED, is_matched)
             found = set(by_area[0]["dtMatches"][0].tolist() if by_area else ())
         missed = [truth["id"] - 1 for truth in real if truth["id"] and truth["id"] not in found]
-        yield _ClassMatches(label, places, fates, counts, missed)
+        yield _ClassMatches(label, places, verdicts, counts, missed)
 
 
 def boxes_by_class(sample: Sample, prediction: Prediction) -> dict[str, dict[str, list[Box]]]:
     """For each label, its `matched`, `missed` and `false` boxes at IoU 0.5. One in a crowd is none."""
     found: dict[str, dict[str, list[Box]]] = defaultdict(lambda: {"matched": [], "missed": [], "false": []})
-    for label, places, fates, _, missed in _matches(sample, prediction, Rules(), _Matcher()):
+    for label, places, verdicts, _, missed in _matches(sample, prediction, Rules(), _Matcher()):
         found[label]["missed"] = [sample.boxes[place] for place in missed]
-        for place, fate in zip(places, fates[0, 0].tolist(), strict=True):
-            if fate != _IGNORED:
-                found[label]["matched" if fate == _MATCHED else "false"].append(prediction.boxes[place])
+        for place, verdict in zip(places, verdicts[0, 0].tolist(), strict=True):
+            if verdict != _IGNORED:
+                found[label]["matched" if verdict == _MATCHED else "false"].append(prediction.boxes[place])
     for label, box in zip(prediction.labels, prediction.boxes, strict=False):
         if label not in sample.classes:
             found[label]["false"].append(box)
@@ -149,33 +149,33 @@ class _Ranked(NamedTuple):
 
     images: Positions
     ranks: Positions  # within their images
-    fates: NDArray[np.int8]
+    verdicts: NDArray[np.int8]
     true_images: Positions
     true_counts: Positions  # by image, and range of area
 
 
-class _ClassRecords:
+class _ClassBoxes:
     def __init__(self) -> None:
         self._images: list[int] = []
         self._scores: list[float] = []
         self._ranks: list[int] = []
-        self._fates = bytearray()  # an array for each image would take several times the room
+        self._verdicts = bytearray()  # an array for each image would take several times the room
         self._truths: list[list[int]] = []
 
     def add(self, image: int, matches: _ClassMatches, scores: Sequence[float]) -> None:
         self._images += [image] * len(matches.boxes)
         self._scores += [scores[place] if scores else 1.0 for place in matches.boxes]
         self._ranks += range(len(matches.boxes))
-        self._fates += matches.fates.transpose(2, 0, 1).tobytes()
+        self._verdicts += matches.verdicts.transpose(2, 0, 1).tobytes()
         if matches.true_counts:
             self._truths.append([image, *matches.true_counts])
 
     def ranked(self) -> _Ranked:
         order = np.argsort(-np.array(self._scores), kind="stable")
-        fates = np.frombuffer(self._fates, np.int8).reshape(-1, len(_COCO.areaRng), len(_EVERY_IOU))
+        verdicts = np.frombuffer(self._verdicts, np.int8).reshape(-1, len(_COCO.areaRng), len(_EVERY_IOU))
         truths = np.array(self._truths, np.intp).reshape(-1, 1 + len(_COCO.areaRng))
         images, ranks = (np.array(values, np.intp)[order] for values in (self._images, self._ranks))
-        return _Ranked(images, ranks, fates[order].transpose(1, 2, 0), truths[:, 0], truths[:, 1:])
+        return _Ranked(images, ranks, verdicts[order].transpose(1, 2, 0), truths[:, 0], truths[:, 1:])
 
 
 def _levels_reached(recalls: Floats) -> Positions:
@@ -189,20 +189,20 @@ class _Curves:
     """One class's precision curves, one for each IoU threshold of a metric."""
 
     def __init__(self, ranked: _Ranked, area: int, thresholds: Sequence[int], most_boxes: int) -> None:
-        fates = ranked.fates[area, thresholds]
-        counted = (ranked.ranks < most_boxes) & (fates != _IGNORED).any(axis=0)
+        verdicts = ranked.verdicts[area, thresholds]
+        counted = (ranked.ranks < most_boxes) & (verdicts != _IGNORED).any(axis=0)
         # Precision peaks at the matched boxes, so those after the last have no say.
-        counted &= np.logical_or.accumulate((counted & (fates == _MATCHED).any(axis=0))[::-1])[::-1]
+        counted &= np.logical_or.accumulate((counted & (verdicts == _MATCHED).any(axis=0))[::-1])[::-1]
         self._images, self._levels = ranked.images[counted], len(thresholds) * len(_COCO.recThrs)
         self._true_images, self._true_counts = ranked.true_images, ranked.true_counts[:, area]
         self._curves = []
-        for row in fates[:, counted]:
+        for row in verdicts[:, counted]:
             matched, ignored = np.flatnonzero(row == _MATCHED), np.flatnonzero(row == _IGNORED)
             if matched.size:
                 self._curves.append((matched, ignored, np.searchsorted(ignored, matched)))
 
     def average_precision(self, weights: Floats) -> Floats:
-        """For each row of weights. NaN where the class has no truth."""
+        """The class's AP under each row of weights. NaN where the class has no truth."""
         truths = weights.take(self._true_images, axis=1) @ self._true_counts
         if not truths.any():
             return np.full(truths.shape, np.nan)
@@ -212,7 +212,7 @@ class _Curves:
         return np.where(truths > 0, found / self._levels, np.nan)
 
     def _summed(self, weights: Floats, truths: Floats) -> Floats:
-        """Of the interpolated precisions at all levels of recall."""
+        """The sum of the interpolated precisions at all levels of recall."""
         boxes = weights.take(self._images, axis=1)
         so_far, total = boxes.cumsum(axis=1), np.zeros(len(truths))
         truths = np.where(truths > 0, truths, 1)[:, None]
@@ -251,7 +251,10 @@ F1_THRESHOLDS = [step / 20 for step in range(10, 20)]
 
 
 def count_matches(fits: Sequence[Sequence[float]], threshold: float) -> int:
-    """Each target in turn takes the free prediction that fits it best; a tie goes to the earlier."""
+    """Match greedily.
+
+    Each target in turn takes the free prediction that fits it best; a tie goes to the earlier.
+    """
     free = list(range(len(fits[0])))
     for row in fits:
         best = max(free, key=row.__getitem__, default=None)
@@ -261,7 +264,7 @@ def count_matches(fits: Sequence[Sequence[float]], threshold: float) -> int:
 
 
 def _f1_of_means(sums: Floats) -> Floats:
-    """From sums of precisions, of as many recalls, and of samples."""
+    """F1 from the sums of precisions, of as many recalls, and of samples."""
     precisions, recalls = np.split(sums[..., :-1], 2, axis=-1)
     f1s = np.nan_to_num(quotient(np.stack([2 * precisions * recalls, precisions + recalls], axis=-1)))
     return quotient(np.stack([f1s.mean(axis=-1), sums[..., -1]], axis=-1))
@@ -276,7 +279,8 @@ def f1_at_mean(
         if truths and shapes:
             rows.append([*(count / shapes for count in found), *(count / truths for count in found), 1])
         else:
-            rows.append([*[truths == shapes] * 2 * len(found), 1])
+            is_right = truths == shapes  # both are 0
+            rows.append([is_right] * (2 * len(found)) + [1])
     return Metric("F1@Mean", np.array(rows, float), np.ones(len(rows), bool), _f1_of_means)
 
 
@@ -300,7 +304,7 @@ def _f1_matches(sample: Sample, prediction: Prediction) -> list[int]:
 
 
 def _outcome(sample: Sample, prediction: Prediction, matched: int, false: int) -> str:
-    """At IoU 0.5."""
+    """The image's kind of hit or miss, at IoU 0.5."""
     if prediction.status == "abstained":
         return "nothing found" if sample.boxes else "hit"
     if prediction.status != "ok":
@@ -313,13 +317,13 @@ def _outcome(sample: Sample, prediction: Prediction, matched: int, false: int) -
 
 def measure_with(samples: Sequence[Sample], predictions: Sequence[Prediction], rules: Rules) -> Measurement:
     """Samples of one `category` are one data set, and each data set weighs the same."""
-    records: dict[str | None, dict[str, _ClassRecords]] = defaultdict(lambda: defaultdict(_ClassRecords))
+    records: dict[str | None, dict[str, _ClassBoxes]] = defaultdict(lambda: defaultdict(_ClassBoxes))
     matcher, outcomes = _Matcher(), []
     for image, (sample, prediction) in enumerate(zip(samples, predictions, strict=True)):
         loosest: list[int] = []
         for matches in _matches(sample, prediction, rules, matcher):
             records[sample.category][matches.label].add(image, matches, prediction.scores)
-            loosest += matches.fates[0, 0].tolist()
+            loosest += matches.verdicts[0, 0].tolist()
         outcomes.append(_outcome(sample, prediction, loosest.count(_MATCHED), loosest.count(_FALSE)))
     ranked = [[each.ranked() for each in by_class.values()] for by_class in records.values()]
 

@@ -83,7 +83,7 @@ def on_rows(weighted: Weighted, rows: ArrayLike, samples: int) -> Weighted:
 
 
 def mean_over_draws(draws: Sequence[Metric]) -> Weighted | None:
-    """Of one metric in several draws, so that an image's weight takes all of its draws along."""
+    """A metric's mean over draws, as a function of weights that apply to all draws alike."""
     return (lambda weights: np.mean([metric.at(weights) for metric in draws], axis=0)) if draws else None
 
 

@@ -31,7 +31,10 @@ def _words(text: str) -> list[str]:
 
 @functools.lru_cache(maxsize=64)
 def _spellings(classes: tuple[str, ...]) -> dict[str, str]:
-    """Without case, spaces and punctuation. A class's own name goes before another's plural."""
+    """Each class by its name and plurals, without case or punctuation.
+
+    A class's own name goes before another's plural.
+    """
     plain = {"".join(_words(name)): name for name in reversed(classes)}
     plurals = {key + ending: name for key, name in plain.items() for ending in ("s", "es")}
     plurals |= {key[:-1] + "ies": name for key, name in plain.items() if key.endswith("y")}
@@ -76,8 +79,8 @@ _BRACE = re.compile(r"[{}]")
 _TAGGED = re.compile(r"<(?:ref|phrase|p|\|ref\||\|object_ref_start\|)>([^<]*+)<[^<>]*+>")
 # Numbers with all that may stand between those of one label: punctuation, tags and the names of axes.
 _PART = r"<loc_?\d++>|<patch_index_\d++>|<\d++>|(?:\b[xy]_?(?:min|max|\d)\W{1,4})?(?<![^\W\d])\d[\d.]*+"
-_JOINT = r"""(?:[-,;%"' \t\[\](){}]|(?<=[,\[])\r?\n|\r?\n(?=\ *+\]))*+"""
-_RUN = re.compile(rf"""[-\[({{"' ]{{0,8}}(?:{_PART})(?:{_JOINT}(?:{_PART}))++(?:\s*+[\])}}])*+""")
+_SEPARATOR = r"""(?:[-,;%"' \t\[\](){}]|(?<=[,\[])\r?\n|\r?\n(?=\ *+\]))*+"""
+_RUN = re.compile(rf"""[-\[({{"' ]{{0,8}}(?:{_PART})(?:{_SEPARATOR}(?:{_PART}))++(?:\s*+[\])}}])*+""")
 _ITEM_NUMBER = re.compile(r"^[ \t]*+\d++[.)] |(?<=[^\W\d] )#?\d++(?= ?[:\[(]\D| ?[\[(])", re.MULTILINE)
 _MARKUP = re.compile(r"<[^<>]*+>|```\w*+")
 _CONFIDENCE = re.compile(r"(?:score|confidence)\W{1,4}[\d.]++", re.IGNORECASE)
@@ -122,7 +125,7 @@ def _label_in(gap: str, classes: tuple[str, ...]) -> str:
 
 
 def _is_unfinished(run: re.Match[str], text: str) -> bool:
-    """Its last number may lack digits."""
+    """Whether the answer stops inside this list, whose last number may then lack digits."""
     return run.end() == len(text) and text[-1].isdigit() and "[" in run[0] and "]" not in run[0]
 
 
@@ -150,7 +153,7 @@ def _beside_words(text: str, classes: tuple[str, ...]) -> Iterator[Piece]:
 
 
 def _plain_object(text: str) -> RawShapes | None:
-    """As most models write each box, and many times quicker to read."""
+    """A quick path for an object of just a box and a label, which is what most models write."""
     try:
         fields = json.loads(text)
     except (ValueError, RecursionError):

@@ -98,7 +98,7 @@ class PixelMapping:
         return self.point((box[0], box[1])) + self.point((box[2], box[3]))
 
     def polygon(self, polygon: Polygon) -> Polygon:
-        """Not clipped, which would bend its edges: drawing it leaves out what lies outside."""
+        """In pixels. It is not clipped, which would bend its edges."""
         firsts, seconds = polygon[::2], polygon[1::2]
         xs, ys = (seconds, firsts) if self._vertex_y_first else (firsts, seconds)
         pixels = list(polygon)

@@ -118,7 +118,7 @@ def corner_after(text: str, position: int) -> str | None:
 # Linking groups of numbers that belong to one list, and finding what the text says of each list.
 
 # What can stand between two members of one list, the first key of a named member included.
-_JOINT = re.compile(r"""(?:[\s,;=()\[\]{}<>"'~-]++|and\b|to\b|到|至|和|[xy]\d?\b)*+""")
+_SEPARATOR = re.compile(r"""(?:[\s,;=()\[\]{}<>"'~-]++|and\b|to\b|到|至|和|[xy]\d?\b)*+""")
 _ACTION_CALL = re.compile(r"""(?:[cC]lick|[tT]ap|moveTo)\((?:x|\w{1,12}=["']?[(\[]?)?\Z""")
 _DIAGONALS = ({"top_left", "bottom_right"}, {"top_right", "bottom_left"})
 
@@ -149,7 +149,7 @@ def _linked(groups: list[Group], text: str) -> list[Chain]:
     for group in groups:
         gap_start = previous.end if previous else 0
         alike = previous and (previous.enclosed, previous.named_axes) == (group.enclosed, group.named_axes)
-        if alike and (gap_start > group.start or _JOINT.fullmatch(text, gap_start, group.start)):
+        if alike and (gap_start > group.start or _SEPARATOR.fullmatch(text, gap_start, group.start)):
             chains[-1].groups.append(group)
         elif len(chains) == limits.SHAPES_PER_ANSWER:
             raise TooManyShapesError
@@ -195,7 +195,7 @@ def find_chains(groups: list[Group], text: str) -> list[Chain]:
 
 _SPAN = re.compile(r"to\b|[-~到至]")
 _LIST_END = re.compile(r"[\])}]\s*+[\])}]")
-_PLAIN_JOINT = re.compile(r"[\s()\[\]]*+")
+_NO_SEPARATOR = re.compile(r"[\s()\[\]]*+")
 
 _PairKinds = Literal["points", "corners", "either"]
 
@@ -226,16 +226,16 @@ def _long_shape(group: Group, cue: Cue) -> Iterator[_Shape]:
         yield _Shape("polygon", numbers, cue.rank, group)
 
 
-def _strands(pairs: list[Group], text: str) -> Iterator[tuple[list[Group], list[str]]]:
+def _sublists(pairs: list[Group], text: str) -> Iterator[tuple[list[Group], list[str]]]:
     """Part a chain of pairs where an inner list ends, or where its commas stop: `(a,b),(c,d)(e,f),(g,h)`."""
-    joints = [text[first.end : second.start] for first, second in pairwise(pairs)]
-    has_commas = any("," in joint for joint in joints)
+    separators = [text[first.end : second.start] for first, second in pairwise(pairs)]
+    has_commas = any("," in separator for separator in separators)
     start = 0
-    for end, joint in enumerate(joints, 1):
-        if _LIST_END.search(joint) or (has_commas and _PLAIN_JOINT.fullmatch(joint)):
-            yield pairs[start:end], joints[start : end - 1]
+    for end, separator in enumerate(separators, 1):
+        if _LIST_END.search(separator) or (has_commas and _NO_SEPARATOR.fullmatch(separator)):
+            yield pairs[start:end], separators[start : end - 1]
             start = end
-    yield pairs[start:], joints[start:]
+    yield pairs[start:], separators[start:]
 
 
 def _rectangle(numbers: list[float]) -> list[float] | None:
@@ -245,12 +245,12 @@ def _rectangle(numbers: list[float]) -> list[float] | None:
     return None
 
 
-def _pair_kinds(pairs: list[Group], joints: list[str], cue: Cue, syntax: str) -> _PairKinds:
+def _pair_kinds(pairs: list[Group], separators: list[str], cue: Cue, syntax: str) -> _PairKinds:
     declared = cue.meaning if cue.rank == Rank.DECLARED else ""
     if pairs[0].is_point or syntax == "points" or declared == "point":
         return "points"
     # No space in "),(" is the habit of Qwen-VL's boxes.
-    if len(pairs) == 2 and (joints[0] == "),(" or _SPAN.search(joints[0]) or cue.names_corner):
+    if len(pairs) == 2 and (separators[0] == "),(" or _SPAN.search(separators[0]) or cue.names_corner):
         return "corners"
     if cue.meaning == "point" and (syntax != "boxes" or len(pairs) % 2):
         return "points"
@@ -259,14 +259,16 @@ def _pair_kinds(pairs: list[Group], joints: list[str], cue: Cue, syntax: str) ->
     return "either"
 
 
-def _pair_shapes(pairs: list[Group], joints: list[str], cue: Cue, syntax: str, cut: bool) -> Iterator[_Shape]:
+def _pair_shapes(
+    pairs: list[Group], separators: list[str], cue: Cue, syntax: str, cut: bool
+) -> Iterator[_Shape]:
     numbers = [number for pair in pairs for number in pair.numbers]
     source = pairs[0]
     if len(pairs) >= 3 and not cut and (cue.meaning, cue.rank) != ("box", Rank.DECLARED):
         yield _Shape("polygon", numbers, cue.rank, source)
     if cue.meaning == "polygon" and (cue.rank == Rank.DECLARED or len(pairs) >= 3):
         return
-    kinds = _pair_kinds(pairs, joints, cue, syntax)
+    kinds = _pair_kinds(pairs, separators, cue, syntax)
     boxes: list[list[float]] = []
     if kinds != "points" and (rectangle := _rectangle(numbers)):
         boxes = [rectangle]
@@ -289,10 +291,10 @@ def _shapes(chains: list[Chain], text: str, syntax: str, cut_off: bool) -> Itera
                 pairs.append(group)
             else:
                 yield from _long_shape(group, cue)
-        for strand, joints in _strands(pairs, text) if pairs else ():
-            last = strand[-1]
+        for sublist, separators in _sublists(pairs, text) if pairs else ():
+            last = sublist[-1]
             cut = cut_off and last is chains[-1].groups[-1] and _ends_open(text, last.end)
-            yield from _pair_shapes(strand, joints, cue, syntax, cut)
+            yield from _pair_shapes(sublist, separators, cue, syntax, cut)
 
 
 def _ends_open(text: str, position: int) -> bool:

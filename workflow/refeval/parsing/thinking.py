@@ -53,7 +53,7 @@ _SENTENCE_END = re.compile(r"[.!?](?:\s|\Z)|\u3002")
 _CLAUSE_END = re.compile(r"[.,\n\u3002]")
 _INTRODUCTION = re.compile(r"\s*+(?:\w++[!.,] )?[^.!?:\n]*+:\s*+")
 _EXCERPT = 4_000  # characters in which prose is looked for
-_MOST_STRETCHES = 8  # counted from the end
+_MOST_SECTIONS = 8  # counted from the end
 
 
 class Parts(NamedTuple):
@@ -93,7 +93,7 @@ def _final_answer(text: str, start: int, end: int) -> list[Span]:
 
 
 def _after_thought(text: str, start: int, end: int) -> list[Span]:
-    """For thinking that has a heading and no tags."""
+    """Where the answer may be, if the thinking has a heading in place of tags."""
     if not (thought := _THOUGHT.match(text, start, end)):
         return [(start, end)]
     if action := _CODE.search(text, thought.end(), end) or _ACTION.search(text, thought.end(), end):
@@ -114,7 +114,7 @@ def _without_tags(text: str, may_be_thinking: bool) -> Parts:
     return Parts(spans)
 
 
-class _Stretch(NamedTuple):
+class _Section(NamedTuple):
     """The text between two thinking tags."""
 
     start: int
@@ -125,7 +125,7 @@ class _Stretch(NamedTuple):
     ends_in_answer: bool
 
 
-def _stretches(text: str) -> Iterator[_Stretch]:
+def _sections(text: str) -> Iterator[_Section]:
     start, opened = 0, False
     answer_start = answer_end = after_answer = None
     for mark in chain(_MARK.finditer(text), [None]):
@@ -139,14 +139,14 @@ def _stretches(text: str) -> Iterator[_Stretch]:
             answer = (answer_start, answer_end or here) if answer_start else None
             if not mark or text[start:here].strip():
                 is_last = not text[after_answer or here : here].strip()
-                yield _Stretch(start, here, opened, kind == "close", answer, bool(answer) and is_last)
+                yield _Section(start, here, opened, kind == "close", answer, bool(answer) and is_last)
             start, opened = mark.end() if mark else here, kind == "open"
             answer_start = answer_end = after_answer = None
 
 
-def _earlier_answers(text: str, stretches: list[_Stretch], last: _Stretch) -> Iterator[Span]:
+def _earlier_answers(text: str, sections: list[_Section], last: _Section) -> Iterator[Span]:
     """Finished answers that a stray closing tag, or more thinking, came after."""
-    for start, end, opened, closed, answer, ends_in_answer in reversed(stretches):
+    for start, end, opened, closed, answer, ends_in_answer in reversed(sections):
         # Before a first closing tag there is thinking whose opening tag was in the prompt, or a plain answer.
         is_thinking = opened
         if closed and start == 0:
@@ -163,7 +163,7 @@ def find_answer(text: str, *, may_be_thinking: bool = False) -> Parts:
     """`may_be_thinking`: the token limit ended the text, whose opening tag may have been in the prompt."""
     if not _ANY_TAG.search(text):
         return _without_tags(text, may_be_thinking)
-    *before, last = deque(_stretches(text), maxlen=_MOST_STRETCHES)
+    *before, last = deque(_sections(text), maxlen=_MOST_SECTIONS)
     if last.start == 0 and not last.answer:
         return _without_tags(text, may_be_thinking)
     earlier = _earlier_answers(text, before, last)
@@ -232,7 +232,7 @@ class Thinking:
 
     @property
     def _signs_needed(self) -> int:
-        """In a text's own wording. A name proves little, since the caller may have cut the thought away."""
+        """How many signs of an unfinished thought a text must show. A model's name alone proves little."""
         if self.closed > self.opened and self.closed >= _LEAST_CLOSED_SHARE * self.answers:
             return 0
         return 1 if _THINKING_MODEL.search(self.model) else 2

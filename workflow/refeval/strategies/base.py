@@ -42,7 +42,7 @@ class Look(NamedTuple):
 
 
 def standing(answers: Sequence[Answer]) -> list[Answer]:
-    """One for each step: those that no retry has replaced."""
+    """The answers that no retry has replaced, and so one for each step."""
     return [answer for answer in answers if not answer.replaced]
 
 
@@ -77,7 +77,7 @@ class Strategy:
         return 1
 
     def next_step(self, size: Size, looks: Sequence[Look]) -> Step | None:
-        """For an image of this size. It must rest on its arguments alone, since it is replayed."""
+        """The next request for an image of this size. It is replayed, so it may use only its arguments."""
         return None
 
     def conclude(self, looks: Sequence[Look]) -> Prediction:
@@ -116,7 +116,7 @@ class Strategy:
         return replace(prediction, boxes=boxes, points=points, mask=None)
 
     def looks(self, sample: Sample, answers: Sequence[Answer]) -> list[Look]:
-        """From the answers of all rounds so far."""
+        """The steps so far with their answers, from the answers of all rounds."""
         looks: list[Look] = []
         for answer in standing(answers):
             step = self.next_step(images.answer_frame(sample), looks) if looks else Step()
@@ -171,7 +171,7 @@ class Strategy:
         return not last.replaced and self.step_after(sample, [*earlier, last]) is None
 
     def predict(self, sample: Sample, rounds: Sequence[Round]) -> Prediction:
-        """With the tokens and the time of all rounds."""
+        """The sample's prediction, with the tokens and the time of all its rounds."""
         last = rounds[-1].answer
         answers = [each.answer for each in rounds if each.answer]
         if last is None or last.error or len(rounds) == 1 == self.most_steps:

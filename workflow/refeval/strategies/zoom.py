@@ -52,7 +52,7 @@ class Zoom(Strategy):
         return 1 + self.depth
 
     def _coordinates(self, prediction: Prediction) -> list[float]:
-        """Of all its shapes, x and y by turns. Empty where it has none to zoom in on."""
+        """The numbers of all the shapes, x and y by turns. Empty where it has none to zoom in on."""
         is_by_points = self.parser.task == "point" or not prediction.boxes
         numbers = [n for shape in (prediction.points if is_by_points else prediction.boxes) for n in shape]
         return numbers if prediction.status == "ok" and all(map(math.isfinite, numbers)) else []

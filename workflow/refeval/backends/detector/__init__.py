@@ -36,7 +36,7 @@ class Detector(CheckpointBackend):
         return (*(REFERRING_TASKS if self.segmenter else ("bbox_rec", "point")), "detect")
 
     def request_context(self, request: "Request") -> object:
-        """Not the task, so its boxes serve `point` too."""
+        """The task is left out, so that the boxes serve `point` too."""
         return list(request.classes) or request.multi_target
 
     def answer(self, job: "InferenceJob", requests: Sequence["Request"], on_answer: "OnAnswer") -> None:

@@ -58,7 +58,7 @@ def _words(written: Sequence[str]) -> tuple[str, ...]:
 
 
 def filled(text: str, values: Mapping[str, object]) -> str:
-    """Other braces stay, since arguments often hold JSON."""
+    """Fill the placeholders. Other braces stay, since arguments often hold JSON."""
     return re.sub(r"\{(\w+)\}", lambda match: str(values.get(match[1], match[0])), text)
 
 

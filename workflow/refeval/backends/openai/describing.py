@@ -62,7 +62,7 @@ def describe(model: str, get: Get) -> Description:
 
 
 def _words(name: str) -> Sequence[str]:
-    """Of its last part, so that a path, a hub name and a file of the same model agree."""
+    """The words of a name's last part, so that a path, a hub name and a file of one model agree."""
     return re.findall(r"[a-z]+|[0-9]+", name.lower().rstrip("/").rpartition("/")[2].removesuffix(":latest"))
 
 

@@ -216,7 +216,7 @@ def _reasoning(message: Mapping[str, Any]) -> str | None:
 
 
 def _output_tokens(usage: Mapping[str, Any]) -> int | None:
-    """With the thinking, which is paid for, and which some services leave out of `completion_tokens`."""
+    """The output tokens with those of the thinking, which some services leave out."""
     prompt, completion, total = (
         _count(usage.get(f"{part}_tokens")) for part in ("prompt", "completion", "total")
     )

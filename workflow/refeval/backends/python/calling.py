@@ -53,7 +53,7 @@ def _importing_anew(reference: str) -> Iterator[None]:
     files = {str(file.absolute()) for file in source_files(reference)}
 
     def take_out_own_modules() -> dict[str, ModuleType]:
-        """Whole packages, less their compiled parts, which cannot be loaded twice."""
+        """Unload the user's packages, less their compiled parts, which cannot be loaded twice."""
         origins = {
             name: str(getattr(found, "__dict__", {}).get("__file__"))
             for name, found in sys.modules.copy().items()

@@ -78,7 +78,7 @@ def listed_files(source: Path) -> tuple[Path, ...] | None:
     return tuple(source.parent / name for name in json.loads(source.read_bytes()))
 
 
-# A user's own benchmark.
+# The entry's keys, and the benchmark.
 
 _ROLES = ("image", "expression", "box", "boxes", "mask", "id", "group", "width", "height")
 

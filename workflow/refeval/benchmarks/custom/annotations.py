@@ -47,7 +47,10 @@ def plain_words(text: str) -> str:
 
 
 def boxes_in(answer: str) -> tuple[Box, ...] | None:
-    """As written. Empty where the answer says that nothing matches, and None where it is of another kind."""
+    """A reference answer's boxes, as written.
+
+    Empty if it says that nothing matches; None if it has neither.
+    """
     raw = scan(answer, get_family("generic-pixel"))
     return raw.boxes or (() if raw.absent else None)
 

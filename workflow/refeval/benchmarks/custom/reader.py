@@ -214,7 +214,10 @@ def _lookalike_groups(groups: Iterable[str]) -> list[str]:
 
 
 def _targets(drafts: Sequence[_Draft], source: Source) -> Targets:
-    """One row with no target, or with several, changes every row's prompt and metrics."""
+    """How many targets a row may have.
+
+    One row with no target, or with several, changes every row's prompt and metrics.
+    """
     possible = CUSTOM.possible_targets(source.split.entry, source.split.name, source.task)
     exported = {draft.annotation.targets for draft in drafts}
     if len(possible) > 1 and (widest := [each for each in _NARROWEST_FIRST if each in exported]):

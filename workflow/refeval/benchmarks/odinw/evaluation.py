@@ -36,7 +36,7 @@ def measure_data_sets(
 
 
 def _boxes_by_label(text: str) -> dict[str, list[Box]] | None:
-    """By each spelling, as first seen. None unless the text is one list, and every item has both keys."""
+    """The boxes by their label as written. None unless the text is one list, and every item has both keys."""
     listed = text.rpartition("</think>")[2].replace("```json", "").replace("```", "").strip()
     found: dict[str, list[Box]] = {}
     try:

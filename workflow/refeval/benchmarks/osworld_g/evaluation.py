@@ -114,7 +114,7 @@ def _are_fractions(prediction: Prediction) -> bool:
 
 
 def parse_fractions(text: str, sample: Sample, parser: Parser) -> Prediction | None:
-    """Such numbers as they are written, so that `as_click` finds them; None for any others."""
+    """Numbers from 0 to 1, left as written for `as_click` to scale; None for any others."""
     raw = scan(text, parser.family)
     written = to_prediction(raw, get_family("generic-pixel"), images.answer_frame(sample), "point")
     return written if _are_fractions(written) else None

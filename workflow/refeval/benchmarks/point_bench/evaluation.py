@@ -42,7 +42,7 @@ def steering_note(percents: Sequence[Point], size: Size) -> str:
 
 
 def pixel_prompt(question: str, note: str, size: Size, *, is_counting: bool) -> str:
-    """For a model that answers in pixels."""
+    """The authors' prompt for a model that answers in pixels."""
     answer, subject, indent = _ALL_POINTS if is_counting else _ONE_POINT
     lines = (
         f"{question}.",
@@ -150,7 +150,7 @@ class _Percent(Struct):
 
 
 def _given_points(source: Source) -> dict[str, list[Point]]:
-    """By image, in percent of its sides."""
+    """The point that each steerable row starts from, by image, in percent of its sides."""
     path, points = source.folder / "pixmo_metadata.csv", {}
     source.also_read.add(path)
     if not path.is_file():

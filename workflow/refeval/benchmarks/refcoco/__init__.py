@@ -142,7 +142,7 @@ class RefCoco(Benchmark):
         return Located(layout, files, partition, source if source.is_dir() else source.parent)
 
 
-# RefCOCO, RefCOCO+ and RefCOCOg.
+# The three benchmarks, and their downloads.
 
 
 def _papers_download(name: str, partition: str) -> FromHub:
