@@ -1,7 +1,11 @@
 """Many checkpoints, long answers and large images: the work that grows around the model."""
 
+import base64
+import itertools
 import json
 import random
+import re
+import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -9,6 +13,7 @@ from PIL import Image
 
 from perf.measuring import REFEVAL, Cost, Setting, measure
 from perf.served import Served, against_mock
+from refeval.files.atomic import write_file
 
 _BENCHMARKS = ("refcoco", "refcoco+", "refcocog")
 
@@ -44,16 +49,36 @@ def _stand_in_images(annotations: Path, folder: Path) -> None:
         image.save(folder / f"{name}.jpg")
 
 
+def _copy_model(folder: Path, name: str, copies: Sequence[str]) -> None:
+    """Its kept runs, its jobs' outputs and Snakemake's records of them, as if each copy had been run."""
+    places = (*folder.glob("kept-runs/**/*"), *folder.glob("results/jobs/**/*"))
+    files = [path.relative_to(folder) for path in places if name in path.parts and path.is_file()]
+
+    def record_of(path: Path) -> Path:
+        return Path(".snakemake/metadata", base64.urlsafe_b64encode(bytes(path)).decode())
+
+    for path, copy in itertools.product(files, copies):
+        renamed = Path(str(path).replace(name, copy))
+        for old, new in ((path, renamed), (record_of(path), record_of(renamed))):
+            if (folder / old).exists():
+                content = (folder / old).read_bytes()
+                if old.suffix != ".parquet":
+                    content = re.sub(rf"\b{name}\b".encode(), copy.encode(), content)
+                write_file(folder / new, content)
+                shutil.copystat(folder / old, folder / new)
+
+
 def checkpoints(setting: Setting) -> Iterator[str]:
-    """The 29 between share the first one's answers, which saves their requests and nothing else."""
+    """The 29 between are copies of the first, since scoring them would take many minutes."""
     annotations, images = setting.reference / "data/refcoco/annotations", setting.fresh("stand-ins")
     _stand_in_images(annotations, images)
     benchmarks = [{"name": name, "source": str(annotations), "images": str(images)} for name in _BENCHMARKS]
-    folder, thirty = setting.fresh("checkpoints"), {f"step-{step}": "step-0" for step in range(30)}
-    first = _run(folder, {"step-0": "step-0"}, benchmarks)
+    folder, thirty = setting.fresh("checkpoints"), {f"step-{step}": "first" for step in range(30)}
+    first = _run(folder, {"step-0": "first"}, benchmarks)
     yield f"the first: {first}"
-    yield f"29 more: {_run(folder, thirty, benchmarks).cost}"
-    last = _run(folder, thirty | {"step-30": "step-30"}, benchmarks)
+    _copy_model(folder, "step-0", list(thirty)[1:])
+    yield f"the report on 30: {_run(folder, thirty, benchmarks).cost}"
+    last = _run(folder, thirty | {"step-30": "last"}, benchmarks)
     yield f"the 31st: {last}"
     yield f"wall time {last.cost.wall / first.cost.wall:.2f}x, CPU time {last.cost.cpu / first.cost.cpu:.2f}x"
 
