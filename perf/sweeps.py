@@ -9,6 +9,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
 from perf.measuring import REFEVAL, Cost, Setting, measure
@@ -94,11 +95,12 @@ def _custom(folder: Path, images: Sequence[str]) -> list[object]:
 def long_answers(setting: Setting) -> Iterator[str]:
     """The answers are the words of real expressions, in a random order, so they compress as prose does."""
     rows = json.loads((setting.reference / "data/refcoco/annotations/refcocog_val.json").read_bytes())
-    words, draw = [word for row in rows for word in row["sents"].split()], random.Random(0)
+    words = np.array([word for row in rows for word in row["sents"].split()], object)
+    draw = np.random.default_rng(0)
     data = setting.fresh("long-answers-data")
     Image.new("RGB", (32, 32)).save(data / "image.png")
     benchmarks = _custom(data, ["image.png"] * 10_000)
-    thoughts = (" ".join(draw.choices(words, k=6000))[:19_960] for _ in range(10_000))
+    thoughts = (" ".join(draw.choice(words, 6000).tolist())[:19_960] for _ in range(10_000))
     answers = [f"<think>{thought}</think>[0.25, 0.25, 0.75, 0.75]" for thought in thoughts]
     (data / "replies.json").write_text(json.dumps(answers))
     folder = setting.fresh("long-answers")

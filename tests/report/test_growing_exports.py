@@ -6,6 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import refeval
+from refeval.reports import exports
 from refeval.reports.exports import write_exports
 from refeval.store import runs
 from refeval.store.query import find_runs
@@ -56,7 +57,7 @@ def test_only_what_is_new_or_changed_is_read_again(keep, tmp_path, monkeypatch):
     assert anew("ac") == "ac"
     assert anew("cba") == "b"
     assert anew("ba") == ""
-    assert len(list((folder / "runs").rglob("*.csv"))) == 2
+    assert len(list((folder / "runs").rglob("*.zst"))) == 2
     keep("a", side=70)
     assert anew("ba") == "a"
     keep("p", task="point")  # it brings other columns
@@ -64,6 +65,14 @@ def test_only_what_is_new_or_changed_is_read_again(keep, tmp_path, monkeypatch):
     (folder / "exports/samples.csv").write_text("edited")
     (folder / "exports/samples.parquet").unlink()
     assert anew("pba") == ""
+
+
+def test_long_answers_give_the_same_export_and_are_not_stored_again(keep, tmp_path, monkeypatch):
+    keep("a")
+    expected = exported(tmp_path / "short", "a")
+    monkeypatch.setattr(exports, "_LONG_ROW_BYTES", 10)
+    assert exported(tmp_path / "long", "a") == expected
+    assert [path.suffix for path in (tmp_path / "long/runs/.exported").iterdir()] == [".jsonl"]
 
 
 def test_a_file_of_the_users_among_the_predictions_stays(keep, tmp_path):

@@ -63,7 +63,12 @@ def _bare(name: str) -> str:
     return re.sub(r"(instruct|hf)+$", "", re.sub(r"[^a-z0-9]", "", name.rpartition("/")[2].lower()))
 
 
+@functools.cache
+def _by_bare_name() -> list[tuple[str, Published]]:
+    return [(_bare(score.model), score) for score in published_scores()]
+
+
 def published_for(*models: str) -> list[Published]:
     """The scores of the model that goes by any of these names."""
     names = set(map(_bare, models))
-    return [score for score in published_scores() if _bare(score.model) in names]
+    return [score for name, score in _by_bare_name() if name in names]

@@ -20,13 +20,14 @@ from refeval.benchmarks.base import PredictionFormat
 from refeval.core import masks
 from refeval.core.digests import digest_of
 from refeval.core.names import coco_id, slug
+from refeval.core.records import Prediction, Sample
 from refeval.files.atomic import replacing
 from refeval.files.json_files import write_lines
 from refeval.files.kept_files import ANSWERS_FILE, RECORD_FILE
 from refeval.importers.detections import result_rows
 from refeval.importers.predictions import prediction_row
 from refeval.reports.score_tables import RUN_COLUMNS, csv_lines, write_csv
-from refeval.store.runs import KeptRun, as_table, in_batches
+from refeval.store.runs import KeptRun, as_table, in_batches, predictions_in
 from refeval.version import __version__
 
 _IMAGE_COLUMNS = ("benchmark", "partition", "split", "image", "coco_id")
@@ -45,6 +46,7 @@ _COLUMNS_OF_TASK = {  # only where a run has that task
     "count": dict.fromkeys(("count", "true_count"), pa.int64()),
 }
 _COMPRESSED = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+_LONG_ROW_BYTES = 2000  # as a kept run has it, compressed
 
 Row = dict[str, Any]
 
@@ -111,9 +113,14 @@ def _sample_rows(run: KeptRun) -> Iterator[list[Row]]:
         yield rows
 
 
+def _predictions(run: KeptRun) -> Iterator[tuple[Sample, Prediction]]:
+    """Of the first draw."""
+    return zip(run.samples, predictions_in(run.folder / ANSWERS_FILE), strict=False)
+
+
 def _write_coco_results(run: KeptRun, path: Path) -> None:
     """One JSON list, as pycocotools loads it, with a detection a line."""
-    rows = (row for case in run.cases() for row in result_rows(case.sample, case.prediction))
+    rows = (row for pair in _predictions(run) for row in result_rows(*pair))
     with replacing(path) as temporary, temporary.open("wb") as file:
         file.write(b"[")
         file.writelines(
@@ -131,11 +138,10 @@ def _write_predictions(run: KeptRun, path: Path) -> None:
     official = BENCHMARKS[data.benchmark].prediction_format or PredictionFormat()
 
     def rows(is_wanted: Callable[[str], bool]) -> Iterator[Row]:
-        for case in run.cases():
-            prediction = case.prediction
+        for sample, prediction in _predictions(run):
             if is_wanted(prediction.status):
-                if prediction.status == "abstained" and data.task == "mask" and case.sample.size:
-                    prediction.mask = prediction.mask or masks.empty(case.sample.size)
+                if prediction.status == "abstained" and data.task == "mask" and sample.size:
+                    prediction.mask = prediction.mask or masks.empty(sample.size)
                 yield prediction_row(data.benchmark, data.task, prediction)
 
     if official.has_every_row:
@@ -149,40 +155,60 @@ def _write_predictions(run: KeptRun, path: Path) -> None:
         write_lines(path, ordered)
 
 
-def _part_of(run: KeptRun, schema: pa.Schema, cache: Path) -> Path:
-    """The run's rows lie in this path with `.arrow` and `.csv`, and its predictions with `.jsonl`."""
-    times = [(run.folder / name).stat().st_mtime_ns for name in (RECORD_FILE, ANSWERS_FILE)]
+def _new_rows(run: KeptRun, schema: pa.Schema) -> Iterator[tuple[pa.Table, bytes]]:
+    """A batch at a time, for the Parquet file and for the spreadsheet."""
     names = schema.names
-    part = cache / digest_of([__version__, names, str(run), run.folder.absolute(), times])
-    if all(part.with_suffix(suffix).exists() for suffix in (".arrow", ".csv", ".jsonl")):
-        return part
+    for rows in _sample_rows(run):
+        yield as_table(rows, schema), csv_lines(map(row.get, names) for row in rows)
+
+
+def _part_of(run: KeptRun, schema: pa.Schema, cache: Path) -> Path:
+    """The run's rows lie in this path with `.arrow` and `.zst`, and its predictions with `.jsonl`."""
+    times = [(run.folder / name).stat().st_mtime_ns for name in (RECORD_FILE, ANSWERS_FILE)]
+    return cache / digest_of([__version__, schema.names, str(run), run.folder.absolute(), times])
+
+
+def _has_long_answers(run: KeptRun) -> bool:
+    """Their rows are made about as fast as they are copied, so a part would only fill the disk."""
+    rows = run.result.counts["samples"] * run.result.repeats
+    return (run.folder / ANSWERS_FILE).stat().st_size > rows * _LONG_ROW_BYTES
+
+
+def _write_part(run: KeptRun, schema: pa.Schema, part: Path) -> None:
     with (
         replacing(part.with_suffix(".arrow")) as arrow_path,
-        replacing(part.with_suffix(".csv")) as csv_path,
+        replacing(part.with_suffix(".zst")) as csv_path,
         pa.ipc.new_stream(str(arrow_path), schema, options=_COMPRESSED) as arrow,
+        pa.output_stream(csv_path, compression="zstd") as spreadsheet,
+    ):
+        for table, lines in _new_rows(run, schema):
+            arrow.write_table(table)
+            spreadsheet.write(lines)
+
+
+def _write_samples(runs: Sequence[KeptRun], parts: Sequence[Path], schema: pa.Schema, folder: Path) -> None:
+    with (
+        replacing(folder / "samples.parquet") as parquet_path,
+        replacing(folder / "samples.csv") as csv_path,
+        pq.ParquetWriter(
+            parquet_path, schema, compression="zstd", write_statistics=list(RUN_COLUMNS)
+        ) as parquet,
         csv_path.open("wb") as spreadsheet,
     ):
-        for rows in _sample_rows(run):
-            arrow.write_table(as_table(rows, schema))
-            spreadsheet.write(csv_lines([row.get(name) for name in names] for row in rows))
-    _write_predictions(run, part.with_suffix(".jsonl"))
-    return part
-
-
-def _join_samples(parts: Sequence[Path], schema: pa.Schema, folder: Path) -> None:
-    with (
-        replacing(folder / "samples.parquet") as path,
-        pq.ParquetWriter(path, schema, compression="zstd", write_statistics=list(RUN_COLUMNS)) as parquet,
-    ):
-        for part in parts:
+        spreadsheet.write(csv_lines([schema.names]))
+        for run, part in zip(runs, parts, strict=True):
+            if _has_long_answers(run):
+                for table, lines in _new_rows(run, schema):
+                    parquet.write_table(table)
+                    spreadsheet.write(lines)
+                continue
+            if not (part.with_suffix(".arrow").exists() and part.with_suffix(".zst").exists()):
+                _write_part(run, schema, part)
             with pa.OSFile(str(part.with_suffix(".arrow"))) as file:
                 for batch in pa.ipc.open_stream(file):
                     parquet.write_batch(batch)
-    with replacing(folder / "samples.csv") as path, path.open("wb") as spreadsheet:
-        spreadsheet.write(csv_lines([schema.names]))
-        for part in parts:
-            with part.with_suffix(".csv").open("rb") as rows:
-                shutil.copyfileobj(rows, spreadsheet)
+            with pa.input_stream(part.with_suffix(".zst"), compression="zstd") as file:
+                shutil.copyfileobj(file, spreadsheet, 1 << 20)
 
 
 def _copy_predictions(runs: Sequence[KeptRun], parts: Sequence[Path], folder: Path) -> None:
@@ -191,6 +217,8 @@ def _copy_predictions(runs: Sequence[KeptRun], parts: Sequence[Path], folder: Pa
     for run, part in zip(runs, parts, strict=True):
         data = run.result.data
         path = folder / slug(run.result.model) / f"{slug(data.label)}.{slug(data.split)}.{data.task}.jsonl"
+        if not part.with_suffix(".jsonl").exists():
+            _write_predictions(run, part.with_suffix(".jsonl"))
         with replacing(path) as temporary:
             shutil.copyfile(part.with_suffix(".jsonl"), temporary)
         stale.discard(path)
@@ -216,9 +244,10 @@ def write_exports(runs: Sequence[KeptRun], results_folder: Path) -> None:
     of_tasks = dict(item for run in runs for item in _COLUMNS_OF_TASK.get(run.result.data.task, {}).items())
     schema = pa.schema(_SAMPLE_COLUMNS | of_tasks | metrics)
     parts = [_part_of(run, schema, cache) for run in runs]
-    _join_samples(parts, schema, folder)
+    _write_samples(runs, parts, schema, folder)
     _copy_predictions(runs, parts, folder / "predictions")
     _write_images(runs, folder / "images.csv")
+    needed = {part.with_suffix(suffix) for part in parts for suffix in (".arrow", ".zst", ".jsonl")}
     for path in cache.glob("*"):
-        if path.with_suffix("") not in parts:
+        if path not in needed:
             path.unlink()

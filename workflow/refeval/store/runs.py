@@ -164,13 +164,18 @@ def _decoded(content: bytes | None, record_type: type[T]) -> T | None:
     return None if content is None else msgspec.json.decode(content, type=record_type)
 
 
+def _prediction_in(row: dict[str, Any]) -> Prediction:
+    prediction = msgspec.json.decode(row["prediction"], type=Prediction)
+    prediction.text = None if prediction.text is None else row["answer"]
+    return prediction
+
+
 def case_from(row: dict[str, Any], sample: Sample) -> Case:
     answer = _decoded(row["given"], Answer)
     if answer:
         answer.reasoning = row["reasoning"]
         answer.text = None if answer.text is None else row["answer"]
-    prediction = msgspec.json.decode(row["prediction"], type=Prediction)
-    prediction.text = None if prediction.text is None else row["answer"]
+    prediction = _prediction_in(row)
     values = {
         name.removeprefix(VALUE_PREFIX): value
         for name, value in row.items()
@@ -183,10 +188,14 @@ def case_from(row: dict[str, Any], sample: Sample) -> Case:
     return Case(sample, _decoded(row["request"], Request), answer, prediction, result, row["draw"], earlier)
 
 
-def read_rows(path: Path) -> Iterator[dict[str, Any]]:
+def read_rows(path: Path, columns: list[str] | None = None) -> Iterator[dict[str, Any]]:
     with pq.ParquetFile(path) as file:
         for group in range(file.num_row_groups):
-            yield from file.read_row_group(group, use_threads=False).to_pylist()
+            yield from file.read_row_group(group, columns, use_threads=False).to_pylist()
+
+
+def predictions_in(path: Path) -> Iterator[Prediction]:
+    return map(_prediction_in, read_rows(path, ["prediction", "answer"]))
 
 
 def _if_unreadable(path: Path) -> Path | None:
