@@ -12,11 +12,12 @@ from refeval.backends.openai import OpenAI
 from refeval.config.validation import validated_entry
 from refeval.core.errors import UserError
 from refeval.core.records import Answer
+from refeval.families import Spec
 from refeval.inference import probe as probing
 from refeval.inference.asking import Asking
 from refeval.inference.journal import journals_of
 from refeval.inference.rounds import Question
-from refeval.scoring.audit import Spec, as_yaml
+from refeval.scoring.audit import as_yaml
 
 _IMAGES = 20
 

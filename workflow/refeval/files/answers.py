@@ -46,10 +46,15 @@ def _labels(fields: Mapping[str, Any]) -> Any:
     return [labels] if isinstance(labels, str) else labels
 
 
+def check_has_answer(fields: Mapping[str, Any], as_written: Mapping[str, Any]) -> None:
+    """`fields` are a row's under our own names, and `as_written` under the file's."""
+    if fields.keys().isdisjoint((*ANSWER_FIELDS, "absent")) and not stated_error(as_written):
+        raise UserError(f"needs one of {', '.join(ANSWER_FIELDS)} (found: {excerpt(list(as_written), 120)}).")
+
+
 def answer_from_fields(fields: Mapping[str, Any], folder: Path) -> Answer:
     """Null stays None, which is unreadable; an empty list stays empty, which is "nothing there"."""
-    if not any(name in fields for name in (*ANSWER_FIELDS, "absent")) and not stated_error(fields):
-        raise UserError(f"needs one of {', '.join(ANSWER_FIELDS)} (found: {excerpt(list(fields), 120)}).")
+    check_has_answer(fields, fields)
     text = fields.get("answer")
     answer = Answer(text=text if text is None or isinstance(text, str) else json.dumps(text))
     if (boxes := _shapes(fields.get("boxes"), 4)) is not None:

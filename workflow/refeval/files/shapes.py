@@ -21,6 +21,8 @@ from refeval.files.json_files import loads
 from refeval.files.numbers import to_number
 from refeval.files.rows import Row
 
+CORNERS = ("x1", "y1", "x2", "y2")  # the columns of a box in our own tables
+
 _PYTHON_TO_JSON = str.maketrans("()'", '[]"')
 # Python's `nan`, `inf` and the prefix of bytes. A run-length string has these letters, but no space.
 _PYTHON_WORDS = re.compile(r"(?<=[\[( -])(?:nan|inf)(?=,|[\])]+(?:,|$))|(?<=: )b(?=')")

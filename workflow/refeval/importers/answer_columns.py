@@ -15,12 +15,11 @@ from refeval.core import geometry
 from refeval.core.errors import UserError, excerpt
 from refeval.core.records import Sample
 from refeval.core.tasks import CAPTION_TASKS
-from refeval.files.answers import ANSWER_FIELDS, stated_error
+from refeval.files.answers import check_has_answer
 from refeval.files.rows import Row
-from refeval.files.shapes import mask_at, structured, to_boxes, to_mask
+from refeval.files.shapes import CORNERS, mask_at, structured, to_boxes, to_mask
 from refeval.importers.truth import is_truth, numbers_in, text_is_truth
 
-_CORNERS = ("x1", "y1", "x2", "y2")
 _BESIDE_BOXES = {"pred_scores": "scores", "pred_labels": "labels"}
 _ROWS_COMPARED = 200
 _COPY_SHARE = 0.9  # no model is exactly right so often
@@ -78,8 +77,8 @@ def _predicted(field: str, *nouns: str) -> list[Column]:
 # For each field, the first that a row has counts.
 _COLUMNS = (
     *_neutral_columns("boxes", "boxes"),
-    *_predicted("boxes", "box", "bbox", "boxes", "bboxes", "bbox_2d", " ".join(_CORNERS)),
-    *_neutral_columns("boxes", "box", " ".join(_CORNERS)),
+    *_predicted("boxes", "box", "bbox", "boxes", "bboxes", "bbox_2d", " ".join(CORNERS)),
+    *_neutral_columns("boxes", "box", " ".join(CORNERS)),
     *_neutral_columns("points", "points"),
     *_predicted("points", "point", "points", "x y"),
     *_neutral_columns("points", "point", "x y"),
@@ -94,7 +93,7 @@ _COLUMNS = (
     *_model_columns("answer", "response", "raw_response", "output", "raw_output", "completion", "reply"),
     *_model_columns("answer", "generated_text", "generation", "output_text", "raw_answer", "text"),
 )
-_SPREAD_SHAPES = (Column("boxes", _CORNERS), Column("points", ("x", "y")))
+_SPREAD_SHAPES = (Column("boxes", CORNERS), Column("points", ("x", "y")))
 COLUMN_NAMES = tuple(name for column in _COLUMNS for name in column.names)
 NUMERIC_NAMES = (*(name for column in _COLUMNS if len(column.names) > 1 for name in column.names), "score")
 
@@ -193,10 +192,7 @@ class AnswerColumns:
             fields["boxes"] = [
                 geometry.from_xywh(*box) for box in to_boxes(structured(fields["boxes"]) or [])
             ]
-        if not fields.keys() & {*ANSWER_FIELDS, "absent"} and not stated_error(row.fields):
-            raise UserError(
-                f"needs one of {', '.join(ANSWER_FIELDS)} (found: {excerpt(list(row.fields), 120)})."
-            )
+        check_has_answer(fields, row.fields)
         return fields
 
 

@@ -12,6 +12,7 @@ from refeval.core.records import Sample
 from refeval.core.tasks import CAPTION_TASKS
 from refeval.files.numbers import to_id
 from refeval.files.rows import Row
+from refeval.files.shapes import CORNERS
 from refeval.importers.matching import Clues, image_key, join_rows, words
 from refeval.importers.result_files import is_batch_output, is_click_log
 from refeval.importers.truth import is_resized_truth, numbers_in
@@ -30,7 +31,6 @@ _EXPRESSIONS = (
 _PROMPTS = (*_EXPRESSIONS, "question", "problem", "query", "prompt")
 _TRUTHS = ("gt_bbox", "gt_box", "gt_bbox_xyxy", "gt_boxes", "true_boxes", "ground_truth", "solution")
 CLUE_COLUMNS = ("index", *_IMAGES, *_PROMPTS, *_TRUTHS, "bbox")
-_CORNERS = ("x1", "y1", "x2", "y2")
 _OUR_FORMAT = PredictionFormat()
 _LONGEST_NAME = 1024  # a longer `image` is the image itself, in base64
 
@@ -58,7 +58,7 @@ def _clues(row: Row, own: PredictionFormat | None, task: str) -> Clues:
     truth = _first(row, (own.truth_column, *_TRUTHS, "answer" if "prediction" in row.fields else None))
     # These may be the answer instead, and then the prompt still joins the row.
     if truth is None and (prompt or is_click_log(row.fields)):
-        truth = _first(row, ["bbox"]) or [row.fields.get(name) for name in _CORNERS]
+        truth = _first(row, ["bbox"]) or [row.fields.get(name) for name in CORNERS]
     numbers = numbers_in(truth) if truth is not None else []
     echo = row.fields.get("answer")
     return Clues(

@@ -25,7 +25,7 @@ from refeval.files.answers import (
     stated_error,
 )
 from refeval.files.rows import Row, is_workbook, read_rows, rows_of, workbook_rows
-from refeval.files.shapes import mask_file, stated_size, structured
+from refeval.files.shapes import CORNERS, mask_file, stated_size, structured
 from refeval.importers import detections
 from refeval.importers.answer_columns import (
     COLUMN_NAMES,
@@ -53,7 +53,7 @@ from refeval.metrics.boxes import exported_points
 PredictionRows = Path | Sequence[Mapping[str, Any]]  # a file, or its rows in memory
 
 _IN_MEMORY = Path("predictions")
-_COLUMNS = ("id", *ANSWER_FIELDS, "x1", "y1", "x2", "y2", "x", "y", "scores", "score", "absent", "image_id")
+_COLUMNS = ("id", *ANSWER_FIELDS, *CORNERS, "x", "y", "scores", "score", "absent", "image_id")
 _PROBLEMS = {
     "repeated": "with a repeated id ({}); the last row of an id counts.",
     "unknown": "with an unknown id ({}), ignored. Is the file of another split?",

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from refeval.core import geometry, images, masks
 from refeval.core.geometry import Box
 from refeval.core.records import Answer, Prediction, Sample
-from refeval.families import DEFAULT_FAMILY, Family, coordinate_formats, get_family
+from refeval.families import DEFAULT_FAMILY, Family, Spec, coordinate_formats, get_family
 from refeval.families.formats import own_syntax
 from refeval.metrics import SCORERS
 from refeval.metrics.boxes import always_absent, chosen_point, scored_points, whole_image
@@ -24,8 +24,6 @@ from refeval.parsing.parser import Parser
 from refeval.parsing.raw_shapes import RawShapes
 from refeval.scoring.evidence import DECISIVE, ImageGain, evidence, percent
 from refeval.scoring.format_fitting import Estimate, Fit, Shapes, estimate_formats, standard_errors_ahead
-
-Spec = str | Mapping[str, Any]
 
 _SAMPLES_JUDGED = 2000  # of one run
 _MOST_SHAPES = 8  # of one answer

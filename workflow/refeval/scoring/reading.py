@@ -11,10 +11,10 @@ from refeval.core.protocols import PROTOCOLS
 from refeval.core.records import Sample
 from refeval.core.summaries import FormatLead, SplitSummary, WarningDetail
 from refeval.core.tasks import CAPTION_TASKS
+from refeval.families import Spec
 from refeval.scoring.audit import (
     Audit,
     Lead,
-    Spec,
     as_yaml,
     decisive_lead,
     fits_decisively_better,

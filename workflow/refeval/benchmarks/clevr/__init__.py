@@ -12,11 +12,7 @@ from refeval.benchmarks.base import (
     TaskSetup,
     group_columns,
 )
-from refeval.benchmarks.layouts import (
-    ImageFolder,
-    Layout,
-    need_files,
-)
+from refeval.benchmarks.layouts import ImageFolder, Layout, need_files
 from refeval.core.lazy import Lazy
 from refeval.download import RemoteFile
 from refeval.download.sources import FromZip

@@ -9,10 +9,10 @@ from typing import Any
 from refeval.benchmarks.questions import QUESTIONS
 from refeval.core.errors import UserError, excerpt, nearest_hint
 from refeval.files.rows import Row, column_name, is_workbook, read_rows, workbook_rows
+from refeval.files.shapes import CORNERS
 
 # Which of a user's columns is the image, the expression and the target.
 
-CORNERS = ("x1", "y1", "x2", "y2")
 _XYWH = ("x", "y", "w", "h")
 _FOUR_COLUMNS = (
     CORNERS,

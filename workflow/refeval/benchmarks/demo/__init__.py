@@ -1,16 +1,8 @@
 """The demo: model-labelled objects in photos that scikit-image ships."""
 
-from refeval.benchmarks.base import (
-    DEFAULT_PARTITION,
-    Benchmark,
-    Counts,
-    DerivedSplit,
-    TaskSetup,
-)
+from refeval.benchmarks.base import DEFAULT_PARTITION, Benchmark, Counts, DerivedSplit, TaskSetup
 from refeval.benchmarks.entry import BenchmarkEntry
-from refeval.benchmarks.layouts import (
-    Layout,
-)
+from refeval.benchmarks.layouts import Layout
 from refeval.core.config_keys import ConfigError
 from refeval.core.lazy import Lazy
 from refeval.core.tasks import TASKS

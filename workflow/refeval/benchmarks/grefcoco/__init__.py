@@ -2,18 +2,8 @@
 
 from pathlib import Path
 
-from refeval.benchmarks.base import (
-    Benchmark,
-    Counts,
-    PaperColumn,
-    TaskSetup,
-)
-from refeval.benchmarks.layouts import (
-    COCO_CITATION,
-    Layout,
-    coco_folder,
-    need_files,
-)
+from refeval.benchmarks.base import Benchmark, Counts, PaperColumn, TaskSetup
+from refeval.benchmarks.layouts import COCO_CITATION, Layout, coco_folder, need_files
 from refeval.core.lazy import Lazy
 from refeval.download.sources import FromHub
 from refeval.metrics.scorer import Scorer

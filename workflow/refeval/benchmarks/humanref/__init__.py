@@ -10,11 +10,7 @@ from refeval.benchmarks.base import (
     PredictionFormat,
     TaskSetup,
 )
-from refeval.benchmarks.layouts import (
-    ImageFolder,
-    Layout,
-    need_files,
-)
+from refeval.benchmarks.layouts import ImageFolder, Layout, need_files
 from refeval.core.lazy import Lazy
 from refeval.download.sources import FromHub
 from refeval.metrics.scorer import Scorer

@@ -3,19 +3,8 @@
 import glob
 from pathlib import Path
 
-from refeval.benchmarks.base import (
-    Benchmark,
-    Counts,
-    TaskSetup,
-    group_columns,
-)
-from refeval.benchmarks.layouts import (
-    COCO_CITATION,
-    Layout,
-    coco_folder,
-    find_files,
-    need_files,
-)
+from refeval.benchmarks.base import Benchmark, Counts, TaskSetup, group_columns
+from refeval.benchmarks.layouts import COCO_CITATION, Layout, coco_folder, find_files, need_files
 from refeval.core.lazy import Lazy
 from refeval.download.sources import ByHand
 

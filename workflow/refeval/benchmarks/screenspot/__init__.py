@@ -3,19 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-from refeval.benchmarks.base import (
-    DEFAULT_PARTITION,
-    Benchmark,
-    Counts,
-    PaperColumn,
-    TaskSetup,
-)
-from refeval.benchmarks.layouts import (
-    ImageFolder,
-    Layout,
-    find_files,
-    need_files,
-)
+from refeval.benchmarks.base import DEFAULT_PARTITION, Benchmark, Counts, PaperColumn, TaskSetup
+from refeval.benchmarks.layouts import ImageFolder, Layout, find_files, need_files
 from refeval.core.lazy import Lazy
 from refeval.download.sources import ByHand, FromHub
 from refeval.metrics.scorer import Scorer
