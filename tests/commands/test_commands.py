@@ -38,7 +38,10 @@ def test_evaluate_gives_the_table_of_scores_csv(project, server, toy):
     assert result.report.is_file()
 
     again = ["--model", "served", "--api-url", server.url, "--datasets", "custom", "--source", toy["source"]]
-    assert "8 of 12, partial" in project.refeval("eval", *again, "--limit", 8, "--concurrency", 2).stdout
+    assert (
+        "Partial: 8 of 12 samples."
+        in project.refeval("eval", *again, "--limit", 8, "--concurrency", 2).stdout
+    )
     assert len(server.asked) == 10 + 8 + 8  # the probe, the samples, and a spot check
 
 
@@ -88,9 +91,8 @@ def test_parse(project, options, answer, expected):
         ("score --benchmark refcocco --predictions p", "Did you mean 'refcoco'?"),
         ("score --benchmark custom --source toy/test.jsonl --predictions gone.jsonl", "gone.jsonl"),
         ("parse --family qwen25-vl --size 9x9", "Did you mean 'qwen2.5-vl'?"),
-        ("eval --model m --datasets demo", "needs `api_url`"),
+        ("eval --model m --datasets demo", "needs `--api-url`"),
         ("eval --model m --api-url localhost --datasets demo", "must be a URL"),
-        ("probe --model m", "--api-url is needed"),
         ("probe --model m --api-url http://127.0.0.1:1/v1 --concurrency 0", "concurrency"),
         ("overlap toy/test.jsonl", "No run is kept"),
     ],
@@ -114,7 +116,7 @@ def test_every_rule_that_works_has_a_log_an_environment_and_resources():
     scripts = [rule for rule in options if "script:" in rule]
     named = {re.search(r"scripts/(\S+)\.py", rule)[1] for rule in scripts} - {"score_{params.metrics}"}
     named |= {f"score_{family}" for family in re.findall(r'metrics="(\w+)"', "".join(options))}
-    assert named == {path.stem for path in (CHECKOUT / "workflow/scripts").glob("*.py")}
+    assert named | {"start_snakemake"} == {path.stem for path in (CHECKOUT / "workflow/scripts").glob("*.py")}
     assert all(word in rule for rule in scripts for word in ("log:", "conda:", "mem_mb=", "runtime="))
 
 
@@ -178,7 +180,7 @@ def test_lists_that_are_given_twice_add_up_for_snakemake_too(tmp_path):
     assert given.datasets == ["a", "b", "c"]
     a, b = (str(write(tmp_path / name, {"limit": 1})) for name in ("a.json", "b.json"))
     arguments = ["--config=seed=1", "download", "-n", "-C", "limit=2", f"--configfile={a}", "--configfile", b]
-    _, read = snakemake.cli.parse_args(snakemake_command(arguments)[3:])
+    _, read = snakemake.cli.parse_args(snakemake_command(arguments)[2:])
     assert (read.targets, read.dryrun, read.config) == (["download"], True, ["seed=1", "limit=2"])
     assert list(map(str, read.configfile)) == [a, b]
 

@@ -84,7 +84,7 @@ def test_a_key_goes_to_the_benchmarks_that_have_it(config_of, capsys):
     both = config_of("--box-format xywh", datasets="custom demo")["benchmarks"]
     assert both == [{"name": "custom", "box_format": "xywh"}, {"name": "demo"}]
     assert main(f"{EVAL} --datasets demo --box-format xywh".split()) == 1
-    assert "box_format: has no meaning for benchmark demo" in capsys.readouterr().err
+    assert "--box-format: has no meaning for benchmark demo" in capsys.readouterr().err
 
 
 def test_a_source_from_home(config_of, monkeypatch, tmp_path):

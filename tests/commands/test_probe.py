@@ -57,7 +57,7 @@ def test_it_tells_the_conventions_apart(server, capsys, convert, family):
 
 def test_its_lines_pasted_into_a_config_give_the_right_score(server, capsys, project, toy):
     server.reply = writing(lambda *place: thousandths(*place)[::-1])
-    lines = yaml.safe_load(probe(server, capsys).partition("entry:")[2])
+    lines = yaml.safe_load(probe(server, capsys).partition("config:")[2])
     project.configure([server.entry(**lines)], [toy]).snakemake()
     assert project.scores()["ACC@0.9"] == 1
 

@@ -139,7 +139,7 @@ def test_helped_and_hurt(week):
 
 def test_bad_labels_and_training_images(week):
     printed = week.printed["Score without bad labels, or without training images"]
-    assert re.search(r"^base +47\.6!", printed, re.MULTILINE)  # 10 of the 21 that are left
+    assert re.search(r"^base +47\.6  excluded", printed, re.MULTILINE)  # 10 of the 21 that are left
     assert re.search(r"^base +custom test +ACC@0.5 +50.0 +4 +50.0 +20$", printed, re.MULTILINE)
     assert re.search(r"^custom test +ACC@0.5 .* 20$", printed, re.MULTILINE)
 

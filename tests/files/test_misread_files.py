@@ -155,7 +155,7 @@ def test_score_assumes_no_split():
         rows = saved(name, [{"id": "QX7A0-0", "points": [788, 491], **more}])
         return refeval.score("osworld-g", rows, source=CASES / "sources/osworld-g")
 
-    with pytest.raises(UserError, match=r"has the splits test, refined. .* --split"):
+    with pytest.raises(UserError, match=r"has the splits test, refined. .* `split`"):
         score("preds.jsonl")
     assert "|split:refined|" in score("preds.jsonl", split="refined").signature
     assert "|split:test|" in score("preds_test.jsonl").signature

@@ -81,7 +81,7 @@ def test_columns_map_other_names_and_several_groups():
         "a",
         "b",
     }
-    with pytest.raises(UserError, match=r"line 1: `image` is missing.*`columns: \{\"image\""):
+    with pytest.raises(UserError, match=r"line 1: `image` is missing.*`columns=\{'image'"):
         score_on(CASES / "own-columns.jsonl")
 
 
@@ -161,7 +161,7 @@ def test_stated_scales_become_pixels(numbers, keys):
 
 
 def test_a_stated_scale_is_checked_and_an_unstated_one_noticed():
-    with pytest.raises(UserError, match=r"under `box_format: xyxy` and `box_scale: 100`.* fit as pixel xyxy"):
+    with pytest.raises(UserError, match=r"under `box_format='xyxy'` and `box_scale=100`.* fit as pixel xyxy"):
         score_on(CASES / "bbox.jsonl", box_scale=100)
     rows = [
         row | {"bbox": [100 * v / side for v, side in zip(row["bbox"], (640, 480) * 2, strict=True)]}
@@ -273,7 +273,7 @@ def test_parquet_with_its_images_as_a_file_or_as_shards():
     for number in (0, 1):
         write_parquet(f"repo/data/val-0000{number}-of-00002.parquet", embedded_rows()[3 * number :][:3])
     assert_a_half(score_on("repo", split="val"))
-    with pytest.raises(UserError, match=r"It has val: set `splits: \[val\]`"):
+    with pytest.raises(UserError, match=r"It has val: set `split='val'`"):
         score_on("repo")
     Path("cut.parquet").write_bytes(Path("mine.parquet").read_bytes()[:-9])
     with pytest.raises(UserError, match="not a whole Parquet file"):

@@ -60,7 +60,7 @@ def kept():
 
 def test_the_reading_is_used_and_named_everywhere():
     with pytest.warns(
-        ScoreWarning, match="inferred-reading.*`read_as: qwen3-vl`.*100.0% against 0.0%"
+        ScoreWarning, match="inferred-reading.*`read_as='qwen3-vl'`.*100.0% against 0.0%"
     ) as caught:
         result = score("val", 20, family="generic-pixel", name="ours")
     assert caught[0].filename == __file__

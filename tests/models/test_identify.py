@@ -147,7 +147,7 @@ def test_with_a_price_other_weights_stop_the_run(server, data):
     server.reply = checkpoint(0.5)
     first, _ = evaluate(server, data, price=price)
     server.reply = checkpoint(1)
-    with pytest.raises(UserError, match=r"other weights.*`revision`.*`spot_check: 0`"):
+    with pytest.raises(UserError, match=r"other weights.*`revision`.*`spot_check=0`"):
         evaluate(server, data, price=price)
     assert len(server.asked) <= SAMPLES + 16
     assert evaluate(server, data, price=price, spot_check=0) == (first, 0)

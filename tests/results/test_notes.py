@@ -95,7 +95,7 @@ def test_every_draw_is_diagnosed(tmp_path):
     run = keep_run("ours", eight_splits(tmp_path / "source", 6)[0], RIGHT, lost, lost)
     assert "unparsed" in run.result.score().notes
     assert "4 of 18 answers are unparsed" in summary([run])
-    assert "ours 4" in summary([run])
+    assert "4 unread" in summary([run])
 
 
 def test_identical_draws_have_no_spread(tmp_path):

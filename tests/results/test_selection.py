@@ -116,7 +116,7 @@ def test_the_table_compare_and_samples_leave_out_the_same_and_say_so(forty, comm
     assert (value, spread) == pytest.approx((100 * 28 / 30, 100 * statistics.stdev([1, 26 / 30])))
     assert low < value < high
     assert "excluded" in notes
-    assert "! excluded" in command("table", "--exclude", "bad.txt")
+    assert "  excluded" in command("table", "--exclude", "bad.txt")
     (row,) = json.loads(command("compare", "ours", "base", "--exclude", "bad.txt", "--json"))
     assert (row["a"], row["b"], row["n"], row["partial"]) == (pytest.approx(28 / 30), 1 / 3, 30, False)
     assert "excluded" in row["notes"][-1]

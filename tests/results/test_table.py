@@ -7,6 +7,7 @@ import pytest
 
 import refeval
 from refeval.core.records import Answer
+from refeval.core.terminal import unstyled
 from refeval.reports.averages import stored_averages
 from refeval.reports.main_table import main_table
 from refeval.reports.summary import summary
@@ -70,7 +71,14 @@ def test_the_best_is_bold_a_tie_is_marked_and_a_part_does_not_compete(forty, com
     cells = dict(markdown_cells(printed))
     assert cells == {"best": "**90.0**", "close": "87.5†", "poor": "25.0", "trial": "100.0‡"}
     assert "(8 of 40 samples)" in printed
-    assert re.findall(r"\d\d\.\d[*=~]?", command("table")) == ["90.0*", "87.5=", "25.0", "00.0~"]
+    assert [" ".join(line.split()) for line in command("table").splitlines()[-4:]] == [
+        "best 90.0",
+        "close 87.5 tied with the best",
+        "poor 25.0",
+        "trial 100.0 partial (8 of 40 samples)",
+    ]
+    styled = re.findall(r"\x1b\[(\d)m([\d.]+)", refeval.table(format="ansi"))
+    assert styled == [("1", "90.0"), ("2", "100.0")]
     assert "[" not in printed
     assert re.search(r"\*\*90.0\*\* \[7\d\.\d, 9\d\.\d\]", command("table", "--format", "md", "--intervals"))
 
@@ -175,25 +183,38 @@ def test_a_models_name_stays_text(forty, command):
 def test_a_wide_table_is_cut_between_benchmarks(paper, command):
     lines = command("table", "--intervals").splitlines()
     assert max(map(len, lines)) <= TEXT_WIDTH
-    headings = [line.split()[1:] for line in lines if line.startswith("model ")]
+    headings = [line.removesuffix("notes").split()[1:] for line in lines if line.startswith("model ")]
     assert headings == [["val", "testA", "testB"]] * 2 + [["val", "test", "Avg."]]
 
 
-def test_the_summary_of_four_models_on_eight_splits_is_short(paper):
-    lines = summary(find_runs()).splitlines()
-    assert len(lines) < 30
-    assert lines[0].split() == ["RefCOCO", "RefCOCO+", "RefCOCOg"]
-    assert re.search(r"refcocog test \(umd\) +bbox_rec +ACC@0.5 +30 of 9,602, partial +0", "\n".join(lines))
+def test_the_summary_of_four_models_on_eight_splits_is_one_short_table(paper):
+    said = unstyled(summary(find_runs()))
+    assert len(said.splitlines()) < 20
+    assert len(re.findall("^-----", said, re.MULTILINE)) == 1
+    assert re.findall(r"(?i)partial.*?\.", said.partition("Warning")[0]) == ["Partial: 30 samples a split."]
+    assert not re.search(r"\d[*=~?!]", said)
+
+
+def test_one_model_on_many_splits_gets_a_row_a_split(paper):
+    said = unstyled(summary([run for run in find_runs() if run.result.model == OURS]))
+    assert re.search(rf"^split +{OURS}$", said, re.MULTILINE)
+    assert len(re.findall(r"^refcoco.* \d\d\.\d \[.*\]$", said, re.MULTILINE | re.IGNORECASE)) == 9
 
 
 def test_the_summary_has_intervals_unread_answers_and_cost(forty):
     runs = [keep_run("a", forty(), first(35)), keep_run("b", forty(), lambda *_: Answer(text="Hm."))]
     runs[0].result.usage.cost = 0.00123
-    said = summary(runs, ["A note."])
-    assert re.search(r"^a +87\.5\* \[\d", said, re.MULTILINE)
-    assert re.search(r"^custom test +bbox_rec +ACC@0.5 +40 +b 40$", said, re.MULTILINE)
+    said = unstyled(summary(runs))
+    assert re.search(r"^a +87\.5 \[.*\]$", said, re.MULTILINE)
+    assert re.search(r"^b +0\.0 \[.*\] +unparsed, 40 unread$", said, re.MULTILINE)
     assert "included: a 0.0012." in said
-    assert said.endswith("Warning: A note.")
+    assert said.endswith("40 of 40 answers are unparsed. One of them: 'Hm.'.\n")
+
+
+def test_a_note_names_its_columns(here):
+    val, test_a, *_ = eight_splits(here / "data", 6)
+    runs = [keep_run("a", val, lambda *_: Answer(text="Hm.")), keep_run("a", test_a, first(5))]
+    assert re.search(r"^a .* unparsed \(val\), 6 unread \(val\)$", unstyled(summary(runs)), re.MULTILINE)
 
 
 def test_an_untested_table_reads_no_sample(forty):

@@ -110,7 +110,7 @@ def test_the_kept_run_holds_each_round(evaluate):
 def test_the_budget_and_the_estimate_count_later_rounds(evaluate, server):
     estimate = evaluate(dry_run=True).to_dict()
     assert (estimate["requests"], estimate["further_requests"]) == (ROWS, ROWS)
-    with pytest.raises(refeval.UserError, match="stopped at `max_cost: 11`"):
+    with pytest.raises(refeval.UserError, match="stopped at `max_cost=11`"):
         evaluate(price=PRICE, max_cost=11)
     assert len(server.asked) == 11
     # A sample's second request goes before the next sample's first.

@@ -118,7 +118,7 @@ def test_no_task_is_dropped_in_silence():
 
 def test_a_whole_split_of_another_partition_is_refused(shared, tmp_path):
     source, predictions = shared / "data/refcoco/annotations", write(tmp_path / "p.jsonl", [])
-    with pytest.raises(refeval.UserError, match="it is `partition: umd`"):
+    with pytest.raises(refeval.UserError, match="it is `partition='umd'`"):
         refeval.score("refcocog", predictions, split="val", partition="google", source=source)
 
 

@@ -199,7 +199,7 @@ def test_each_round_gets_more_room_and_a_bundle_verifies_them_all(server):
 def test_rounds_overlap_within_the_concurrency_and_the_budget(server):
     benchmark, server.reply = screens(40), short_sighted()
     keys = {"zoom": {"enlarge": False}, "read_as": "qwen3-vl", "concurrency": 2, "price": PRICE}
-    with pytest.raises(refeval.UserError, match="stopped at `max_cost: 50`"):
+    with pytest.raises(refeval.UserError, match="stopped at `max_cost=50`"):
         evaluate(server, benchmark, max_cost=50, **keys)
     are_crops = [asked.image.size != SIZE for asked in server.asked]
     assert (len(are_crops), any(are_crops[:20]), server.most_in_flight <= 2) == (50, True, True)

@@ -11,6 +11,7 @@ import sys
 
 from refeval.core.config_keys import values_of
 from refeval.core.errors import UserError
+from refeval.core.locations import REPORT_STAMP, STYLED_SUMMARY
 from refeval.core.tasks import GROUNDING_TASKS
 from refeval.files.watch import changes, losses, watch_list_of
 from refeval.pipeline import cluster, command, triggers
@@ -142,7 +143,7 @@ def forget_other_weights():
         shards = own_shards(runs)
         is_idle = not model.is_local and model.spot_check and any(map(os.path.exists, shards))
         if is_idle and os.getenv(triggers.ALWAYS_CHECK):
-            check_server(plan, runs)
+            notes.extend(check_server(plan, runs))
         receipts = {path_for(RECEIPT, run): own_shards([run]) for run in runs}
         triggers.forget_other_weights(model, receipts, path_for(FAMILY, runs[0]))
 

@@ -7,6 +7,7 @@ rule write_report:
         results=f"{RESULTS}/results.json",
         provenance=f"{RESULTS}/provenance.json",
         summary=f"{RESULTS}/summary.txt",
+        styled_summary=f"{RESULTS}/{STYLED_SUMMARY}",
         markdown=f"{RESULTS}/exports/table.md",
         latex=f"{RESULTS}/exports/table.tex",
         methods=f"{RESULTS}/exports/methods.tex",
@@ -16,7 +17,7 @@ rule write_report:
         images=f"{RESULTS}/exports/images.csv",
         predictions=directory(f"{RESULTS}/exports/predictions"),
         # `refeval eval` removes it as it writes its own results over these.
-        stamp=f"{RESULTS}/{command.REPORT_STAMP}",
+        stamp=f"{RESULTS}/{REPORT_STAMP}",
     log:
         f"{RESULTS}/logs/report.log",
     conda:

@@ -19,6 +19,7 @@ from refeval.config.plan import Plan
 from refeval.config.schema import SECTIONS
 from refeval.config.sources import ConfigFile
 from refeval.config.validation import validated
+from refeval.core.advice import for_python
 from refeval.core.config_keys import field_names, is_empty
 from refeval.core.errors import UserError
 from refeval.core.locations import DEFAULT_CONFIG, REPOSITORY
@@ -194,6 +195,7 @@ def evaluate(
     dry_run: Literal[False] = ...,
     **options: Any,
 ) -> Result: ...
+@for_python
 def evaluate(
     model: str | Callable[..., Any],
     api_url: str | None = None,

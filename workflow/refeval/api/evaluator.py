@@ -19,6 +19,7 @@ from refeval.backends.prompts import Prompter
 from refeval.benchmarks.prepare import download_split, prepare_split
 from refeval.benchmarks.split import Split
 from refeval.core import images
+from refeval.core.advice import for_python
 from refeval.core.errors import UserError, check_choice, excerpt, first_few, within
 from refeval.core.records import Answer, Prediction, Request, Sample
 from refeval.core.summaries import ParseSummary
@@ -49,6 +50,7 @@ class _Taken(NamedTuple):
 class _Answers:
     """One rank's answers, with those that it has merged."""
 
+    @for_python
     def __init__(self) -> None:
         self.by_id: dict[str, _Taken] = {}
         self._latest = 0
@@ -98,6 +100,7 @@ class Evaluator:
         UserError: For a mistake in the arguments or the source.
     """
 
+    @for_python
     def __init__(
         self,
         benchmark: str,
@@ -398,6 +401,7 @@ class Evaluator:
         self._answers = _Answers()
         self._imports: list[ParseSummary] = []
 
+    @for_python
     def compute(self, only_predicted: bool = False) -> Result:
         """Score the answers so far.
 
@@ -428,7 +432,7 @@ class Evaluator:
     def _answered(self, only_predicted: bool) -> Answered:
         samples = [s for s in self._by_id.values() if not only_predicted or s.id in self._answers.by_id]
         if not samples:
-            raise UserError("There is no prediction, so --only-predicted leaves nothing to score.")
+            raise UserError("There is no prediction, so `only_predicted` leaves nothing to score.")
         answers, predictions = self._read_together(samples)
         summary = ParseSummary(
             served_models=sorted({name for found in self._imports for name in found.served_models}),

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from refeval.core.advice import as_keyword, worded
 from refeval.core.errors import UserError
 from refeval.core.locations import KEPT_RUNS, LIBRARY
 from refeval.core.notes import ScoreWarning, in_order, notes_from
@@ -132,7 +133,8 @@ def warned(result: Result) -> Result:
         frame, level = frame.f_back, level + 1
     for warning in merged_warnings(result.runs):
         if words := notes_from([warning.code], [warning.text]):
-            warnings.warn(f"{words[0]}: {warning.subject}: {warning.text}", ScoreWarning, stacklevel=level)
+            text = f"{words[0]}: {warning.subject}: {worded(warning.text, as_keyword)}"
+            warnings.warn(text, ScoreWarning, stacklevel=level)
     return result
 
 

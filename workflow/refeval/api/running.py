@@ -59,7 +59,7 @@ def snakemake_command(arguments: Sequence[str]) -> list[str]:
     files: list[Path] = []
     for path in flags.configfile:
         files.append(_readable(path, files))
-    command = [sys.executable, "-m", "snakemake"]
+    command = [sys.executable, str(REPOSITORY / "workflow/scripts/start_snakemake.py")]
     if files:
         command += ["--configfile", *map(str, files)]
     if flags.config:

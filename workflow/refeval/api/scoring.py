@@ -12,6 +12,7 @@ from refeval.api.results import Result
 from refeval.backends.base import Backend
 from refeval.benchmarks import BENCHMARKS
 from refeval.benchmarks.split import Split
+from refeval.core.advice import for_python
 from refeval.core.errors import UserError, check_choice
 from refeval.core.protocols import PROTOCOLS
 from refeval.importers.predictions import PredictionRows, implied_settings, splits_named
@@ -23,11 +24,12 @@ def _only_split(splits: Sequence[Split], rows: PredictionRows, encoding: str | N
     if len(named) != 1:
         raise UserError(
             f"{splits[0].entry.name} has the splits {', '.join(each.name for each in splits)}. "
-            "Say which one the predictions are for with --split."
+            "Say which one the predictions are for with `split`."
         )
     return named[0]
 
 
+@for_python
 def score(
     benchmark: str,
     predictions: Any,
@@ -87,7 +89,7 @@ def score(
     check_choice("benchmark", benchmark, BENCHMARKS)
     is_kept = bool(arguments.trackers_from(log_to)) or name is not None
     if not is_kept and (series or version is not None):
-        raise UserError("`series` and `version` are for a kept run. Give it a name with --name.")
+        raise UserError("`series` and `version` are for a kept run. Give it a `name`.")
     given = given_predictions(predictions)
     file = given.rows if isinstance(given.rows, Path) else None
     implied = implied_settings(given.rows, benchmark_keys.get("encoding"))

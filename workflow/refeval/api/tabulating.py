@@ -12,7 +12,8 @@ from refeval.reports.averages import averaged_runs
 from refeval.reports.main_table import AVERAGE, LAYOUTS, given_rows, main_table, published_row
 from refeval.reports.methods import methods_latex, methods_paragraph
 from refeval.reports.summary import warning_lines
-from refeval.reports.table_formats import FORMATS, render, table_values
+from refeval.reports.table_formats import FORMATS, table_values
+from refeval.reports.text_table import plain_text, styled_text
 from refeval.store.selection import EVERY, select_runs
 from refeval.store.sharing import anonymous, scrubber_for
 
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
 
 log = logging.getLogger(__name__)
+
+_FORMATS = {"text": plain_text, "ansi": styled_text, **FORMATS}
 
 
 def shown_splits(split: str | None) -> list[str]:
@@ -62,7 +65,8 @@ def table(
     Args:
         models, *more_models: The rows, in this order. By default all. `ours=s1,s2,s3` is one row, with
             the mean and standard deviation of these models.
-        format: `text`, `md`, `tex` or `csv`, to get what `refeval table` prints.
+        format: `text`, `md`, `tex` or `csv`, to get what `refeval table` prints. `ansi` is the text
+            with bold and dim, as a terminal gets it.
         layout: `paper` gives each benchmark the columns that papers on it print, such as its groups.
         metric: One or several, in place of each split's headline.
         group: One or several, in place of the whole split, which is `all`.
@@ -80,7 +84,7 @@ def table(
     Raises:
         UserError: If a name matches nothing.
     """
-    check_choice("format", format or "text", FORMATS)
+    check_choice("format", format or "text", _FORMATS)
     check_choice("layout", layout, LAYOUTS)
     if layout == "paper" and group:
         raise UserError("group: the paper layout has its own groups. Leave out one of the two.")
@@ -118,7 +122,7 @@ def table(
     for line in warning_lines([run.result for run in shown]):
         log.warning("%s", line)
     if format:
-        return render(found, format, intervals=intervals)
+        return _FORMATS[format](found, intervals=intervals)
     import pandas as pd
 
     return pd.DataFrame(table_values(found, intervals=intervals))

@@ -2,19 +2,23 @@
 
 import argparse
 import codecs
+import contextlib
 import io
 import logging
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from refeval.cli import commands
 from refeval.cli.arguments import build_parser
+from refeval.cli.flag_advice import as_flags_of, as_last_run_in
+from refeval.core import advice
 from refeval.core.errors import UserError, printable
 from refeval.core.notes import ScoreWarning
 
 _HANDED_OVER = "REFEVAL_KEY_FROM_FLAG"
+_MAKING_RUNS = ("eval", "score", "probe")  # the others' warnings are those of kept runs
 
 
 def _let_stdout_take_any_text() -> None:
@@ -42,22 +46,39 @@ def _own_arguments() -> list[str]:
     return arguments
 
 
+@contextlib.contextmanager
+def _messages_shown(spelling: advice.Spelling) -> Iterator[None]:
+    with advice.spelled(spelling):
+        handler, root = logging.StreamHandler(), logging.getLogger()
+        handler.setFormatter(advice.MessageFormatter())
+        root.addHandler(handler)
+        try:
+            yield
+        finally:
+            root.removeHandler(handler)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = _own_arguments() if arguments is None else list(arguments)
-    logging.basicConfig(format="%(message)s")
     warnings.simplefilter("ignore", ScoreWarning)  # each command prints these itself
     _let_stdout_take_any_text()
+    spelling: advice.Spelling = advice.as_in_a_config
     try:
         if arguments[:1] == ["run"] and not {"-h", "--help"}.intersection(arguments):
-            return commands.run(arguments[1:])  # nearly all are Snakemake's
-        options = vars(build_parser().parse_args(arguments))
-        command = options.pop("_command")
-        return int((command if callable(command) else getattr(commands, command))(**options))
+            with _messages_shown(spelling):
+                return commands.run(arguments[1:])  # nearly all are Snakemake's
+        parser = build_parser()
+        options = vars(parser.parse_args(arguments))
+        name, function = options.pop("_name"), options.pop("_function")
+        spelling = as_flags_of(parser.commands[name])
+        of_kept_runs = as_last_run_in(options.get("project", "."), parser.commands["eval"])
+        with _messages_shown(spelling if name in _MAKING_RUNS else of_kept_runs):
+            return int(function(**options))
     except BrokenPipeError:  # as after `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would flush it again
         return 141
     except (UserError, OSError) as error:
-        print(printable(f"Error: {error}"), file=sys.stderr)
+        print(printable(f"Error: {advice.worded_error(error, spelling)}"), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

@@ -4,14 +4,18 @@ import contextlib
 import dataclasses
 import json
 import os
+import shlex
 import sys
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from refeval.api import evalscope_names
 from refeval.core import limits
-from refeval.core.errors import UserError
+from refeval.core.advice import worded
+from refeval.core.errors import UserError, printable
 from refeval.core.geometry import Size
+from refeval.core.terminal import shows_styles, unstyled
 
 
 def run(arguments: Sequence[str]) -> int:  # noqa: RET503 - the process is replaced
@@ -77,18 +81,19 @@ def _stdout_to_stderr() -> Iterator[None]:
         os.close(stdout)
 
 
-def score(as_json: bool = False, **options: Any) -> int:
+def score(as_json: bool = False, all_groups: bool = False, **options: Any) -> int:
     from refeval.api import scoring
 
     result = scoring.score(**options)
     if as_json:
         print(json.dumps(result.to_dict()))
     else:
-        from refeval.reports.score_tables import full_table
+        from refeval.reports.score_tables import run_table
 
-        print(full_table(result.runs[0]))
+        table = run_table(result.runs[0], all_groups=all_groups)
+        print(table if shows_styles() else unstyled(table), flush=True)
     for warning in result.warnings:
-        print(f"Warning: {warning}", file=sys.stderr)
+        print(printable(f"Warning: {worded(warning)}"), file=sys.stderr)
     return 0
 
 
@@ -115,8 +120,6 @@ def probe(as_json: bool = False, api_key: str | None = None, **options: Any) -> 
     from refeval.api import probing
     from refeval.api.evaluating import key_in_environment
 
-    if "api_url" not in options:
-        raise UserError("--api-url is needed.")
     with key_in_environment(api_key) as key:
         found = probing.probe(
             **options | key | evalscope_names.generation_keys(options.get("generation", {}))
@@ -127,8 +130,10 @@ def probe(as_json: bool = False, api_key: str | None = None, **options: Any) -> 
     elif found.reading:
         from refeval.scoring.audit import as_yaml
 
-        lines = "".join(f"    {line}\n" for line in found.config.splitlines())
-        print(f"{as_yaml(found.reading)} fits: {tally}. Put this in the model's entry:\n\n{lines}")
+        settings = [line.split(": ", 1) for line in found.config.splitlines()]
+        flags = shlex.join(word for key, value in settings for word in (f"--{key.replace('_', '-')}", value))
+        print(f"{as_yaml(found.reading)} fits: {tally}. Give `refeval eval` this:\n\n    {flags}\n")
+        print(f"Or put this in the model's entry of a config:\n\n{textwrap.indent(found.config, '    ')}")
     else:
         print(
             f"None of the families fits: at best {tally}. One answer was {found.example!r}.\n"

@@ -7,7 +7,7 @@ import argparse
 import contextlib
 import functools
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import yaml
@@ -16,17 +16,22 @@ from refeval.config.entries import Settings
 from refeval.config.schema import SECTIONS, Schema, choices_of, keys_schema, schema_at, types_of
 from refeval.core.errors import UserError
 
-_EVALSCOPE_NAMES = {"concurrency": ["--eval-batch-size"], "generation": ["--generation-config"]}
 # Each command has its own flags for these keys of a benchmark.
 _CHOOSING_KEYS = ("name", "splits", "tasks")
 # Where a word may stand for a mapping, the field that it fills.
-_SHORT_FORMS = {"family": "base", "read_as": "base", "serve": "engine"}
+SHORT_FORMS = {"family": "base", "read_as": "base", "serve": "engine"}
 
 
 @functools.cache
 def _keys_of(section_name: str) -> dict[str, Schema]:
     section = SECTIONS[section_name]
     return dict(section.schema(*section.declarations())["properties"])
+
+
+@functools.cache
+def _all_keys() -> dict[str, Schema]:
+    """A name that both have is the model's."""
+    return dict(keys_schema(Settings)["properties"]) | _keys_of("benchmarks") | _keys_of("models")
 
 
 def _parsed(text: str) -> Any:
@@ -84,28 +89,26 @@ def _flag_options(schema: Schema) -> dict[str, Any]:
     return {"type": functools.partial(_value_of, schema=schema)}
 
 
-def _add_flags(parser: argparse.ArgumentParser, title: str, keys: Mapping[str, Schema]) -> None:
-    group = parser.add_argument_group(title)
+def _add_flags(group: argparse._ArgumentGroup, keys: Mapping[str, Schema]) -> None:
     for name, schema in keys.items():
-        flags = ["--" + name.replace("_", "-"), *_EVALSCOPE_NAMES.get(name, ())]
-        # A flag that is there already keeps its meaning, as the model's --revision does.
+        # A flag that is there already keeps its meaning and its group, as the model's --revision does.
         with contextlib.suppress(argparse.ArgumentError):
-            group.add_argument(*flags, help=_help(schema), **_flag_options(schema))
+            group.add_argument("--" + name.replace("_", "-"), help=_help(schema), **_flag_options(schema))
 
 
-def add_model_flags(parser: argparse.ArgumentParser, only: Collection[str] | None = None) -> None:
-    keys = {name: schema for name, schema in _keys_of("models").items() if only is None or name in only}
-    _add_flags(parser, "keys of the model", keys)
+def add_flags(group: argparse._ArgumentGroup, *names: str) -> None:
+    """For these keys of the run, the model or the benchmark."""
+    keys = _all_keys()
+    _add_flags(group, {name: keys[name] for name in names})
 
 
-def add_benchmark_flags(parser: argparse.ArgumentParser) -> None:
-    keys = {name: schema for name, schema in _keys_of("benchmarks").items() if name not in _CHOOSING_KEYS}
-    _add_flags(parser, "keys of the benchmark", keys)
+def add_model_flags(group: argparse._ArgumentGroup) -> None:
+    """For those that have none yet, such as a plugin's."""
+    _add_flags(group, _keys_of("models"))
 
 
-def add_setting_flags(parser: argparse.ArgumentParser, only: Collection[str]) -> None:
-    keys = keys_schema(Settings)["properties"]
-    _add_flags(parser, "keys of the run", {name: keys[name] for name in only})
+def add_benchmark_flags(group: argparse._ArgumentGroup) -> None:
+    _add_flags(group, {k: schema for k, schema in _keys_of("benchmarks").items() if k not in _CHOOSING_KEYS})
 
 
 def key_and_value(assignment: str) -> tuple[str, Any]:
@@ -115,9 +118,7 @@ def key_and_value(assignment: str) -> tuple[str, Any]:
         raise argparse.ArgumentTypeError("write KEY=VALUE, such as generation.temperature=0.7")
     if text in ("", "null", "~") or text.startswith(("'", '"')):
         return name, _parsed(text)
-    benchmark = _keys_of("benchmarks")
-    known = keys_schema(Settings)["properties"] | benchmark | _keys_of("models")
-    known["benchmark"] = {"properties": benchmark}
+    known = _all_keys() | {"benchmark": {"properties": _keys_of("benchmarks")}}
     return name, _value_of(text, schema_at({"properties": known}, name.lower().split(".")))
 
 
@@ -126,8 +127,8 @@ def assign(options: dict[str, Any], name: str, value: Any) -> None:
     *outer, last = name.split(".")
     mapping = options
     for part in outer:
-        if isinstance(mapping.get(part), str) and part in _SHORT_FORMS:
-            mapping[part] = {_SHORT_FORMS[part]: mapping[part]}
+        if isinstance(mapping.get(part), str) and part in SHORT_FORMS:
+            mapping[part] = {SHORT_FORMS[part]: mapping[part]}
         mapping = mapping.setdefault(part, {})
         if not isinstance(mapping, dict):
             raise UserError(f"--set {name}: {part} is not a mapping.")

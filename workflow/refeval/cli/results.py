@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from refeval.core.errors import first_few, one_line
+from refeval.core.terminal import shows_styles
 
 if TYPE_CHECKING:
     from refeval.api.overlapping import Overlap
 
 AddCommand = Callable[..., argparse.ArgumentParser]
-AddFlags = Callable[[argparse.ArgumentParser], None]
 
 _WORK_DIR_HELP = "where the runs are kept; by default here"
 
@@ -24,6 +24,10 @@ class _AddsToList(argparse.Action):
 
     def __call__(self, _: object, options: argparse.Namespace, value: object, flag: object = None) -> None:
         setattr(options, self.dest, ",".join(filter(None, (getattr(options, self.dest, None), str(value)))))
+
+
+def add_json(flags: argparse._ActionsContainer, what: str) -> None:
+    flags.add_argument("--json", dest="as_json", action="store_true", help=f"print JSON: {what}")
 
 
 def add_filters(parser: argparse.ArgumentParser) -> None:
@@ -42,14 +46,20 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _add_columns(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--metric", action="append", help="in place of the headline; several with commas")
+    parser.add_argument("--group", action="append", help="in place of the whole split, `all`; likewise")
+
+
 def _add_table(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "models", nargs="*", metavar="MODEL", help="the rows; ours=s1,s2,s3 is a mean; by default all"
     )
-    parser.add_argument("--format", choices=("text", "md", "tex", "csv"), default="text")
+    parser.add_argument(
+        "--format", choices=("text", "md", "tex", "csv"), default="text", help="by default text"
+    )
     parser.add_argument("--layout", choices=("splits", "paper"), help="paper: the columns that papers print")
-    parser.add_argument("--metric", action="append", help="in place of the headline; several with commas")
-    parser.add_argument("--group", action="append", help="in place of the whole split, `all`; likewise")
+    _add_columns(parser)
     parser.add_argument("--intervals", action="store_true", help="add the 95%% intervals")
     parser.add_argument(
         "--published", nargs="+", action="extend", metavar="NAME", help="add these models' published scores"
@@ -61,7 +71,7 @@ def _add_table(parser: argparse.ArgumentParser) -> None:
 
 def _add_methods(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("models", nargs="*", metavar="MODEL", help="as for table; by default all")
-    parser.add_argument("--format", choices=("text", "tex"))
+    parser.add_argument("--format", choices=("text", "tex"), help="by default text")
     add_selection(parser)
     add_filters(parser)
 
@@ -73,13 +83,12 @@ def _add_plot(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--kind", choices=("bars", "history", "iou"), help="by default bars")
     parser.add_argument("--output", required=True, metavar="FILE", help="ends in .pdf, .svg or .png")
     parser.add_argument("--width", type=float, metavar="INCHES", help="by default 3.25, a paper's column")
-    parser.add_argument("--metric", action="append", help="in place of the headline; several with commas")
-    parser.add_argument("--group", action="append", help="in place of the whole split, `all`; likewise")
+    _add_columns(parser)
     add_selection(parser)
     add_filters(parser)
 
 
-def _add_compare(parser: argparse.ArgumentParser, add_file_flags: AddFlags) -> None:
+def _add_compare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "a", metavar="A", help="a kept model, a mean like ours=s1,s2,s3, or a predictions file"
     )
@@ -87,10 +96,9 @@ def _add_compare(parser: argparse.ArgumentParser, add_file_flags: AddFlags) -> N
     parser.add_argument("--metric", help="in place of the headline")
     parser.add_argument("--group", action="append", help="in place of the whole split; several with commas")
     add_selection(parser)
-    parser.add_argument("--json", dest="as_json", action="store_true", help="an object for each shared split")
+    add_json(parser, "an object for each shared split")
     parser.add_argument("--overall", action="store_true", help="with --json, add the mean of the splits")
     add_filters(parser)
-    add_file_flags(parser)
 
 
 def _add_overlap(parser: argparse.ArgumentParser) -> None:
@@ -98,44 +106,44 @@ def _add_overlap(parser: argparse.ArgumentParser) -> None:
         "training_list", metavar="LIST", help="file names or COCO ids: text, Parquet or a folder"
     )
     parser.add_argument("--export", metavar="FILE", help="write the shared images' names, for --exclude")
-    parser.add_argument("--json", dest="as_json", action="store_true", help="an object for each split")
+    add_json(parser, "an object for each split")
     where = parser.add_mutually_exclusive_group()
     where.add_argument("--work-dir", dest="project", metavar="FOLDER", help=_WORK_DIR_HELP)
     where.add_argument("--results", metavar="FOLDER", help="check all runs of the project with these results")
 
 
-def add_commands(command: AddCommand, add_file_flags: AddFlags) -> None:
-    """`add_file_flags` adds those that say how a predictions file is scored."""
+def add_commands(command: AddCommand) -> None:
     listing = command("list", "list benchmarks, families, or the runs kept and under way", show_list)
-    listing.add_argument("what", choices=("benchmarks", "families", "runs", "history"))
-    listing.add_argument("--json", dest="as_json", action="store_true")
+    listing.add_argument("what", choices=("benchmarks", "families", "runs", "history"), help="what to list")
+    add_json(listing, "an object for each row")
     add_filters(listing)
     _add_table(command("table", "print the kept runs as a paper's table", table))
     _add_methods(command("methods", "print how the kept runs were made, for a paper", methods))
     _add_plot(command("plot", "draw the kept runs as a paper's figure", plot))
-    _add_compare(command("compare", "test the difference between two models", compare), add_file_flags)
+    _add_compare(command("compare", "test the difference between two models", compare))
     bundling = command("bundle", "write one file from which anyone can score the answers again", bundle)
-    bundling.add_argument("file", metavar="FILE.zip")
+    bundling.add_argument("file", metavar="FILE.zip", help="the bundle")
     bundling.add_argument("models", nargs="*", metavar="MODEL", help="by default all")
     add_filters(bundling)
     verifying = command("verify", "score a bundle again; exits 1 unless every score is reproduced", verify)
-    verifying.add_argument("file", metavar="FILE.zip")
-    verifying.add_argument("--json", dest="as_json", action="store_true")
+    verifying.add_argument("file", metavar="FILE.zip", help="the bundle")
+    add_json(verifying, "an object for each row")
     importing = command("import", "verify a bundle, and keep its runs; none is replaced", import_runs)
-    importing.add_argument("file", metavar="FILE.zip")
-    importing.add_argument("--json", dest="as_json", action="store_true")
+    importing.add_argument("file", metavar="FILE.zip", help="the bundle")
+    add_json(importing, "an object for each row")
     importing.add_argument("--work-dir", dest="project", metavar="FOLDER", help=_WORK_DIR_HELP)
     forgetting = command("forget", "move a model's kept runs to a bin; no answer is lost", forget)
-    forgetting.add_argument("model", metavar="MODEL")
+    forgetting.add_argument("model", metavar="MODEL", help="as `refeval list runs` names it")
     add_filters(forgetting)
     summary = "check a training list against the kept runs' images; exits 1 unless all are clear"
     _add_overlap(command("overlap", summary, overlap))
 
 
-def table(**options: Any) -> int:
+def table(format: str, **options: Any) -> int:
     from refeval.api import tabulating
 
-    print(tabulating.table(**options), end="")
+    is_styled = format == "text" and shows_styles()
+    print(tabulating.table(format="ansi" if is_styled else format, **options), end="")
     return 0
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from refeval.cli.results import AddCommand, add_filters, add_selection
+from refeval.cli.results import AddCommand, add_filters, add_json, add_selection
 from refeval.core.errors import one_line
 
 if TYPE_CHECKING:
@@ -31,20 +31,20 @@ def _add_samples(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--all-wrong", action="store_true", help="wrong for every model, baselines aside")
     parser.add_argument("--model", help="whose answers are shown, filtered and sorted")
     parser.add_argument("--outcome", help="such as hit or 'loose box'; mistakes is all that are wrong")
-    parser.add_argument("--min-iou", type=float, metavar="X")
-    parser.add_argument("--max-iou", type=float, metavar="X")
+    parser.add_argument("--min-iou", type=float, metavar="X", help="only answers with at least this IoU")
+    parser.add_argument("--max-iou", type=float, metavar="X", help="only answers with at most this IoU")
     parser.add_argument("--search", metavar="TEXT", help="any text in the expression, answer or reasoning")
-    parser.add_argument("--group")
+    parser.add_argument("--group", help="only this group's samples")
     add_selection(parser)
     parser.add_argument("--image", metavar="NAME", help="an image's name, or a part of it")
-    parser.add_argument("--id")
+    parser.add_argument("--id", help="only the sample with this id")
     parser.add_argument("--sort", metavar="ORDER", help="iou for the lowest first, or iou-desc")
     parser.add_argument("--limit", type=int, metavar="N", help="only the first N")
     parser.add_argument("--export", metavar="FILE", help="as a custom benchmark, COCO JSON, or an .html page")
     parser.add_argument(
         "--export-format", choices=("custom", "coco"), help="by default coco only for a name like x.coco.json"
     )
-    parser.add_argument("--json", dest="as_json", action="store_true", help="an object for each sample")
+    add_json(parser, "an object for each sample")
 
 
 def add_commands(command: AddCommand) -> None:

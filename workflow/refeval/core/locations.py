@@ -12,3 +12,7 @@ ANSWERS = Path("answers")
 HISTORY = ANSWERS / "history"
 KEPT_RUNS = Path("kept-runs")
 DEFAULT_RESULTS = "results"
+
+# These start at a results folder.
+REPORT_STAMP = "jobs/report.json"  # it is there while the report is the one that Snakemake wrote
+STYLED_SUMMARY = "jobs/summary.ansi"  # summary.txt, with bold and dim

@@ -12,16 +12,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from refeval.config.plan import Plan
+from refeval.core.advice import worded
 from refeval.core.errors import UserError, printable
-from refeval.core.locations import DEFAULT_RESULTS, KEPT_RUNS
+from refeval.core.locations import DEFAULT_RESULTS, KEPT_RUNS, STYLED_SUMMARY
 from refeval.core.names import claim_to_name, data_id, version_tag
 from refeval.core.tasks import CAPTION_TASKS
+from refeval.core.terminal import shows_styles
 from refeval.files.atomic import is_locked, locked, write_file
 from refeval.files.kept_files import RECORD_FILE
 from refeval.metrics import JAVA_ADVICE, has_java
 
-# In a results folder, while its report is the one that Snakemake wrote.
-REPORT_STAMP = "jobs/report.json"
 _MODELS_NAMED = 4
 # It stays in a results folder, and so marks it as ours.
 _IN_USE = ".in-use"
@@ -89,7 +89,7 @@ def free_results_folder(project: Path) -> Iterator[str]:
     if not _is_ours(project / first):
         raise UserError(
             f"{DEFAULT_RESULTS}/ and {first}/ hold files that refeval did not write, and stay as they are. "
-            "Name another folder with --work-dir."
+            "Name another folder with `work_dir`."
         )
     with contextlib.ExitStack() as held:
         for number in itertools.count():
@@ -129,13 +129,28 @@ def counted(number: int, noun: str) -> str:
     return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
+def first_names(names: Iterable[str]) -> str:
+    unique = list(dict.fromkeys(names))
+    more = len(unique) - _MODELS_NAMED
+    return ", ".join(unique[:_MODELS_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def folded(lines: Iterable[str]) -> list[str]:
+    """Of lines such as "a: checked.", those that say the same become one: "a, b: checked."."""
+    names: dict[str, list[str]] = {}
+    for line in lines:
+        name, _, said = line.partition(": ")
+        names.setdefault(said or line, []).extend([name] if said else [])
+    return [f"{first_names(own)}: {said}" if own else said for said, own in names.items()]
+
+
 def opening_lines(plan: Plan, notes: Sequence[str] = ()) -> list[str]:
     """They come before anything is paid for."""
     models, splits = {run.model.name for run in plan.runs}, {str(run.split) for run in plan.runs}
     runs = counted(len(plan.runs), "run")
     size = f"{runs}: {counted(len(models), 'model')} on {counted(len(splits), 'split')}."
     warnings = [f"Warning: {note}" for note in plan.notes]
-    return [size, *notes, *plan.version_notes, *plan.family_notes(), *warnings]
+    return [size, *folded([*notes, *plan.version_notes, *plan.family_notes()]), *warnings]
 
 
 def failure_lines(plan: Plan, scored: int) -> list[str]:
@@ -200,7 +215,7 @@ def _renaming_lines(others: Sequence[_Kept], current: Sequence[_Kept]) -> Iterat
                 outcome = f"Those runs have more answers, so this one is {run.model}{version_tag(own)}."
             yield (
                 f"{run.model} was run before with other settings or weights. {outcome} "
-                "Give each its own `name` (--name) to keep them apart."
+                "Give each its own `name` to keep them apart."
             )
         if (own := data_ids.get(run.split, run.data_id)) != run.data_id:
             label = run.split[0]
@@ -210,7 +225,7 @@ def _renaming_lines(others: Sequence[_Kept], current: Sequence[_Kept]) -> Iterat
                 outcome = f"Those runs have more answers, so this one is on {label}{version_tag(own)}."
             yield (
                 f"{label} held other data or images before. {outcome} "
-                "Give each data set its own `label` (--label) to keep them apart."
+                "Give each data set its own `label` to keep them apart."
             )
 
 
@@ -220,16 +235,16 @@ def _kept_beside(project: Path, own_folders: Iterable[Path]) -> list[str]:
     others = list(_read(every - own))
     if not others:
         return []
-    names = list(dict.fromkeys(run.model for run in others))
-    listed = ", ".join(names[:_MODELS_NAMED]) + (", ..." if len(names) > _MODELS_NAMED else "")
+    listed = first_names(run.model for run in others)
     runs = counted(len(others), "earlier run")
     also_kept = f"Also kept: {runs} of {listed}. See `refeval table` and `refeval list runs`."
     return [also_kept, *dict.fromkeys(_renaming_lines(others, list(_read(own))))]
 
 
-def print_closing_lines(plan: Plan, folders: Sequence[Path], notes: Sequence[str] = ()) -> None:
+def print_closing_lines(plan: Plan, folders: Sequence[Path]) -> None:
     """`folders` are those of the plan's kept runs."""
-    print(f"\n{(plan.results / 'summary.txt').read_text('utf-8')}")
-    for line in (*notes, *_kept_beside(plan.project, folders)):
-        print(printable(line))
+    summary = plan.results / (STYLED_SUMMARY if shows_styles() else "summary.txt")
+    print(f"\n{worded(summary.read_text('utf-8'))}")
+    for line in _kept_beside(plan.project, folders):
+        print(printable(worded(line)))
     print(f"Report: {(plan.results / 'report.html').absolute()}", flush=True)

@@ -15,6 +15,7 @@ from refeval.benchmarks.split import Split
 from refeval.config.plan import Plan
 from refeval.config.runs import Run
 from refeval.core.errors import UserError
+from refeval.core.locations import REPORT_STAMP
 from refeval.core.summaries import ShardSummary, Weights
 from refeval.download.images import download_images
 from refeval.download.weights import download_weights
@@ -153,7 +154,7 @@ def run_plan(plan: Plan) -> None:
             loaded = parts if len(plan.groups) == 1 and plan.groups[0].model.is_local else None
             plan = _with_families(plan, fetched, command_id, loaded)
             folders = _answer_and_score(plan, fetched, command_id, loaded)
-        (plan.results / command.REPORT_STAMP).unlink(missing_ok=True)
+        (plan.results / REPORT_STAMP).unlink(missing_ok=True)
         stages.report(plan, folders)
         if plan.config.log_to:
             from refeval.reports.tracking import send_scores

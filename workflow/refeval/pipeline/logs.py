@@ -2,38 +2,55 @@
 
 import gc
 import logging
+import os
 import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from refeval.core.errors import UserError, printable
+from refeval.core.advice import MessageFormatter
+from refeval.core.errors import UserError
 from refeval.pipeline.lifeline import end_with_starter
 
 _ERROR = "Error: "
-
-
-class _Printable(logging.Formatter):
-    """Messages quote servers and data files."""
-
-    def formatMessage(self, record: logging.LogRecord) -> str:  # noqa: N802 - logging's name
-        return printable(super().formatMessage(record))
-
+# Set by a main process that reads the cause of a job's failure from its log, and prints it itself.
+SAYS_ERRORS = "REFEVAL_SAYS_ERRORS"
 
 _logger = logging.getLogger("refeval")
 
 
+class _Terminal(logging.Filter):
+    """Says a status line once, however many splits or benchmarks it holds for."""
+
+    def __init__(self, held: list[str] | None) -> None:
+        super().__init__()
+        self._held, self._said = held, set[str]()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.levelno >= logging.ERROR:
+            return not os.getenv(SAYS_ERRORS)
+        if record.levelno > logging.INFO:
+            return True
+        line = record.getMessage()
+        is_new = line not in self._said
+        self._said.add(line)
+        if is_new and self._held is not None:
+            self._held.append(line)
+        return is_new and self._held is None
+
+
 @contextmanager
-def logging_to(log_file: Path) -> Iterator[None]:
-    """The caller's own logging is as it was afterwards."""
+def logging_to(log_file: Path, held: list[str] | None = None) -> Iterator[None]:
+    """The caller's own logging is as it was afterwards. With `held`, status lines go there unshown."""
     log_file.parent.mkdir(parents=True, exist_ok=True)
     terminal, file = logging.StreamHandler(), logging.FileHandler(log_file, "w", "utf-8", errors="replace")
     terminal.setLevel(logging.INFO)
+    terminal.addFilter(_Terminal(held))
     shows_messages = _logger.propagate  # or another thread, or the caller's own handler, shows them
     level = _logger.level
     for handler in (terminal, file) if shows_messages else (file,):
-        handler.setFormatter(_Printable())
+        handler.setFormatter(MessageFormatter())
         _logger.addHandler(handler)
     _logger.propagate = False
     _logger.setLevel(logging.DEBUG)

@@ -5,6 +5,7 @@ import json
 import logging
 import os
 import sys
+import threading
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,21 +13,20 @@ from pathlib import Path
 from refeval.config.plan import Plan
 from refeval.core.errors import printable
 from refeval.pipeline import command
-from refeval.pipeline.logs import cause_in
+from refeval.pipeline.logs import SAYS_ERRORS, cause_in
 from refeval.pipeline.startup import Invocation
 from refeval.pipeline.triggers import job_output
 
 # Names a file that gets the run's outcome as JSON: the folder of its `results`, or its `errors`.
 OUTCOME_VARIABLE = "REFEVAL_OUTCOME"
-_REUSE_NOTES_SHOWN = 8
 _WORTH_SHOWING = (
-    "Nothing to be done",
     "has been submitted",
     "Creating conda environment",
     "Terminating processes",
     "Unlocked",
 )
 _SECONDS_BETWEEN_PROGRESS = 30
+_SECONDS_TO_NOTE_FAILURE = 15
 
 
 class _TerminalFilter(logging.Filter):
@@ -48,6 +48,12 @@ class _TerminalFilter(logging.Filter):
             f"been killed, or have run out of memory or time.{where}"
         )
         self.causes[getattr(record, "jobid", None)] = next(filter(None, map(cause_in, logs)), unknown)
+        # The cause is the run's last line, which the other jobs may put off for hours.
+        line = f"A job has failed, and the others go on.{where}"
+        notice = threading.Timer(_SECONDS_TO_NOTE_FAILURE, _say, [line])
+        notice.daemon = True
+        if len(self.causes) == 1:
+            notice.start()
 
     def filter(self, record: logging.LogRecord) -> bool:
         event = str(getattr(record, "event", ""))
@@ -98,6 +104,7 @@ class Messages:
                     handler, logging.FileHandler
                 ):
                     handler.addFilter(self._terminal)
+            os.environ[SAYS_ERRORS] = "1"
             atexit.register(self._at_exit)
 
     def start(self) -> None:
@@ -111,9 +118,11 @@ class Messages:
             summary for summary in map(job_output, self._shards) if summary.get("finished", 0) < self._started
         ]
         notes = [note for summary in idle for note in summary.get("reuse_notes", ())]
-        if (more := len(notes) - _REUSE_NOTES_SHOWN) > 0:
-            return [*notes[:_REUSE_NOTES_SHOWN], f"Likewise for {command.counted(more, 'other job')}."]
-        return notes
+        if len(notes) < 2:
+            return notes
+        models = command.first_names(model for summary in idle for model in summary["requests"])
+        reused = sum(sum(summary["requests"].values()) - len(summary["failures"]) for summary in idle)
+        return [f"{models}: 0 requests to make, {reused:,} stored answers reused."]
 
     def _kept_folders(self) -> list[Path]:
         receipts = [job_output(path) for path in self._receipts if path not in self._unmade]
@@ -124,8 +133,9 @@ class Messages:
         if not self._invocation.wants("write_report") or not (plan.results / "summary.txt").exists():
             return
         command.mark_as_latest(self._kept_folders())
-        unsaid = [] if self._terminal.has_jobs else [f"Warning: {note}" for note in plan.notes]
-        command.print_closing_lines(plan, self._kept_folders(), [*unsaid, *self._reuse_notes()])
+        for line in self._reuse_notes():
+            _say(line)
+        command.print_closing_lines(plan, self._kept_folders())
         _write_outcome(results=str(plan.results.absolute()))
 
     def fail(self, log: object) -> None:
@@ -135,7 +145,8 @@ class Messages:
     def _say_why(self) -> None:
         for line in command.failure_lines(self._plan, len(self._kept_folders())):
             _say(line)
-        _say(f"Log: {self._log[0] if isinstance(self._log, list) and self._log else '.snakemake/log'}")
+        if not self._terminal.causes:  # a job's cause is whole, or names its own log
+            _say(f"Log: {self._log[0] if isinstance(self._log, list) and self._log else '.snakemake/log'}")
         causes = list(dict.fromkeys(self._terminal.causes.values())) or self._terminal.held_back[:1]
         for cause in causes:
             _say(f"Error: {cause}")
@@ -143,7 +154,9 @@ class Messages:
 
     def _at_exit(self) -> None:
         """A cause comes after all else, and an idle run shows its scores."""
-        if self._has_failed:
+        if self._has_failed or self._terminal.causes:
             self._say_why()
         elif not self._terminal.has_jobs and self._invocation.had_nothing_to_do:
+            for line in (*command.opening_lines(self._plan, self._notes), "Nothing to be done."):
+                _say(line)
             self.succeed()

@@ -154,15 +154,20 @@ def start(invocation: Invocation, config: Mapping[str, Any]) -> tuple[dict[str, 
     return values, plan, notes
 
 
-def check_server(plan: Plan, runs: Sequence[Run]) -> None:
-    """For `refeval run`, so that jobs are due if a server has other weights now. `runs` are one model's."""
+def check_server(plan: Plan, runs: Sequence[Run]) -> list[str]:
+    """For `refeval run`, so that jobs are due if a server has other weights now. `runs` are one model's.
+
+    It gives what it has found, to be said with the other models' lines.
+    """
     from refeval.pipeline import stages  # its launcher has all of the library's dependencies
 
     logs = plan.results / "logs"
     run = max(runs, key=lambda run: run.wants_family)
+    log_file, found = logs / "identify" / f"{run.wildcards['model']}.log", list[str]()
     # The job that is then due says what is wrong, and the other models go on.
-    with logging_to(logs / "identify" / f"{run.wildcards['model']}.log"), contextlib.suppress(UserError):
+    with logging_to(log_file, held=found), contextlib.suppress(UserError):
         stages.identify(run, None, triggers.command_id(), plan.config.models, logs / "infer")
+    return found
 
 
 def _stop_jobs(*_: object) -> NoReturn:

@@ -7,8 +7,9 @@ from typing import Any
 from refeval.backends.base import Backend
 from refeval.config.plan import Plan
 from refeval.config.runs import plugins_of
-from refeval.core.locations import HISTORY
+from refeval.core.locations import HISTORY, STYLED_SUMMARY
 from refeval.core.summaries import RESULTS_FORMAT, Results
+from refeval.core.terminal import unstyled
 from refeval.files.atomic import write_file
 from refeval.files.json_files import write_record
 from refeval.reports import history, score_tables
@@ -76,14 +77,15 @@ def write_report(runs: Sequence[KeptRun], results_folder: Path, plan: Plan, proj
     averages, table = stored_averages(by_model), main_table(by_model)
     history.remember(by_model, project / HISTORY)
     charts = history.charts(project / HISTORY, runs, all_runs(project))
-    closing_text = summary(runs, (), table) + "\n"  # the plan's notes are shown at the start
+    closing_text = summary(runs, table)  # the plan's notes are shown at the start
 
     score_tables.write_csv(
         results_folder / "scores.csv", score_tables.SCORE_COLUMNS, score_tables.score_rows(results, averages)
     )
     write_record(results_folder / "results.json", Results(RESULTS_FORMAT, results, averages))
     write_record(results_folder / "provenance.json", provenance(plan, runs))
-    write_file(results_folder / "summary.txt", closing_text)
+    write_file(results_folder / "summary.txt", unstyled(closing_text))
+    write_file(results_folder / STYLED_SUMMARY, closing_text)
     write_file(results_folder / "report.html", render_page(runs, charts, plan.notes, table))
     score_tables.write_csv(exports / "history.csv", history.COLUMNS, history.rows(charts))
     if list(map(str, shared := anonymous(by_model))) != list(map(str, by_model)):

@@ -1,36 +1,15 @@
-"""What a command prints as it ends: the main table, what each column rests on, and the warnings."""
+"""What a command prints as it ends: the main table, the cost and the warnings."""
 
 from collections.abc import Sequence
 
 from refeval.core.errors import one_line
 from refeval.core.summaries import RunResult
-from refeval.reports.formatting import caveats, coverage, format_cost, split_title
+from refeval.reports.formatting import caveats, format_cost, split_title
 from refeval.reports.main_table import MainTable, main_table
-from refeval.reports.score_tables import plain_table
-from refeval.reports.table_formats import PLAIN_MARKS, fits_the_terminal, legend, paragraph, text_grids
+from refeval.reports.table_formats import paragraph
+from refeval.reports.text_table import TextTable
 from refeval.reports.warnings import merged_warnings
 from refeval.store.runs import KeptRun
-
-
-def _unread(result: RunResult) -> int:
-    """Over all draws."""
-    return sum(result.unread or [result.counts[status] for status in ("unparsed", "failed", "missing")])
-
-
-def _splits(table: MainTable, runs: Sequence[KeptRun]) -> str:
-    """In the columns' order. A split on which nothing could be scored has no column, and comes last."""
-    order = {(c.place, c.task): number for number, c in enumerate(table.columns)}
-    alike: dict[tuple[str, ...], list[RunResult]] = {}
-    for result in sorted(
-        (run.result for run in runs), key=lambda r: order.get((split_title(r), r.data.task), len(order))
-    ):
-        key = (split_title(result), result.data.task, result.headline, coverage(result))
-        alike.setdefault(key, []).append(result)
-    rows = [
-        (*key, ", ".join(f"{r.model} {_unread(r):,}" for r in results if _unread(r)) or "0")
-        for key, results in alike.items()
-    ]
-    return plain_table(("split", "task", "metric", "samples", "unread"), rows)
 
 
 def _spending(results: Sequence[RunResult]) -> str:
@@ -44,23 +23,32 @@ def _spending(results: Sequence[RunResult]) -> str:
     )
 
 
-def warning_lines(results: Sequence[RunResult], notes: Sequence[str] = ()) -> list[str]:
-    warnings = [f"{warning.subject}: {warning.text}" for warning in merged_warnings(results)]
-    return [f"Warning: {one_line(text)}" for text in (*warnings, *notes)]
+def warning_lines(results: Sequence[RunResult]) -> list[str]:
+    return [one_line(f"Warning: {warning.subject}: {warning.text}") for warning in merged_warnings(results)]
 
 
-def summary(runs: Sequence[KeptRun], notes: Sequence[str] = (), table: MainTable | None = None) -> str:
-    """`table` is the runs' main table, where the caller has it already."""
+def _table_blocks(table: MainTable, results: Sequence[RunResult]) -> list[str]:
+    """With the intervals, unless they alone would cut it into parts."""
+    for intervals in (True, False):
+        text = TextTable(table, intervals=intervals)
+        if whole := text.in_one_piece():
+            break
+    return [paragraph([*text.caption(), *caveats(results)]), whole or text.in_parts()]
+
+
+def summary(runs: Sequence[KeptRun], table: MainTable | None = None) -> str:
+    """With bold and dim. `table` is the runs' main table, where the caller has it already."""
     table, results = table or main_table(runs), [run.result for run in runs]
-    blocks = []
-    if table.columns:
-        intervals = fits_the_terminal(table, intervals=True)
-        under = legend(table, PLAIN_MARKS, intervals=intervals)
-        under += [] if intervals else ["`refeval table --intervals` adds the intervals."]
-        blocks.append(text_grids(table, intervals=intervals) + "\n" + paragraph([*under, *caveats(results)]))
-    blocks.append(_splits(table, runs))
-    effects = (f"{r.model} on {split_title(r)}: {r.effect}" for r in results if r.effect)
-    blocks.append("\n".join(paragraph([text]) for text in effects))
-    blocks.append(_spending(results))
-    blocks.append("\n".join(warning_lines(results, notes)))
-    return "\n\n".join(filter(None, blocks))
+    scored = {id(run.result) for _, _, cell in table.cells() for run in cell.runs}
+    remarks = [
+        f"{result.model} on {split_title(result)}: {remark}"
+        for result in results
+        for remark in (result.effect, id(result) not in scored and f"no {result.headline} could be made.")
+        if remark
+    ]
+    blocks = [
+        *(_table_blocks(table, results) if table.columns else ()),
+        "\n".join(filter(None, [*(paragraph([remark]) for remark in remarks), _spending(results)])),
+        "\n".join(warning_lines(results)),
+    ]
+    return "\n\n".join(filter(None, blocks)) + "\n"

@@ -1,4 +1,4 @@
-"""The main table as text, Markdown, LaTeX or CSV."""
+"""The main table as Markdown, LaTeX or CSV, and the sentences that go with it."""
 
 import csv
 import io
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tabulate import tabulate
 
-from refeval.core.errors import check_choice, one_line
+from refeval.core.errors import one_line
 from refeval.core.notes import NOTES, PARTIAL, WORD, in_order
 from refeval.core.signature import Signature
 from refeval.metrics.statistics import INTERVAL_NOTE, LEVEL, NOT_SIGNIFICANT, SEVERAL_MODELS_NOTE
@@ -39,16 +39,15 @@ class Marks(NamedTuple):
         verdict = {NOT_SIGNIFICANT: self.not_significant, "untested": self.untested}.get(
             cell.verdict or "", ""
         )
-        doubts = (self.partial if cell.is_partial else "") + (self.noted if _doubts(cell) else "")
+        doubts = (self.partial if cell.is_partial else "") + (self.noted if doubts_of(cell) else "")
         return ("" if cell.is_best else verdict) + doubts
 
 
-def _doubts(cell: Cell) -> list[str]:
+def doubts_of(cell: Cell) -> list[str]:
     """Its notes, but for the one that has a mark of its own, and the one that holds for the whole table."""
     return [word for word in cell.score.notes if word not in (PARTIAL, WORD)]
 
 
-PLAIN_MARKS = Marks("*", "=", "?", "~")
 PRINT_MARKS = Marks("Bold:", "\N{DAGGER}", "?", "\N{DOUBLE DAGGER}")
 _REPLACED = "earlier settings under that name, not ranked beside the present ones"
 
@@ -82,7 +81,7 @@ def _paper_metrics(table: MainTable) -> Iterator[str]:
             yield f"{_listed(metrics)}."
 
 
-def _what_is_shown(table: MainTable) -> Iterator[str]:
+def what_is_shown(table: MainTable) -> Iterator[str]:
     first = table.columns[0]
     units = {column.unit or "percent" for column in table.columns}
     unit = units.pop() if len(units) == 1 else "percent, but for metrics with a unit"
@@ -138,7 +137,7 @@ def _what_marks_mean(table: MainTable, marks: Marks) -> Iterator[str]:
     if parts:
         size = f" ({parts.pop()} samples)" if len(parts) == 1 else ""
         yield f"{marks.partial} partial: only a part of the split was scored{size}."
-    for word in in_order(word for cell in cells for word in _doubts(cell)):
+    for word in in_order(word for cell in cells for word in doubts_of(cell)):
         yield f"{marks.noted} {word} ({NOTES[word].meaning}): {_who_has(word, table)}."
 
 
@@ -155,15 +154,8 @@ def _who_has(word: str, table: MainTable) -> str:
     return "; ".join(named)
 
 
-def legend(table: MainTable, marks: Marks, *, intervals: bool) -> list[str]:
-    """Sentences on what the numbers and the marks are."""
-    sentences = list(_what_is_shown(table))
-    if intervals:
-        sentences.append(INTERVAL_NOTE)
-    return [*sentences, *_what_marks_mean(table, marks)]
-
-
-def _gaps(table: MainTable) -> Iterator[str]:
+def sources_and_gaps(table: MainTable) -> Iterator[str]:
+    """What is not a model's own answers: samples without a prediction, and scores from elsewhere."""
     missing: dict[str, dict[str, int]] = {}
     for row, _, cell in _single_runs(table):
         if count := cell.runs[0].result.counts["missing"]:
@@ -171,13 +163,14 @@ def _gaps(table: MainTable) -> Iterator[str]:
     if missing:
         counts = ", ".join(f"{model} {sum(by_split.values()):,}" for model, by_split in missing.items())
         yield f"Samples without a prediction count as wrong: {counts}."
+    if sources := _by_fact((row.model, cell.source) for row, _, cell in table.cells() if cell.source):
+        yield f"Quoted, not measured here. {_listed(sources)}."
 
 
 def notes(table: MainTable, marks: Marks = PRINT_MARKS, *, intervals: bool = False) -> list[str]:
-    """The legend, and where the scores from elsewhere are from."""
-    sources = _by_fact((row.model, cell.source) for row, _, cell in table.cells() if cell.source)
-    quoted = [f"Quoted, not measured here. {_listed(sources)}."] if sources else []
-    return [*legend(table, marks, intervals=intervals), *_gaps(table), *quoted]
+    """Sentences on what the numbers and the marks are."""
+    shown = [*what_is_shown(table), *([INTERVAL_NOTE] if intervals else [])]
+    return [*shown, *_what_marks_mean(table, marks), *sources_and_gaps(table)]
 
 
 def row_notes(table: MainTable, row: Row) -> str:
@@ -196,7 +189,7 @@ def row_notes(table: MainTable, row: Row) -> str:
                 said.append(f"{column.place}: {coverage(result)}")
             if missing := result.counts["missing"]:
                 said.append(f"{column.place}: {missing:,} missing")
-        if words := [word for word in _doubts(cell) if word != "missing" or column.members]:
+        if words := [word for word in doubts_of(cell) if word != "missing" or column.members]:
             said.append(f"{column.place}: {' '.join(words)}")
     return "; ".join(dict.fromkeys(said))
 
@@ -322,7 +315,7 @@ def _width(table: MainTable, size: _Size, *, intervals: bool) -> float:
     ]
     em = size.font * _widening(size.font)
     points = [ems * em + 2 * size.padding for ems in columns]
-    for spans in (table.spans(), _titles(table)):
+    for spans in (table.spans(), header_titles(table)):
         for span, stop in zip(spans, itertools.accumulate(span.width for span in spans), strict=True):
             header = _ems(span.subtitle or span.title) * em + 2 * size.padding
             points[stop - 1] += max(header - sum(points[stop - span.width : stop]), 0)
@@ -335,7 +328,7 @@ def _widening(points: float) -> float:
     return 1.27 if points < 6 else 1 + 0.04 * (10 - points)
 
 
-def _titles(table: MainTable) -> list[Span]:
+def header_titles(table: MainTable) -> list[Span]:
     """A benchmark's title stands over all of its groups, and else over each metric."""
     return table.titles() if table.has_paper_columns else [s._replace(subtitle="") for s in table.spans()]
 
@@ -395,7 +388,7 @@ def _header(table: MainTable, size: _Size) -> list[str]:
             rf"\cmidrule({trim}){{{stop - width + 2}-{stop + 1}}}" for (text, width), stop in places if text
         )
 
-    titles = [(span.title, span.width) for span in _titles(table)]
+    titles = [(span.title, span.width) for span in header_titles(table)]
     subtitles = [(span.subtitle, span.width) for span in table.spans()]
     if not any(text for text, _ in subtitles):
         lines = [spanning(titles), rules(titles)]
@@ -476,71 +469,23 @@ def latex_table(table: MainTable, *, intervals: bool = False) -> str:
     )
 
 
-# The main table as text, Markdown, LaTeX or CSV.
+# The main table as Markdown or CSV.
 
 TEXT_WIDTH = 110
-_GAP = "  "
 
 
-def _name(row: Row) -> str:
+def row_name(row: Row) -> str:
     return one_line(row.title) + (f" ({row.source})" if row.source else "")
 
 
-def _after_value(cell: Cell, plus_minus: str, *, intervals: bool) -> str:
+def after_value(cell: Cell, plus_minus: str, *, intervals: bool) -> str:
     score = cell.score
     spread = "" if score.sd is None else f" {plus_minus}{format_score(score.sd, score.unit)}"
     return spread + (f" {interval(score)}".rstrip() if intervals else "")
 
 
-def _text_column(cells: Sequence[Cell | None], *, intervals: bool) -> list[str]:
-    """Values, marks and intervals each start in line."""
-    values = [format_score(cell.score.value, cell.score.unit) if cell else "-" for cell in cells]
-    marks = [PLAIN_MARKS.best * cell.is_best + PLAIN_MARKS.of(cell) if cell else "" for cell in cells]
-    after = [_after_value(cell, "+/-", intervals=intervals) if cell else "" for cell in cells]
-    widths = [max(map(len, texts)) for texts in (values, marks)]
-    return [
-        value.rjust(widths[0]) + mark.ljust(widths[1]) + rest
-        for value, mark, rest in zip(values, marks, after, strict=True)
-    ]
-
-
-def _grid(table: MainTable, *, intervals: bool) -> list[str]:
-    columns = [["model", *map(_name, table.rows)]]
-    for number, column in enumerate(table.columns):
-        cells = [row.cells[number] for row in table.rows]
-        columns.append([one_line(column.heading), *_text_column(cells, intervals=intervals)])
-    widths = [max(map(len, column)) for column in columns]
-    above, start = [[" " * widths[0]] * 2 + ["-" * widths[0]]], 1
-    title_starts = set(itertools.accumulate((span.width for span in _titles(table)), initial=start))
-    for span in table.spans():
-        title = one_line(span.title) if start in title_starts else ""
-        stop, texts = start + span.width, [title, one_line(span.subtitle)]
-        room = sum(widths[start:stop]) + len(_GAP) * (span.width - 1)
-        wider = max(room, *map(len, texts))
-        widths[stop - 1] += wider - room
-        above.append([*(text.ljust(wider) for text in texts), "-" * wider])
-        start = stop
-    titles, subtitles, rule = map(_GAP.join, zip(*above, strict=True))
-    headings, *body = (_GAP.join(map(str.ljust, cells, widths)) for cells in zip(*columns, strict=True))
-    return [line.rstrip() for line in (titles, subtitles, headings, rule, *body) if line.strip()]
-
-
-def fits_the_terminal(table: MainTable, *, intervals: bool) -> bool:
-    return max(map(len, _grid(table, intervals=intervals))) <= TEXT_WIDTH
-
-
-def text_grids(table: MainTable, *, intervals: bool) -> str:
-    parts = fitting_parts(table, lambda part: fits_the_terminal(part, intervals=intervals))
-    return "\n\n".join("\n".join(_grid(part, intervals=intervals)) for part in parts)
-
-
 def paragraph(sentences: Sequence[str]) -> str:
     return textwrap.fill(one_line(" ".join(sentences)), TEXT_WIDTH, break_on_hyphens=False)
-
-
-def _text_table(table: MainTable, *, intervals: bool) -> str:
-    under = paragraph(notes(table, PLAIN_MARKS, intervals=intervals))
-    return f"{text_grids(table, intervals=intervals)}\n\n{under}\n"
 
 
 def _markdown_table(table: MainTable, *, intervals: bool) -> str:
@@ -550,7 +495,7 @@ def _markdown_table(table: MainTable, *, intervals: bool) -> str:
         if cell is None:
             return "-"
         value = format_score(cell.score.value, cell.score.unit)
-        after = _after_value(cell, "\N{PLUS-MINUS SIGN} ", intervals=intervals)
+        after = after_value(cell, "\N{PLUS-MINUS SIGN} ", intervals=intervals)
         return (f"**{value}**" if cell.is_best else value) + PRINT_MARKS.of(cell) + after
 
     def heading(column: Column) -> str:
@@ -560,7 +505,7 @@ def _markdown_table(table: MainTable, *, intervals: bool) -> str:
 
     header = list(map(heading, table.columns))
     grid = tabulate(
-        [[for_markdown(_name(row)), *map(shown, row.cells)] for row in table.rows],
+        [[for_markdown(row_name(row)), *map(shown, row.cells)] for row in table.rows],
         ["model", *map(for_markdown, header)],
         "pipe",
         disable_numparse=True,
@@ -601,14 +546,8 @@ def _csv_table(table: MainTable, *, intervals: bool) -> str:
     return file.getvalue()
 
 
-FORMATS: dict[str, Callable[..., str]] = {
-    "text": _text_table,
-    "md": _markdown_table,
-    "tex": latex_table,
-    "csv": _csv_table,
-}
+FORMATS: dict[str, Callable[..., str]] = {"md": _markdown_table, "tex": latex_table, "csv": _csv_table}
 
 
-def render(table: MainTable, format_name: str, *, intervals: bool = False) -> str:
-    check_choice("format", format_name, FORMATS)
-    return FORMATS[format_name](table, intervals=intervals) if table.columns else ""
+def render(table: MainTable, format_name: str) -> str:
+    return FORMATS[format_name](table, intervals=False) if table.columns else ""

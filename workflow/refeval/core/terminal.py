@@ -1,0 +1,25 @@
+"""Bold and dim text, which only a terminal is sent."""
+
+import os
+import re
+import sys
+
+_STYLE = re.compile(r"\x1b\[\d+m")
+
+
+def bold(text: str) -> str:
+    return text and f"\x1b[1m{text}\x1b[0m"
+
+
+def dim(text: str) -> str:
+    """Line by line, so that a pager may start anywhere."""
+    return "\n".join(line and f"\x1b[2m{line}\x1b[0m" for line in text.split("\n"))
+
+
+def unstyled(text: str) -> str:
+    return _STYLE.sub("", text)
+
+
+def shows_styles() -> bool:
+    """Whether the standard output is a terminal whose user wants them. See no-color.org."""
+    return sys.stdout.isatty() and not os.getenv("NO_COLOR") and os.getenv("TERM") != "dumb"
