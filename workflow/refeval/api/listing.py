@@ -183,7 +183,8 @@ def forget(
         UserError: If no run matches.
     """
     from refeval.reports import history
-    from refeval.store.query import delete_stopped, find_runs, move_to_bin
+    from refeval.store.query import find_runs, move_to_forgotten
+    from refeval.store.under_way import delete_stopped
 
     def is_meant(note: "ProgressNote") -> bool:
         entry, filters = note.split["entry"], {"benchmark": benchmark, "split": split, "task": task}
@@ -197,14 +198,13 @@ def forget(
         for note in delete_stopped(Path(project), is_meant)
     ]
     try:
-        names = set(
-            map(str, find_runs([model], benchmark=benchmark, split=split, task=task, project=project))
-        )
+        found = find_runs([model], benchmark=benchmark, split=split, task=task, project=project)
     except UserError:
         if stopped:
             return stopped
         raise
+    names = set(map(str, found))
     runs = [run for run in _matching({}, Path(project)) if str(run) in names]  # the superseded ones too
     history.forget(runs, Path(project, HISTORY))
-    move_to_bin(runs)
+    move_to_forgotten(runs)
     return [*map(str, runs), *stopped]

@@ -14,8 +14,9 @@ from refeval.reports import charts, history
 from refeval.reports.figures import Figure
 from refeval.reports.main_table import main_table
 from refeval.reports.summary import warning_lines
+from refeval.store.narrowing import EVERY
 from refeval.store.runs import KeptRun
-from refeval.store.selection import EVERY, RunQuery
+from refeval.store.selection import RunQuery
 from refeval.store.sharing import anonymous, scrubber_for
 
 _KINDS = ("bars", "history", "iou")

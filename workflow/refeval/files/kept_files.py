@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 from refeval.core.digests import file_digest
+from refeval.core.locations import KEPT_RUNS
 from refeval.files.watch import file_state
 
 RECORD_FILE = "run.json"
@@ -19,6 +20,11 @@ def _digest(path: Path, state: str) -> str:
 def digest_now(path: Path) -> str:
     """A file's SHA-256, which a process works out once for as long as the file stays as it is."""
     return _digest(path.absolute(), str(file_state(path)))
+
+
+def record_paths(project: Path) -> list[Path]:
+    """The run.json of every run that the project keeps."""
+    return list((project / KEPT_RUNS).glob(f"runs/*/*/{RECORD_FILE}"))
 
 
 def samples_path(folder: Path, name: str) -> Path:

@@ -20,10 +20,11 @@ from refeval.backends.base import Description, Identity, RequestBackend
 from refeval.core import images, journal_keys
 from refeval.core.digests import digest_of
 from refeval.core.errors import UserError
-from refeval.core.locations import ANSWERS, KEPT_RUNS
+from refeval.core.locations import ANSWERS
 from refeval.core.records import Answer, Request
 from refeval.files.atomic import locked
 from refeval.files.json_files import read_record, write_record
+from refeval.files.kept_files import record_paths
 from refeval.inference.journal import Journal
 from refeval.inference.rounds import retried
 from refeval.inference.spot_check import Revision, SpotCheck
@@ -180,7 +181,7 @@ class Revisions:
     def _names_of_kept_runs(self) -> set[tuple[str, str | None]]:
         """The names and versions under which the first revision's runs are kept."""
         names = set()
-        for path in (self.project / KEPT_RUNS).glob("runs/*/*/run.json"):
+        for path in record_paths(self.project):
             with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
                 kept = json.loads(path.read_bytes())["model"]
                 entry, settings = kept["entry"], kept["answer_settings"]

@@ -198,7 +198,7 @@ manifest.json lists the runs, each with its settings, its scores, and its files 
 
 
 def _size(sample: Sample, project: Path) -> tuple[int, int] | None:
-    """Where only the image tells it, it is written down, since the bundle holds no image."""
+    """The image's size, read from its file if the sample lacks it, since a bundle holds no image."""
     return sample.size or images.known_size(replace(sample, path=sample.path and str(project / sample.path)))
 
 
@@ -221,7 +221,7 @@ def _samples(run: KeptRun) -> list[Sample]:
 
 
 def _shared(answer: Answer) -> Answer:
-    """The cause of a failure quotes the server's address."""
+    """Without what could tell of the server. The cause of a failure quotes its address."""
     return replace(answer, key="", url=None, served_model=None, error=answer.error and "failed")
 
 

@@ -1,8 +1,8 @@
 """Telling apart the images that one split has been run on, such as clean and blurred ones.
 
-A run may see only some of a split's images, so no digest of its own would pair it with a run on more of them.
-It belongs to the first of the project's sets that it contradicts on no sample. The first set has the empty
-name, as have the runs of the releases that knew no others.
+A run may see only some of a split's images, so a digest of them would not match that of a run on more.
+Instead it belongs to the first of the project's sets that has no other image for any of its samples. The
+first set's name is empty, which is also what runs from before there were sets have.
 """
 
 import contextlib
@@ -24,7 +24,7 @@ from refeval.core.summaries import Case, RunResult, SplitSummary
 from refeval.core.tasks import CAPTION_TASKS
 from refeval.files.atomic import locked
 from refeval.files.json_files import read_record, write_record
-from refeval.files.kept_files import RECORD_FILE, digest_now
+from refeval.files.kept_files import RECORD_FILE, digest_now, record_paths
 from refeval.store.runs import KeptRun
 
 ImageKeys = dict[str, str]  # the key of each sample's stored image, by the sample's id
@@ -47,7 +47,7 @@ class _Sets(Struct):
 
 
 def _stored_key(case: Case, project: Path) -> str | None:
-    """Of the image before any resizing, which differs between models. None where it is not at hand."""
+    """The key of the image before resizing, which differs between models. None if it cannot be known."""
     request, path = case.earlier[0].request if case.earlier else case.request, case.sample.path
     if request and request.conversion:
         return request.conversion.source_key
@@ -59,13 +59,13 @@ def _stored_key(case: Case, project: Path) -> str | None:
 
 
 def image_keys(cases: Iterable[Case]) -> ImageKeys:
-    """Of a run that has just been scored."""
+    """The keys of a run's images, just after it was scored."""
     first_draw = itertools.takewhile(lambda case: not case.draw, cases)
     return {case.sample.id: key for case in first_draw if (key := _stored_key(case, Path()))}
 
 
 def _kept_keys(run: KeptRun) -> Iterator[tuple[str, str]]:
-    """A file may have changed since. Then the key of what was sent stands for it, which no file has."""
+    """A kept run's keys. If a file has changed since, the key of the image that was sent stands for it."""
     can_be_checked = not run.record.answers_sha256 and run.result.data.task not in CAPTION_TASKS
     for case in run.cases():
         if not (key := _stored_key(case, run.project)):
@@ -87,7 +87,7 @@ def with_image_set(result: RunResult, name: str) -> RunResult:
 def _sets_of_runs(data: SplitSummary, project: Path) -> _Sets:
     """A run of the first releases that contradicts an earlier one is given its own set here."""
     runs = []
-    for path in (project / KEPT_RUNS).glob(f"runs/*/*/{RECORD_FILE}"):
+    for path in record_paths(project):
         with contextlib.suppress(OSError, UserError):
             if data.digest.encode() in path.read_bytes():
                 runs.append(KeptRun.open(path.parent))

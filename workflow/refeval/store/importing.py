@@ -50,8 +50,8 @@ class _Checked(NamedTuple):
     twins: list[KeptRun]  # the runs that are kept here with these very answers
 
 
-def _said(cases: Iterable[Case]) -> str:
-    """A digest of the answers, which is the same for a run and for its copy in a bundle."""
+def _answers_digest(cases: Iterable[Case]) -> str:
+    """The same for a run and for its copy in a bundle, which holds no requests."""
     digest = hashlib.sha256()
     for case in cases:
         answer = case.answer
@@ -85,7 +85,7 @@ def _checked(run: BundledRun, archive: Archive, kept: Sequence[KeptRun]) -> _Che
     except msgspec.ValidationError as error:
         raise UserError(f"its settings are not as a bundle has them ({excerpt(str(error), 200)}).") from None
     scored, _ = scored_again(run, archive)
-    answers, place = _said(scored.cases()), (run.data.digest, run.data.task)
+    answers, place = _answers_digest(scored.cases()), (run.data.digest, run.data.task)
     alike = [k for k in kept if k.has_samples and (k.result.data.digest, k.result.data.task) == place]
     _check_truth(scored.samples, alike)
     twins = [
@@ -94,13 +94,13 @@ def _checked(run: BundledRun, archive: Archive, kept: Sequence[KeptRun]) -> _Che
         if other.result.model.partition("@")[0] == run.model.partition("@")[0]
         and (other.result.data.id, other.result.data.split) == (run.data.id, run.data.split)
         and other.result.protocol == scored.result.protocol
-        and _said(other.cases(all_draws=True)) == answers
+        and _answers_digest(other.cases(all_draws=True)) == answers
     ]
     return _Checked(run, answers, twins)
 
 
 def _label(run: BundledRun, kept: Sequence[KeptRun]) -> str:
-    """A label that stands for other data here keeps doing so."""
+    """The benchmark's label, with a tag if it already stands for other data here."""
     data = run.data
     name = f"{data.label} {data.split} {data.task}"
     is_taken = any(other.split_name == name and other.result.data.id != data.id for other in kept)
@@ -108,7 +108,7 @@ def _label(run: BundledRun, kept: Sequence[KeptRun]) -> str:
 
 
 def _name_and_id(runs: Sequence[_Checked], kept: Sequence[KeptRun]) -> tuple[str, str]:
-    """For one model's runs. They join a model that is kept here only if they supersede none of its runs."""
+    """For one model's runs. They join a kept model only if they supersede none of its runs."""
     first = runs[0].run
     own_id = digest_of(["bundle", first.settings, first.split.get("protocol")], 12)
     twins = {twin for run in runs for twin in run.twins}
@@ -150,7 +150,7 @@ def _model(run: BundledRun, scored: ScoredRun, name: str, model_id: str, project
 
 
 def _result(run: BundledRun, again: RunResult, name: str, label: str) -> RunResult:
-    """With the doubts that the answers in a bundle no longer show."""
+    """The new result, with the warnings that a bundle's answers no longer show."""
     warnings = [REFUSED.format(option, count) for option, count in run.refused_options.items()]
     if len(run.served_models) > 1:
         warnings.append("The answers come from several served models.")

@@ -98,7 +98,7 @@ def _answers_digest(cases: Iterable[Case]) -> str:
 
 
 def _is_this_run(folder: Path, answers: str, place: Sequence[object], image_set: str) -> bool:
-    """Whether an earlier release kept this very run there. If that one is damaged, this one mends it."""
+    """Whether an earlier release kept this same run in the folder. A damaged one there is overwritten."""
     try:
         run = KeptRun.open(folder)
     except UserError:

@@ -26,7 +26,7 @@ from refeval.metrics.scorer import measure
 from refeval.metrics.statistics import intervals
 from refeval.store.runs import VALUE_PREFIX, Headlines, KeptRun, as_codes, as_floats
 from refeval.store.samples import IOU_METRICS
-from refeval.store.terms import measured_again, scoring_of
+from refeval.store.terms import metric_of_draws, scoring_of
 
 EVERY = ("*",)  # in place of a list of metrics or groups
 
@@ -67,7 +67,7 @@ class Part:
         return np.unique(self.images, return_inverse=True)[1]
 
     def in_group(self, group: str) -> Flags:
-        """Of all of the split's samples."""
+        """A flag for each of the split's samples, kept or not."""
         if group not in self._groups:
             self._groups[group] = np.array([group in sample.groups for sample in self._all_samples], bool)
         return self._groups[group]
@@ -134,16 +134,10 @@ def _from_columns(run: KeptRun, table: pa.Table, part: Part, score: Score) -> li
     for metric in whole:
         terms, counted = metric.terms[part.kept], metric.counted[part.kept]
         if kind.weighs_classes:
-            terms = ratio(
-                "", np.nan_to_num(quotient(terms)) * kind.terms[:, 1], kind.terms[:, 1], counted
-            ).terms
+            weights = kind.terms[:, 1]
+            terms = ratio("", np.nan_to_num(quotient(terms)) * weights, weights, counted).terms
         draws.append(dataclasses.replace(kind, terms=terms, counted=counted))
     return draws
-
-
-def _from_predictions(run: PartOfRun, score: Score) -> list[Metric]:
-    draws = ((score.group != "all" and each.group_metrics) or each.metrics for each in measured_again(run))
-    return [metric for metrics in draws for metric in metrics if metric.name == score.metric]
 
 
 def _scored(old: Score, draws: Sequence[Metric], part: Part, seed: int | None) -> Score | None:
@@ -179,7 +173,7 @@ def _curve(run: KeptRun, table: pa.Table, overlap: str, part: Part) -> list[tupl
 
 
 def narrowed(run: KeptRun, part: Part, wanted: Wanted) -> PartOfRun:
-    """Warnings keep the counts of the whole run."""
+    """The run, scored on the part. Its earlier warnings keep the counts of the whole run."""
     old = run.result
     if old.data.benchmark not in BENCHMARKS:
         raise UserError(f"{run} cannot be scored again: the benchmark {old.data.benchmark} is not installed.")
@@ -191,7 +185,7 @@ def narrowed(run: KeptRun, part: Part, wanted: Wanted) -> PartOfRun:
 
     scores, terms = list[Score](), np.zeros((len(part.samples), 2))
     for score in asked:
-        draws = _from_columns(run, table, part, score) or _from_predictions(view, score)
+        draws = _from_columns(run, table, part, score) or metric_of_draws(view, score.metric, score.group)
         if (score.group, score.metric) == ("all", old.headline):
             terms = np.mean([metric.terms for metric in draws], axis=0)
         scores += filter(None, [_scored(score, draws, part, run.seed if wanted.intervals else None)])
@@ -217,10 +211,10 @@ def narrowed(run: KeptRun, part: Part, wanted: Wanted) -> PartOfRun:
         warning_details=[*part.warnings, *(d for d in old.warning_details if d not in gone)],
     )
     headlines = Headlines(part.ids, part.images, terms)
-    return dataclasses.replace(view, result=noted(result), own_headlines=headlines)
+    return dataclasses.replace(view, result=with_notes(result), own_headlines=headlines)
 
 
-def noted(result: RunResult) -> RunResult:
+def with_notes(result: RunResult) -> RunResult:
     """With its scores' notes, which `replace` alone does not bring up to date."""
     result.__post_init__()
     return result

@@ -14,11 +14,9 @@ from refeval.core.errors import UserError, check_choice, excerpt
 from refeval.core.locations import KEPT_RUNS
 from refeval.core.names import answered, claim_to_name, natural_order, split_at_commas, version_tag
 from refeval.core.summaries import RunResult
-from refeval.files.json_files import read_record
-from refeval.files.kept_files import RECORD_FILE
+from refeval.files.kept_files import record_paths
 from refeval.store.migrations import take_in
 from refeval.store.runs import KeptRun
-from refeval.store.under_way import NOTES, ProgressNote, delete_note, is_at_work
 
 FORGOTTEN = KEPT_RUNS / "forgotten"
 
@@ -28,14 +26,14 @@ log = logging.getLogger(__name__)
 def _version_tags(
     runs: Sequence[KeptRun], name_of: Callable[[KeptRun], Hashable], version_of: Callable[[KeptRun], str]
 ) -> list[str]:
-    """For each run, what to add to its name: nothing for the version that has it. Latest runs come last."""
+    """For each run, the tag like `@3fa2c1` after its name, or none if it owns the name. Oldest run first."""
     by_claim = sorted(runs, key=lambda run: claim_to_name(run.result.counts, is_partial=run.result.partial))
     named = {name_of(run): version_of(run) for run in by_claim}
     return ["" if version_of(run) == named[name_of(run)] else version_tag(version_of(run)) for run in runs]
 
 
 def _told_apart(runs: Sequence[KeptRun]) -> list[KeptRun]:
-    """One name may stand for several settings, and one label for several sources."""
+    """With a tag on each name that stands for several settings, and each label with several sources."""
     model_tags = _version_tags(runs, lambda run: run.result.model, lambda run: run.record.model.id)
     label_tags = _version_tags(runs, lambda run: run.split_name, lambda run: run.result.data.id)
     renamed = []
@@ -47,7 +45,7 @@ def _told_apart(runs: Sequence[KeptRun]) -> list[KeptRun]:
 
 
 def replaced_among(runs: Sequence[KeptRun]) -> list[KeptRun]:
-    """Those like `ours@3fa2c1` on a split for which `ours` is here too, as after mending a wrong family."""
+    """Runs like `ours@3fa2c1` on a split that `ours` has too, as after a wrong family was corrected."""
     named = {(run.record.result.model, run.split_name) for run in runs if run.has_name}
     return [run for run in runs if not run.has_name and (run.record.result.model, run.split_name) in named]
 
@@ -64,7 +62,7 @@ def all_runs(project: str | Path = ".", *, skip_damaged: bool = True) -> list[Ke
     """Every run that the project keeps, superseded ones too, by model and then by split."""
     take_in(Path(project))
     runs = []
-    for path in Path(project, KEPT_RUNS).glob(f"runs/*/*/{RECORD_FILE}"):
+    for path in record_paths(Path(project)):
         try:
             runs.append(KeptRun.open(path.parent))
         except UserError as error:
@@ -169,8 +167,8 @@ def runs_with_results(results: Sequence[RunResult], project: Path) -> list[KeptR
     return [kept[identity(result)] for result in results]
 
 
-def move_to_bin(runs: Sequence[KeptRun]) -> None:
-    """A run may hold the only copy of its answers. Moved back into runs/, it counts again."""
+def move_to_forgotten(runs: Sequence[KeptRun]) -> None:
+    """Not deleted, since a run may hold the only copy of its answers. Back in runs/, it counts again."""
     for run in runs:
         target = run.project / FORGOTTEN / run.folder.parent.name / run.folder.name
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -178,15 +176,3 @@ def move_to_bin(runs: Sequence[KeptRun]) -> None:
         run.folder.rename(target)
         with contextlib.suppress(OSError):
             run.folder.parent.rmdir()
-
-
-def delete_stopped(project: Path, is_meant: Callable[[ProgressNote], bool]) -> list[ProgressNote]:
-    """The notes of runs that began, and that no job is at work on."""
-    deleted = []
-    for path in (project / NOTES).glob("*.json"):
-        with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):  # it may end at this moment
-            note = read_record(path, ProgressNote)
-            if is_meant(note) and not is_at_work(path):
-                delete_note(path)
-                deleted.append(note)
-    return deleted

@@ -1,6 +1,6 @@
 """The query behind tables, comparisons and figures: kept runs, on the chosen samples, and means of them.
 
-What it gives are kept runs like any other, so whatever reads runs needs no case of its own.
+It gives `KeptRun`s like any other, so their readers need no special case.
 """
 
 import dataclasses
@@ -25,7 +25,7 @@ from refeval.core.summaries import Case, WarningDetail
 from refeval.metrics.measurement import Flags
 from refeval.metrics.statistics import mean_interval
 from refeval.store.exclusions import Exclusions, with_word
-from refeval.store.narrowing import EVERY, Part, Wanted, narrowed, noted
+from refeval.store.narrowing import EVERY, Part, Wanted, narrowed, with_notes
 from refeval.store.query import all_runs, members_of, runs_among
 from refeval.store.runs import Headlines, KeptRun
 from refeval.store.samples import wording
@@ -90,7 +90,7 @@ def _mean_of(name: str, members: Sequence[KeptRun], wanted: Wanted) -> KeptRun:
         warnings=list(dict.fromkeys(text for result in results for text in result.warnings)),
         warning_details=list({d.text: d for result in results for d in result.warning_details}.values()),
     )
-    run = _MeanOfRuns(first.folder, first.record, noted(result), members=tuple(members))
+    run = _MeanOfRuns(first.folder, first.record, with_notes(result), members=tuple(members))
     for score in result.scores if wanted.intervals else ():
         if (terms := terms_of(run, score.metric, score.group)) and (ends := mean_interval([terms], run.seed)):
             score.ci_low, score.ci_high = min(ends[0], score.value), max(ends[1], score.value)
@@ -136,7 +136,7 @@ class RunQuery:
         return None if self.exclude is None else Exclusions.read(self.exclude, [*self.kept, *self.unkept])
 
     def whole_runs(self, models: Sequence[str]) -> list[KeptRun]:
-        """As `find_runs` gives them."""
+        """On all of their samples, as `find_runs` gives them."""
         filters = {"benchmark": self.benchmark, "split": self.split, "task": self.task}
         return runs_among(self.kept, models, **filters, project=self.project)
 
@@ -152,7 +152,7 @@ class RunQuery:
         return Wanted(named[0], named[1], self.intervals)
 
     def _part(self, run: KeptRun) -> Part | None:
-        """None where all of the run's samples count."""
+        """The samples that `word` and `exclude` leave. None if that is all of them."""
         samples, signature, warnings = run.samples, {}, []
         kept = np.ones(len(samples), bool)
         if self.word is not None:
@@ -179,8 +179,6 @@ class RunQuery:
         found: dict[KeptRun, KeptRun] = {}
         by_samples: dict[object, list[KeptRun]] = {}
         for run in runs:
-            if not run.has_samples:
-                raise UserError(f"Only the scores of {run} were kept. Run it again; no request is repeated.")
             by_samples.setdefault((run.split_name, run.record.samples_file), []).append(run)
         for alike in by_samples.values():  # together, since they share their resamples
             part = self._part(alike[0])
@@ -194,6 +192,7 @@ class RunQuery:
         return [found[run] for run in runs if run in found]
 
     def runs(self, models: Sequence[str] = ()) -> list[KeptRun]:
+        """Of these models, or of all. `ours=s1,s2` is one model, with the mean scores of those two."""
         whole = self.whole_runs(models)
         runs, known = self.narrow(whole), {run.result.model for run in self.kept}
         rows = [members_of(model, known) for model in dict.fromkeys(models)]

@@ -55,7 +55,7 @@ def _result(
 
 
 def anonymous(runs: Sequence[KeptRun]) -> list[KeptRun]:
-    """A run that tells of nothing private is given back as it is."""
+    """The runs without local paths and addresses. One that has none is given back as it is."""
     if not runs:
         return []
     project, scrubber = runs[0].project, scrubber_for(runs)

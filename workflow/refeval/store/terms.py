@@ -13,7 +13,7 @@ from refeval.benchmarks.split import Split, benchmark_entry
 from refeval.core.records import Prediction
 from refeval.core.signature import Signature
 from refeval.core.summaries import RunResult
-from refeval.metrics.measurement import Flags, Floats, Measurement, Weighted, mean_over_draws
+from refeval.metrics.measurement import Flags, Floats, Measurement, Metric, Weighted, mean_over_draws
 from refeval.metrics.scorer import ScoringOptions, measure
 from refeval.metrics.statistics import Terms
 from refeval.store.runs import VALUE_PREFIX, KeptRun, as_floats
@@ -33,7 +33,7 @@ def scoring_of(result: RunResult) -> ScoringOptions:
 
 
 @functools.lru_cache(maxsize=16)
-def measured_again(run: KeptRun) -> list[Measurement]:
+def _measured_again(run: KeptRun) -> list[Measurement]:
     """Each draw, from the predictions as they are kept."""
     samples, options = run.samples, scoring_of(run.result)
     kept = run.columns("prediction")["prediction"].to_pylist()
@@ -47,16 +47,21 @@ def is_sum_over_samples(run: KeptRun) -> bool:
     return bool(run.headlines.terms.any())
 
 
+def metric_of_draws(run: KeptRun, metric: str, group: str) -> list[Metric]:
+    """One metric in each draw, worked out from the kept predictions."""
+    draws = ((group != "all" and each.group_metrics) or each.metrics for each in _measured_again(run))
+    return [each for metrics in draws for each in metrics if each.name == metric]
+
+
 def _as_function(run: KeptRun, metric: str, group: str) -> Weighted | None:
     """The score as a function of weights on the samples, for a run whose headline is no sum over them."""
     if is_sum_over_samples(run) or run.result.data.benchmark not in BENCHMARKS:
         return None
-    draws = ((group != "all" and each.group_metrics) or each.metrics for each in measured_again(run))
-    return mean_over_draws([each for metrics in draws for each in metrics if each.name == metric])
+    return mean_over_draws(metric_of_draws(run, metric, group))
 
 
 def _of_seeds(run: KeptRun, metric: str, group: str, *, answered_only: bool) -> Terms | None:
-    """They all have the same samples, in one order."""
+    """For a mean of models, whose members all have the same samples in the same order."""
     if not (seeds := terms_of_all(run.members, metric, group)):
         return None
     whole = seeds[0]._replace(terms=np.mean([seed.terms for seed in seeds], axis=0), seeds=tuple(seeds))
@@ -93,19 +98,13 @@ def terms_of(
     rows = np.ones(len(terms), bool) if group == "all" else np.array([group in s.groups for s in run.samples])
     if not (is_headline and group == "all") and not math.isclose(part(rows).value, score.value, abs_tol=1e-9):
         return None
-    # A file that covers a part is not beaten by its gaps.
+    # A file that covers a part of the split is compared only where it has answers.
     if answered_only and run.result.counts["missing"]:
         rows &= ~run.has_outcome("missing")
     return part(rows) if rows.any() else None
 
 
-def terms_of_all(
-    runs: Sequence[KeptRun],
-    metric: str | None = None,
-    group: str = "all",
-    *,
-    answered_only: bool = False,
-) -> list[Terms] | None:
-    """Of an average's runs: of all of them, or of none."""
-    found = [terms for run in runs if (terms := terms_of(run, metric, group, answered_only=answered_only))]
+def terms_of_all(runs: Sequence[KeptRun], metric: str, group: str = "all") -> list[Terms] | None:
+    """For the runs of an average or a mean. None unless all of them have terms."""
+    found = [terms for run in runs if (terms := terms_of(run, metric, group))]
     return found if len(found) == len(runs) else None

@@ -36,7 +36,7 @@ def _leaves(value: object, key: str = "") -> Iterator[tuple[str, object]]:
 
 
 def _files_in(folder: Path) -> Iterator[Path]:
-    """Through links too, as data sets are often put together."""
+    """Links are followed, since data sets are often made of them."""
     seen = set()
     for parent, folders, names in os.walk(folder, followlinks=True):
         if (real := os.path.realpath(parent)) in seen:
@@ -95,7 +95,7 @@ class TrainingList:
             self._add_text(read_text(path), takes_numbers=takes_numbers)
 
     def _add_folder(self, folder: Path) -> None:
-        """Beside images, a file of bare numbers holds their labels."""
+        """In a folder with images, bare numbers in a file are labels and not ids."""
         lists = []
         for path in _files_in(folder):
             if re.fullmatch(_IMAGE_ENDING, path.suffix, re.IGNORECASE):

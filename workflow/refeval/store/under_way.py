@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, cast
@@ -65,19 +65,31 @@ def noting_progress(
         yield
 
 
-def is_at_work(note: Path) -> bool:
+def _is_at_work(note: Path) -> bool:
     """Whether the process that wrote this note is still alive."""
     lock = note.with_suffix(".lock")
     return lock.exists() and is_locked(lock)
 
 
-def delete_note(note: Path) -> None:
+def _delete_note(note: Path) -> None:
     for suffix in (".json", ".requests", ".samples", ".lock"):
         note.with_suffix(suffix).unlink(missing_ok=True)
 
 
 def forget_progress(run: Run) -> None:
-    delete_note(run.project / _path(run))
+    _delete_note(run.project / _path(run))
+
+
+def delete_stopped(project: Path, is_meant: Callable[[ProgressNote], bool]) -> list[ProgressNote]:
+    """Delete these notes, unless a job is still at work on their run. Gives the deleted ones."""
+    deleted = []
+    for path in (project / NOTES).glob("*.json"):
+        with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):  # it may end at this moment
+            note = read_record(path, ProgressNote)
+            if is_meant(note) and not _is_at_work(path):
+                _delete_note(path)
+                deleted.append(note)
+    return deleted
 
 
 # The runs that have begun and are not scored yet, each with its score so far.
@@ -92,23 +104,21 @@ class RunUnderWay:
     state: Literal["running", "stopped"]
     answered: int  # over all draws
     total: int
-    metric: str | None  # None for captions and for masks from a segmenter, which are too dear to score now
+    metric: str | None  # None for captions and for masks from a segmenter, which are too slow to score here
     value: float | None  # on the first draw's answers so far
 
 
 def _under_way(path: Path, project: Path) -> RunUnderWay:
     note = read_record(path, ProgressNote)
-    model, split = (
-        cast(RequestBackend, model_entry(**note.entry, found=note.found)),
-        Split.from_settings(note.split),
-    )
+    model = cast(RequestBackend, model_entry(**note.entry, found=note.found))
+    split = Split.from_settings(note.split)
     samples = list(read_lines(project / note.samples, Sample))
     requests = list(read_lines(project / note.requests, Request))
     for sample in samples:
         sample.path = sample.path and str(project / sample.path)
     multi_target = requests[0].multi_target
     strategy = ScoredModel.of(model, split).strategy_for(split, multi_target=multi_target)
-    if strategy.crops:  # its windows wait on how all first answers are read
+    if strategy.crops:  # the crops depend on how all first answers are read, so only those are scored
         strategy = Strategy(strategy.parser, strategy.retries)
     questions = [Question(*pair, strategy) for pair in zip(samples, requests, strict=True)]
     draws = [
@@ -128,7 +138,7 @@ def _under_way(path: Path, project: Path) -> RunUnderWay:
         split.entry.shown_name,
         split.name,
         split.task,
-        state="running" if is_at_work(path) else "stopped",
+        state="running" if _is_at_work(path) else "stopped",
         answered=sum(rounds[-1].answer is not None for draw in draws for rounds in draw),
         total=len(draws) * len(samples),
         metric=metric,

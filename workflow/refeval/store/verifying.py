@@ -48,7 +48,7 @@ _OTHER_PARSER = (
     "than the one that made the bundle"
 )
 _TOLERANCE = 1e-7  # sums differ between machines in their last bits
-# Of a signature. The others rest on what a bundle does not hold, such as the prompt's frame and the images.
+# Of a signature. Its other parts rest on what a bundle does not hold, such as the images.
 _CHECKED_PARTS = (
     *("benchmark", "partition", "split", "data", "task", "protocol", "scorer", "read_as", "settings"),
     *("strategy", "segmenter", "min_score", "repeats", "limit", "seed", "n", "partial"),
@@ -91,7 +91,7 @@ def _manifest(archive: Archive) -> Manifest:
 
 
 def _manifest_changes(manifest: Manifest, archive: Archive) -> Iterator[str]:
-    """Bundles of the first releases have no digest of it, so it must also agree with the other files."""
+    """Signs that the manifest was edited. Early bundles have no digest of it, so names are checked too."""
     if manifest.has_digest or MANIFEST_DIGEST in archive.names:
         stated = archive.read(MANIFEST_DIGEST) if MANIFEST_DIGEST in archive.names else b""
         if not stated.startswith(archive.digest(MANIFEST).encode()):
@@ -179,7 +179,7 @@ def _shown(score: Score | None) -> str:
 
 
 def _differences(recorded: Sequence[Score], again: Sequence[Score]) -> tuple[list[str], list[str]]:
-    """In the scores, and in their intervals alone. A metric that only this release has is none."""
+    """The scores that differ, and those whose interval alone does. Metrics added since are ignored."""
     now, values, intervals = {(score.group, score.metric): score for score in again}, [], []
     for old in recorded:
         name, new = old.metric, now.get((old.group, old.metric))
@@ -195,7 +195,7 @@ def _differences(recorded: Sequence[Score], again: Sequence[Score]) -> tuple[lis
 
 
 def _check_rounds(row: BundledAnswer, sample: Sample, strategy: Strategy) -> None:
-    """Or a model could be asked until it is right."""
+    """Without this check, a bundle could hold a model that was asked until it was right."""
     if not strategy.allows(sample, row.earlier, row.answer):
         raise UserError(f"the sample {excerpt(row.id)} was not asked as often as its protocol asks.")
 
@@ -226,7 +226,7 @@ def _rows(run: BundledRun, archive: Archive, samples: Sequence[Sample]) -> list[
 
 
 def scored_again(run: BundledRun, archive: Archive) -> tuple[ScoredRun, list[str]]:
-    """With the ids of the answers that are now read otherwise."""
+    """The run, and the ids of the answers that are now parsed differently."""
     split, model = _split(run), msgspec.convert(run.scored_as, ScoredModel)
     samples = _samples(run, archive)
     rows = _rows(run, archive, samples)
