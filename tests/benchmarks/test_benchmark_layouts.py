@@ -13,7 +13,7 @@ from refeval.benchmarks import BENCHMARKS
 from refeval.benchmarks.entry import BenchmarkEntry
 from refeval.benchmarks.prepare import prepare_split
 from refeval.config.entries import Settings
-from refeval.config.plan import expand
+from refeval.config.splits import expand
 from refeval.core import masks
 from refeval.download.images import download_images
 from support import sources

@@ -13,7 +13,7 @@ from refeval.benchmarks import BENCHMARKS
 from refeval.core.records import Score
 from refeval.reports.main_table import main_table
 from refeval.reports.methods import methods_latex
-from refeval.reports.table_formats import latex_table
+from refeval.reports.table_latex import latex_table
 from support.foreign_text import FOREIGN
 from support.kept import keep_run, right_when
 from support.needs import need

@@ -9,9 +9,9 @@ import refeval
 from refeval.core.records import Answer
 from refeval.core.terminal import unstyled
 from refeval.reports.averages import stored_averages
+from refeval.reports.formatting import TEXT_WIDTH
 from refeval.reports.main_table import main_table
 from refeval.reports.summary import summary
-from refeval.reports.table_formats import TEXT_WIDTH
 from refeval.store.query import find_runs
 from support.foreign_text import FOREIGN
 from support.kept import EIGHT_SPLITS, eight_splits, keep_run, right_when

@@ -6,7 +6,7 @@ import refeval
 from refeval.benchmarks.prepare import prepare_split
 from refeval.benchmarks.split import benchmark_entry
 from refeval.config.entries import Settings
-from refeval.config.plan import expand
+from refeval.config.splits import expand
 from refeval.families import DEFAULT_FAMILY, family_over
 from refeval.scoring.predictions import parse_imported
 from refeval.scoring.scored_model import ScoredModel

@@ -12,7 +12,7 @@ from refeval.backends.chat import ChatBackend
 from refeval.benchmarks import BENCHMARKS
 from refeval.benchmarks.split import Split, benchmark_entry
 from refeval.config.entries import TRACKERS, Settings
-from refeval.config.plan import expand
+from refeval.config.splits import expand
 from refeval.config.validation import validated_entry, validated_keys
 from refeval.core.config_keys import field_names
 from refeval.core.errors import UserError, check_choice

@@ -11,9 +11,9 @@ from PIL import Image
 
 from refeval.api import arguments
 from refeval.api.arguments import OwnChatModel
+from refeval.api.completions import ENDING_FIELDS, ending, rollout
 from refeval.api.inputs import given_predictions, is_chat
 from refeval.api.results import Result, warned
-from refeval.api.rollouts import ENDING_FIELDS, ending, rollout
 from refeval.backends.base import Backend, RequestBackend
 from refeval.backends.prompts import Prompter
 from refeval.benchmarks.prepare import download_split, prepare_split

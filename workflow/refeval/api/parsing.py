@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from refeval.api.inputs import Completion, completion_text
+from refeval.api.completions import Completion, completion_text
 from refeval.core import limits
 from refeval.core.errors import UserError, check_choice, excerpt
 from refeval.core.geometry import Size

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from refeval.api.inputs import Completion
+from refeval.api.completions import ENDING_FIELDS, Completion, opens_thinking, rollout
 from refeval.api.parsing import family_with, image_size
 from refeval.api.reward_checks import RewardCheck
-from refeval.api.rollouts import ENDING_FIELDS, opens_thinking, rollout
 from refeval.core import masks
 from refeval.core.errors import UserError, check_choice, excerpt
 from refeval.core.geometry import Box, Size

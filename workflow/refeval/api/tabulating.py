@@ -9,8 +9,9 @@ from refeval.api.inputs import Names, listed
 from refeval.core.errors import UserError, check_choice
 from refeval.core.names import split_at_commas
 from refeval.reports.averages import averaged_runs
-from refeval.reports.main_table import AVERAGE, LAYOUTS, given_rows, main_table, published_row
+from refeval.reports.main_table import AVERAGE, LAYOUTS, main_table
 from refeval.reports.methods import methods_latex, methods_paragraph
+from refeval.reports.quoted_rows import given_rows, published_row
 from refeval.reports.summary import warning_lines
 from refeval.reports.table_formats import FORMATS, table_values
 from refeval.reports.text_table import plain_text, styled_text

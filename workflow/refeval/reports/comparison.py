@@ -16,10 +16,9 @@ from refeval.core.summaries import RunResult
 from refeval.core.tasks import TASKS
 from refeval.metrics.measurement import quotient
 from refeval.metrics.statistics import Terms, compare, format_p
-from refeval.reports.formatting import format_difference, format_score
+from refeval.reports.formatting import format_difference, format_score, paragraph
 from refeval.reports.main_table import split_order
 from refeval.reports.score_tables import plain_table
-from refeval.reports.table_formats import paragraph
 from refeval.store.runs import KeptRun
 from refeval.store.terms import terms_of
 

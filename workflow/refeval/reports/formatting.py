@@ -2,6 +2,7 @@
 
 import math
 import re
+import textwrap
 from collections.abc import Sequence
 
 from refeval.benchmarks import BENCHMARKS
@@ -9,6 +10,7 @@ from refeval.core.errors import one_line
 from refeval.core.records import Score
 from refeval.core.summaries import RunResult
 
+TEXT_WIDTH = 110
 _FORMULA = re.compile(r"\s*[=+@-]|[\t\r]")
 _LATEX = {
     "\\": r"\textbackslash{}",
@@ -72,6 +74,10 @@ def coverage(result: RunResult) -> str:
 def caveats(results: Sequence[RunResult]) -> list[str]:
     names = dict.fromkeys(result.data.benchmark for result in results)
     return [caveat for name in names if name in BENCHMARKS and (caveat := BENCHMARKS[name].caveat)]
+
+
+def paragraph(sentences: Sequence[str]) -> str:
+    return textwrap.fill(one_line(" ".join(sentences)), TEXT_WIDTH, break_on_hyphens=False)
 
 
 def for_spreadsheet(cell: object) -> object:

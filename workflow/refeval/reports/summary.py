@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 from refeval.core.errors import one_line
 from refeval.core.summaries import RunResult
-from refeval.reports.formatting import caveats, format_cost, split_title
+from refeval.reports.formatting import caveats, format_cost, paragraph, split_title
 from refeval.reports.main_table import MainTable, main_table
-from refeval.reports.table_formats import paragraph
 from refeval.reports.text_table import TextTable
 from refeval.reports.warnings import merged_warnings
 from refeval.store.runs import KeptRun

@@ -10,19 +10,17 @@ from refeval.core.notes import in_order
 from refeval.core.summaries import RunResult
 from refeval.core.terminal import bold, dim, unstyled
 from refeval.metrics.statistics import NOT_SIGNIFICANT
-from refeval.reports.formatting import format_score
-from refeval.reports.main_table import Cell, Column, MainTable, Row, measure_title
-from refeval.reports.table_formats import (
-    TEXT_WIDTH,
-    after_value,
-    doubts_of,
+from refeval.reports.formatting import TEXT_WIDTH, format_score, paragraph
+from refeval.reports.main_table import (
+    Cell,
+    Column,
+    MainTable,
+    Row,
     fitting_parts,
     header_titles,
-    paragraph,
-    row_name,
-    sources_and_gaps,
-    what_is_shown,
+    measure_title,
 )
+from refeval.reports.table_notes import after_value, doubts_of, row_name, sources_and_gaps, what_is_shown
 
 _GAP = "  "
 _NOTES_WIDTH = 18  # the least that the notes get; they take more lines where that is not enough
