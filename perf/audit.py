@@ -15,11 +15,11 @@ from numpy.random import Generator
 
 from refeval.core.geometry import Box, Size
 from refeval.core.records import Answer, Sample
-from refeval.families import FAMILIES, Family, covered_area, get_family, seen_size
+from refeval.families import FAMILIES, Family, Spec, covered_area, get_family, seen_size
 from refeval.metrics import SCORERS
 from refeval.metrics.scorer import ScoringOptions, measure
 from refeval.parsing.parser import Parser
-from refeval.scoring.audit import Audit, Spec, leads, usable_format
+from refeval.scoring.audit import Audit, leads, usable_format
 
 _PHOTOS = [(640, 480), (640, 427), (480, 640), (500, 375), (427, 640), (640, 360), (612, 612), (500, 333)]
 _SCREENS = [(1920, 1080), (2560, 1440), (3840, 2160), (1170, 2532), (5120, 2880), (1366, 768), (2880, 1800)]

@@ -44,6 +44,14 @@ def test_a_file_is_fetched_once_however_many_ask(host, remote, target):
     assert starts(host) == [0]
 
 
+@pytest.mark.parametrize("statuses", [[404], [503] * 5, []], ids=["missing", "down", "damaged"])
+def test_no_error_quotes_the_password_of_a_hubs_mirror(host, remote, target, statuses):
+    host.statuses = list(statuses)
+    with pytest.raises(UserError, match=r"127\.0\.0\.1") as error:
+        RemoteFile(remote.url.replace("://", "://me:hunter2@"), size=1).fetch(target)
+    assert "hunter2" not in str(error.value)
+
+
 def test_a_download_goes_on_after_every_break(host, remote, target):
     host.cut_at = CHUNK
     remote.fetch(target)

@@ -14,9 +14,14 @@ PARALLEL_DOWNLOADS = 8
 SPLIT_LISTING = ".split-files"  # the ending of a JSON list of a split's files, which lie in its folder
 
 
+def without_password(text: str) -> str:
+    """For a message that quotes a URL, which may start with the user's HF_ENDPOINT."""
+    return re.sub(r"(?<=://)[^/\s]*@", "", text)
+
+
 def refuse_password_in(url: str) -> None:
     """A download's URL is stored with each sample, and quoted in errors."""
-    if re.match(r"[^/]*://[^/]*@", url):
+    if without_password(url) != url:
         raise UserError(
             "the URL holds a password, which would be stored with the results. "
             "Put the host's login and password in ~/.netrc instead."

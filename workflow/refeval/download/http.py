@@ -14,6 +14,7 @@ from refeval.core.digests import file_digest
 from refeval.core.errors import UserError
 from refeval.core.network import TLS_REMEDY, ca_bundle, requested_wait, tls_cause
 from refeval.core.progress import progress
+from refeval.download import without_password
 
 _ATTEMPTS = 5  # in a row that bring nothing new
 _FIRST_WAIT = 0.25  # seconds; it doubles with each
@@ -34,13 +35,17 @@ def _wait(state: tenacity.RetryCallState) -> float:
     return max(requested, tenacity.wait_exponential(_FIRST_WAIT)(state))
 
 
+def _host_of(url: str) -> str:
+    return urlsplit(without_password(url)).netloc
+
+
 def _get(url: str, headers: Mapping[str, str]) -> requests.Response:
     try:
         return requests.get(url, headers=headers, stream=True, timeout=(10, 60), verify=ca_bundle() or True)
     except requests.exceptions.SSLError as error:
         if "CERTIFICATE_VERIFY_FAILED" not in str(error):
             raise
-        raise UserError(f"{urlsplit(url).netloc}: {tls_cause(error).rstrip('.')}. {TLS_REMEDY}") from None
+        raise UserError(f"{_host_of(url)}: {tls_cause(error).rstrip('.')}. {TLS_REMEDY}") from None
 
 
 def _size_of(part: Path) -> int:
@@ -63,10 +68,13 @@ def _continue_download(url: str, part: Path, headers: Mapping[str, str]) -> None
         if status in (408, 429) or status >= 500:
             wait = requested_wait(response.headers)
             if wait >= _WAIT_TO_MENTION:
-                log.warning("%s asks for a wait of %.0f s (HTTP %d).", urlsplit(url).netloc, wait, status)
+                log.warning("%s asks for a wait of %.0f s (HTTP %d).", _host_of(url), wait, status)
             raise _TransientError(f"HTTP {status}", wait)
         if status not in (200, 206):
-            raise UserError(f"{url}: HTTP {status}. Fetch it by hand, and name it in `source` or `images`.")
+            raise UserError(
+                f"{without_password(url)}: HTTP {status}. "
+                "Fetch it by hand, and name it in `source` or `images`."
+            )
         offset = offset if status == 206 else 0  # a server may ignore the range and start over
         total = offset + int(response.headers.get("Content-Length", 0))
         bar = progress(part.stem, total or None, initial=offset, unit="B", unit_scale=True)
@@ -133,7 +141,7 @@ def fetch(
                 _download(url, part, headers or {})
             except (_TransientError, requests.RequestException) as error:
                 raise UserError(
-                    f"{target.name} could not be fetched from {urlsplit(url).netloc} "
+                    f"{target.name} could not be fetched from {_host_of(url)} "
                     f"({_cause_of(error)}). Run again to resume, or name a local copy in `source` or "
                     "`images`."
                 ) from None
@@ -143,7 +151,9 @@ def fetch(
             except UserError as error:
                 part.unlink()
                 cause = str(error).removeprefix(f"{part}: ").partition(". ")[0].rstrip(".")
-                raise UserError(f"{url} arrived damaged: {cause}. Run again to start over.") from None
+                raise UserError(
+                    f"{without_password(url)} arrived damaged: {cause}. Run again to start over."
+                ) from None
             part.replace(target)
         lock.unlink(missing_ok=True)  # whoever still waits for it will find the target
     return target

@@ -18,7 +18,7 @@ from urllib.parse import unquote
 from refeval.core.errors import UserError, nearest_hint
 from refeval.core.network import share_ca_bundle
 from refeval.core.progress import tracked
-from refeval.download import HUB_URL, PARALLEL_DOWNLOADS
+from refeval.download import HUB_URL, PARALLEL_DOWNLOADS, without_password
 from refeval.download.http import check_content, fetch
 from refeval.files.atomic import write_file
 
@@ -37,7 +37,7 @@ def hub_errors(repository: str) -> Iterator[None]:
     except UserError:
         raise
     except Exception as error:  # the client's HTTP library, and so its errors, vary by release
-        cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        cause = without_password(str(error)).strip().partition("\n")[0] or type(error).__name__
         raise UserError(
             f"The data set {repository} could not be fetched from the hub ({cause}). "
             "Check the network, or name a local copy in `source`."

@@ -11,6 +11,7 @@ from refeval.core.errors import UserError, one_line
 from refeval.core.network import share_ca_bundle
 from refeval.core.progress import tracked
 from refeval.core.summaries import Weights
+from refeval.download import without_password
 from refeval.files.atomic import write_file
 from refeval.files.watch import checkpoint_files, file_state
 
@@ -112,7 +113,7 @@ def _already_downloaded(name: str, revision: str | None, config: str, hub_error:
 
 
 def _cause(error: Exception) -> str:
-    return one_line(str(error))[:300]
+    return one_line(without_password(str(error)))[:300]
 
 
 def _find(name: str, revision: str | None, config: str, cache: Path) -> Weights:
