@@ -15,6 +15,7 @@ from markupsafe import Markup, escape
 
 from refeval.benchmarks import BENCHMARKS
 from refeval.core.errors import UserError
+from refeval.core.records import Score
 from refeval.core.tasks import TASKS
 from refeval.metrics import statistics
 from refeval.reports import formatting, sections
@@ -23,7 +24,6 @@ from refeval.reports.formatting import caveats
 from refeval.reports.gallery import embedded_samples, embedded_selection
 from refeval.reports.history import Chart
 from refeval.reports.main_table import MainTable, main_table
-from refeval.reports.methods import methods_latex, methods_paragraph
 from refeval.reports.model_labels import model_colours, short_names
 from refeval.reports.sections import reproductions
 from refeval.reports.table_formats import PRINT_MARKS, notes, render
@@ -39,6 +39,9 @@ _MOST_SELECTED = 2000
 _COPY_FORMATS = {"md": "Markdown", "tex": "LaTeX", "csv": "CSV"}
 
 
+# Links into the gallery. They are no macros, since a page of many models has thousands.
+
+
 @functools.lru_cache(maxsize=4096)
 def _parameter(name: str, value: str) -> str:
     return urlencode({name: value})
@@ -52,8 +55,16 @@ def _count(number: int, filters: Mapping[str, str | None]) -> str:
     return f'<a href="{_address(filters)}">{number:,}</a>' if number else '<span class="aside">0</span>'
 
 
+def _score_link(score: Score, runs: Sequence[KeptRun], group: str | None = None, after: str = "") -> Markup:
+    """It leads to the score's samples, if they were kept. `runs` are one, or an average's several."""
+    splits = "\n".join(run.split_name for run in runs)
+    address = _address({"model": runs[0].result.model, "split": splits, "group": group})
+    href = f' href="{address}"' if runs[0].has_samples else ""
+    return Markup(f"<a{href}>{escape(formatting.format_score(score.value, score.unit))}{escape(after)}</a>")
+
+
 def _disagreement_cells(split: SplitIndex) -> Iterator[Markup]:
-    """A row for each model. No macro, since a page of many models has thousands of these cells."""
+    """A row for each model."""
     for right, counts in zip(split.models, split.disagreements(), strict=True):
         cells = (
             "" if wrong == right else _count(number, {"split": split.name, "right": right, "wrong": wrong})
@@ -72,6 +83,7 @@ def _environment(shown: Callable[[str], str]) -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
+        optimized=False,  # folding constants takes longer than it saves
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -91,7 +103,7 @@ def _environment(shown: Callable[[str], str]) -> jinja2.Environment:
         TASKS=TASKS,
         statistics=statistics,
         sections=sections,
-        link=lambda **filters: Markup(_address(filters)),
+        score_link=_score_link,
         count_link=lambda number, **filters: Markup(_count(number, filters)),
         disagreement_cells=_disagreement_cells,
         version=__version__,
@@ -186,6 +198,8 @@ def render_page(
     runs: Sequence[KeptRun], history: Sequence[Chart], notes: Sequence[str], table: MainTable | None = None
 ) -> str:
     """`table` is the runs' main table, where the caller has it already."""
+    from refeval.reports.methods import methods_latex, methods_paragraph  # it loads all that scores a run
+
     without_paths, shared = scrubber_for(runs), anonymous(runs)
     if table is None or shared != list(runs):
         runs, table = shared, main_table(shared)

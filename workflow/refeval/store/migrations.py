@@ -11,11 +11,10 @@ import json
 import logging
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from refeval.backends import BACKENDS, model_entry
 from refeval.benchmarks.split import Split, benchmark_entry
 from refeval.core.config_keys import field_names, is_empty
 from refeval.core.digests import digest_of
@@ -27,9 +26,10 @@ from refeval.core.signature import Signature
 from refeval.core.summaries import Case, Results, RunResult, SampleResult, SplitSummary
 from refeval.files.atomic import write_file
 from refeval.files.json_files import read_lines, read_record
-from refeval.scoring.scored_model import ScoredModel
-from refeval.store.keeping import keep, kept_model
 from refeval.store.runs import KeptModel
+
+if TYPE_CHECKING:  # every reading command looks for such runs, and need not wait for what keeps them
+    from refeval.scoring.scored_model import ScoredModel
 
 _UNREADABLE = (OSError, ValueError, LookupError, msgspec.DecodeError)
 
@@ -108,7 +108,11 @@ def _split(result: RunResult, config: Mapping[str, Any]) -> Split:
 
 def _model(
     result: RunResult, split: Split, provenance: Mapping[str, Any]
-) -> tuple[KeptModel, ScoredModel | None]:
+) -> tuple[KeptModel, "ScoredModel | None"]:
+    from refeval.backends import BACKENDS, model_entry
+    from refeval.scoring.scored_model import ScoredModel
+    from refeval.store.keeping import kept_model
+
     with contextlib.suppress(UserError, StopIteration, *_UNREADABLE):
         old = next(entry for entry in provenance["config"]["models"] if entry["name"] == result.model)
         known = field_names(BACKENDS[old["backend"]])
@@ -143,6 +147,8 @@ def take_in(project: Path) -> None:
         note = project / KEPT_RUNS / "taken-in" / _identity(result)
         if note.exists():
             continue
+        from refeval.store.keeping import keep
+
         with contextlib.suppress(*_UNREADABLE):
             provenance = provenance or json.loads((results / "provenance.json").read_bytes())
         known = provenance if is_last else {}

@@ -25,7 +25,6 @@ from refeval.metrics.measurement import Flags, Metric, absent, mean, over_draws,
 from refeval.metrics.scorer import measure
 from refeval.metrics.statistics import intervals
 from refeval.store.runs import VALUE_PREFIX, Headlines, KeptRun, as_codes, as_floats
-from refeval.store.samples import IOU_METRICS
 from refeval.store.terms import metric_of_draws, scoring_of
 
 EVERY = ("*",)  # in place of a list of metrics or groups
@@ -178,7 +177,7 @@ def narrowed(run: KeptRun, part: Part, wanted: Wanted) -> PartOfRun:
     if old.data.benchmark not in BENCHMARKS:
         raise UserError(f"{run} cannot be scored again: the benchmark {old.data.benchmark} is not installed.")
     asked = wanted.among(old)
-    overlaps = [VALUE_PREFIX + name for name in IOU_METRICS if old.curve and old.score(name)][:1]
+    overlaps = [run.iou_column] if old.curve and run.iou_column else []
     values = [VALUE_PREFIX + score.metric for score in asked if score.metric != old.headline]
     table = run.columns("status", "outcome", "numerator", "denominator", *dict.fromkeys(values + overlaps))
     view = PartOfRun(run.folder, run.record, old, has_name=run.has_name, whole=run, part=part)

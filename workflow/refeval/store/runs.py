@@ -67,6 +67,7 @@ class KeptRecord(Struct, kw_only=True):
 T = TypeVar("T")
 
 VALUE_PREFIX = "value:"  # before a metric's name, in the column of each sample's value
+_IOU_METRICS = ("IoU", "gIoU")  # a sample's own gIoU is its IoU
 _COLUMNS = {
     "draw": pa.int32(),
     "id": pa.string(),
@@ -238,6 +239,14 @@ class Headlines(NamedTuple):
     terms: Floats  # each sample's numerator and denominator; the mean over the draws
 
 
+class Outcomes(NamedTuple):
+    """Of the first draw, in the samples' order."""
+
+    names: list[str]
+    codes: NDArray[np.uint8]  # places in `names`
+    ious: Floats | None
+
+
 @functools.lru_cache(maxsize=32)
 def _samples_in(path: Path) -> list[Sample]:
     """A file is named by its content, and the runs of many models share it."""
@@ -341,17 +350,39 @@ class KeptRun:
     def _names(self) -> tuple[list[str], list[str]]:
         return _ids_and_images(self.samples_path.absolute())
 
+    @property
+    def iou_column(self) -> str | None:
+        return next((VALUE_PREFIX + name for name in _IOU_METRICS if self.result.score(name)), None)
+
     @cached_property
-    def headlines(self) -> Headlines:
-        ids, images = self._names()
+    def _by_sample(self) -> tuple[Headlines, Outcomes]:
+        """In one reading, since opening the file takes as long as a few columns do."""
+        (ids, images), iou = self._names(), self.iou_column
+        numbers = ["numerator", "denominator", *([iou] if iou else [])]
+        try:
+            table = self.columns("outcome", *numbers)
+        except (OSError, pa.ArrowException) as error:
+            raise UserError(f"{self.folder}: this kept run is damaged ({error}). Run it again.") from None
+        if not len(table) or len(table) % len(ids):
+            raise UserError(f"{self.folder}: its samples and its answers do not match. Run it again.")
         # Column by column in memory, which is how they are summed.
-        columns = as_floats(self.columns("numerator", "denominator")).T
-        return Headlines(ids, images, columns.reshape(2, -1, len(ids)).mean(axis=1).T)
+        values = as_floats(table.select(numbers)).T.reshape(len(numbers), -1, len(ids))
+        names, codes = as_codes(table["outcome"][: len(ids)])
+        return (
+            Headlines(ids, images, values[:2].mean(axis=1).T),
+            Outcomes(names, codes.astype(np.uint8), values[2, 0].copy() if iou else None),
+        )
+
+    @property
+    def headlines(self) -> Headlines:
+        return self._by_sample[0]
+
+    @property
+    def outcomes(self) -> Outcomes:
+        return self._by_sample[1]
 
     def has_outcome(self, outcome: str) -> Flags:
-        """For each sample, in the first draw."""
-        names, codes = as_codes(self.columns("outcome")["outcome"][: len(self.samples)])
-        flags: Flags = np.equal(names, outcome)[codes]
+        flags: Flags = np.equal(self.outcomes.names, outcome)[self.outcomes.codes]
         return flags
 
     def __str__(self) -> str:

@@ -19,7 +19,7 @@ from refeval.core.records import STATUSES, Sample
 from refeval.core.summaries import Case
 from refeval.metrics.measurement import Flags, Floats
 from refeval.store.exclusions import Exclusions, with_word
-from refeval.store.runs import VALUE_PREFIX, KeptRun, as_codes, as_floats
+from refeval.store.runs import KeptRun
 
 # Each model's outcome on each sample, in arrays that are small enough to filter at once.
 
@@ -27,7 +27,6 @@ HIT = "hit"
 MISSING = "missing"
 NOT_RUN = ""  # the sample lies outside a run's limit
 NO_MISTAKES = (HIT, "captioned", NOT_RUN)  # a caption is neither right nor wrong
-IOU_METRICS = ("IoU", "gIoU")  # a sample's own gIoU is its IoU
 _CACHED_ANSWER_BYTES = 300_000_000
 
 Positions = NDArray[np.intp]
@@ -86,23 +85,13 @@ class SplitIndex:
         self.outcome_names = [NOT_RUN]
         self.outcomes = np.zeros((len(runs), len(self.samples)), np.uint8)  # places in `outcome_names`
         self.ious = np.full(self.outcomes.shape, np.nan)
-        for row in range(len(runs)):
-            self._read(row)
-
-    def _read(self, row: int) -> None:
-        run, places = self.runs[row], self._places[row]
-        overlap = [VALUE_PREFIX + name for name in IOU_METRICS if run.result.score(name)][:1]
-        try:
-            table = run.columns("outcome", *overlap).slice(0, len(places))  # the first draw
-        except (OSError, pa.ArrowException) as error:
-            raise UserError(f"{run.folder}: this kept run is damaged ({error}). Run it again.") from None
-        if len(table) < len(places):
-            raise UserError(f"{run.folder}: its samples and its answers do not match. Run it again.")
-        names, codes = as_codes(table["outcome"])
-        self.outcome_names += [name for name in names if name not in self.outcome_names]
-        self.outcomes[row][places] = np.array(list(map(self.outcome_names.index, names)), np.uint8)[codes]
-        if overlap:
-            self.ious[row][places] = as_floats(table.select(overlap))[:, 0]
+        for row, run in enumerate(runs):
+            names, codes, ious = run.outcomes
+            self.outcome_names += [name for name in names if name not in self.outcome_names]
+            renumbered = np.array([self.outcome_names.index(name) for name in names], np.uint8)
+            self.outcomes[row][self._places[row]] = renumbered.take(codes)
+            if ious is not None:
+                self.ious[row][self._places[row]] = ious
 
     def has_outcome(self, *names: str) -> Flags:
         flags: Flags = np.isin(self.outcome_names, names).take(self.outcomes)

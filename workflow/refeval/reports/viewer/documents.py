@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -20,13 +20,13 @@ from refeval.core.geometry import Size
 from refeval.core.records import Prediction, Request, Rle, Round, Sample
 from refeval.core.summaries import Case
 from refeval.core.tasks import TASKS
-from refeval.families import Family
 from refeval.metrics.detection import boxes_by_class
-from refeval.parsing.answers import answer_span
 from refeval.reports.model_labels import model_colours, model_places, short_names
-from refeval.scoring.scored_model import ScoredModel
 from refeval.store.runs import KeptRun
 from refeval.store.samples import SampleIndex, SplitIndex
+
+if TYPE_CHECKING:  # the viewer's first page need not wait for the parser
+    from refeval.scoring.scored_model import ScoredModel
 
 Document = dict[str, Any]
 
@@ -124,12 +124,17 @@ def answer_summary(
 
 
 @functools.lru_cache(maxsize=256)
-def _family(run: KeptRun) -> Family | None:
-    return ScoredModel.from_fields(run.record.scored_as).family if run.record.scored_as else None
+def _scored_model(run: KeptRun) -> "ScoredModel":
+    from refeval.scoring.scored_model import ScoredModel
+
+    return ScoredModel.from_fields(run.record.scored_as or {})
 
 
 def _read_span(run: KeptRun, case: Case) -> tuple[int, int] | None:
-    family, prediction = _family(run), case.prediction
+    from refeval.parsing.answers import answer_span
+
+    family = _scored_model(run).family if run.record.scored_as else None
+    prediction = case.prediction
     if not family or prediction.status not in ("ok", "abstained") or prediction.caption is not None:
         return None
     if prediction.count is not None:
@@ -161,7 +166,7 @@ def _earlier_round(earlier: Round) -> Document:
 
 def _with_shapes(run: KeptRun, case: Case, rounds: Sequence[Document]) -> None:
     """Give each of the rounds that were asked on crops, and their first, the shapes that it was read as."""
-    model = ScoredModel.from_fields(run.record.scored_as or {})
+    model = _scored_model(run)
     answers = [*(each.answer for each in case.earlier), case.answer]
     with contextlib.suppress(UserError):  # its plugin, or the image that alone has the size, is gone
         strategy = model.strategy_for(

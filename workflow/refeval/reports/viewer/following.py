@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from refeval.core.digests import digest_of
 from refeval.core.errors import UserError
@@ -20,7 +21,9 @@ from refeval.store.query import all_runs, runs_among
 from refeval.store.runs import KeptRun
 from refeval.store.samples import SampleIndex, Selection
 from refeval.store.terms import is_sum_over_samples
-from refeval.store.under_way import RunUnderWay, runs_under_way
+
+if TYPE_CHECKING:  # it loads the parser, which the first page need not wait for
+    from refeval.store.under_way import RunUnderWay
 
 _CHANGED = "The kept runs have changed since this page was loaded."
 _REST = 10  # progress is worked out from the journals, and not again for this many times as long as that took
@@ -78,8 +81,10 @@ class Scope:
             found += (run for run in kept if run in own)
         return list(dict.fromkeys(found))
 
-    def runs_under_way(self) -> list[RunUnderWay]:
-        def is_meant(run: RunUnderWay) -> bool:
+    def runs_under_way(self) -> list["RunUnderWay"]:
+        from refeval.store.under_way import runs_under_way
+
+        def is_meant(run: "RunUnderWay") -> bool:
             filters = ((self.benchmark, run.benchmark), (self.split, run.split), (self.task, run.task))
             is_named = not self.models or run.model in self.models
             return is_named and all(names is None or own in _each(names) for names, own in filters)
@@ -138,7 +143,7 @@ class Snapshot:
             raise OutdatedError(_CHANGED)
 
 
-def _progress(run: RunUnderWay) -> Document:
+def _progress(run: "RunUnderWay") -> Document:
     return {
         "name": f"{run.model} on {run.benchmark} {run.split} {run.task}",
         "answered": run.answered,
