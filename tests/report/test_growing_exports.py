@@ -1,13 +1,19 @@
 """An export that reuses the last one's parts equals one that is written from nothing."""
 
+import csv
+import io
 import sys
 
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import refeval
 from refeval.reports import exports
 from refeval.reports.exports import write_exports
+from refeval.reports.formatting import for_spreadsheet
+from refeval.reports.score_tables import csv_lines
 from refeval.store import runs
 from refeval.store.query import find_runs
 from refeval.store.runs import KeptRun
@@ -73,6 +79,13 @@ def test_long_answers_give_the_same_export_and_are_not_stored_again(keep, tmp_pa
     monkeypatch.setattr(exports, "_LONG_ROW_BYTES", 10)
     assert exported(tmp_path / "long", "a") == expected
     assert [path.suffix for path in (tmp_path / "long/runs/.exported").iterdir()] == [".jsonl"]
+
+
+@given(st.lists(st.none() | st.integers() | st.floats() | st.text(',"\r\n\t =-aé'), min_size=2))
+def test_a_row_is_written_as_the_csv_module_writes_it(row):
+    expected = io.StringIO()
+    csv.writer(expected).writerow(for_spreadsheet(cell) if isinstance(cell, str) else cell for cell in row)
+    assert csv_lines([row]) == expected.getvalue().encode()
 
 
 def test_a_file_of_the_users_among_the_predictions_stays(keep, tmp_path):

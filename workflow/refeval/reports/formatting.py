@@ -80,9 +80,9 @@ def paragraph(sentences: Sequence[str]) -> str:
     return textwrap.fill(one_line(" ".join(sentences)), TEXT_WIDTH, break_on_hyphens=False)
 
 
-def for_spreadsheet(cell: object) -> object:
+def for_spreadsheet(cell: str) -> str:
     """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+    return f"'{cell}" if _FORMULA.match(cell) else cell
 
 
 def for_latex(text: str) -> str:

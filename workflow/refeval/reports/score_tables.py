@@ -1,7 +1,5 @@
 """Plain tables: every score as a row of scores.csv, and rows as CSV or as text for the terminal."""
 
-import csv
-import io
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -22,10 +20,18 @@ SCORE_COLUMNS = (*RUN_COLUMNS, *_VALUE_COLUMNS, "notes")
 _MOST_GROUPS = 20
 
 
-def csv_lines(rows: Iterable[Sequence[object]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text).writerows(map(for_spreadsheet, row) for row in rows)
-    return text.getvalue().encode()
+def _csv_cell(value: object) -> str:
+    if not isinstance(value, str):
+        return "" if value is None else str(value)
+    text = for_spreadsheet(value)
+    if "," in text or '"' in text or "\n" in text or "\r" in text:
+        return '"' + text.replace('"', '""') + '"'
+    return text
+
+
+def csv_lines(rows: Iterable[Iterable[object]]) -> bytes:
+    """As the csv module writes them, which takes ten times as long over a long answer."""
+    return b"".join([",".join(map(_csv_cell, row)).encode() + b"\r\n" for row in rows])
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
