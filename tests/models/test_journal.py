@@ -2,12 +2,18 @@ import resource
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+from PIL import Image
 
 from refeval import UserError
-from refeval.core.records import Answer
+from refeval.backends.base import Backend
+from refeval.core import masks
+from refeval.core.records import Answer, Prediction, Sample
+from refeval.core.summaries import Weights
 from refeval.inference.journal import Journal
+from refeval.inference.segmenting import add_masks
 from support.asking import ask
 
 SETTINGS = {"backend": "openai", "model": "m"}
@@ -20,6 +26,29 @@ def store(journal, *answers):
             append(answer)
     (path,) = set(journal.folder.glob("*.jsonl")) - before
     return path
+
+
+def test_a_segmenter_makes_each_mask_once(tmp_path, monkeypatch):
+    made = []
+
+    def segment(shapes):
+        made.extend(shapes)
+        return masks.from_boxes(shapes, (8, 8))
+
+    sam = SimpleNamespace(look_at=lambda image: None, segment=segment)
+    monkeypatch.setitem(sys.modules, "refeval.backends.local.sam", SimpleNamespace(Sam=lambda *_: sam))
+    Image.new("RGB", (8, 8)).save(tmp_path / "a.png")
+    sample = Sample(id="1", image="a.png", path=str(tmp_path / "a.png"), size=(8, 8))
+
+    def areas(*sides):
+        predictions = [Prediction(status="ok", boxes=((0, 0, side, side),)) for side in sides]
+        options = {"multi_target": False, "weights": Weights("sam", "1"), "journal_root": tmp_path}
+        add_masks(Backend(name="m"), [sample] * len(sides), predictions, **options)
+        return [masks.area(prediction.mask) for prediction in predictions]
+
+    assert areas(2, 3, 2) == [4, 9, 4]
+    assert areas(4, 3) == [16, 9]
+    assert [box[2] for box in made] == [2, 3, 4]
 
 
 def test_a_file_cut_anywhere_keeps_every_whole_line(tmp_path):

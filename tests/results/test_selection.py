@@ -12,8 +12,9 @@ from refeval.core.records import Answer
 from refeval.metrics.scorer import measure
 from refeval.reports.main_table import main_table
 from refeval.store.exclusions import with_word
+from refeval.store.narrowing import EVERY
 from refeval.store.query import find_runs
-from refeval.store.selection import EVERY, select_runs
+from refeval.store.selection import RunQuery
 from refeval.store.terms import scoring_of
 from support import made_sources
 from support.detection import answering, made_up_results, made_up_truth
@@ -68,7 +69,7 @@ def assert_scored_as_if_alone(split, answer):
     data, cases = whole.result.data, list(whole.cases())
     gone = [cases[n].sample.id for n in (0, 2, 3)]
     lines = [f"{data.label}/{data.split}/{sample_id}" for sample_id in gone]
-    (run,) = select_runs(exclude=listing(*lines), metrics=EVERY)
+    (run,) = RunQuery(exclude=listing(*lines), metrics=EVERY).runs()
     left = [case for case in cases if case.sample.id not in gone]
     measured = measure([c.sample for c in left], [c.prediction for c in left], scoring_of(whole.result))
     expected = {metric.name: metric.value for metric in measured.metrics if metric.value == metric.value}

@@ -10,7 +10,7 @@ from refeval.version import __version__
 if TYPE_CHECKING:
     from refeval.api.bundling import bundle, import_runs, verify
     from refeval.api.comparing import compare
-    from refeval.api.evaluating import evaluate, init
+    from refeval.api.evaluating import evaluate
     from refeval.api.evaluator import Evaluator
     from refeval.api.listing import forget, listing
     from refeval.api.overlapping import overlap
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from refeval.api.probing import probe
     from refeval.api.results import Result, load_results
     from refeval.api.rewards import reward
-    from refeval.api.running import run
+    from refeval.api.running import init, run
     from refeval.api.scoring import score
     from refeval.api.tabulating import methods, table
     from refeval.api.viewing import report, samples, view
@@ -54,8 +54,8 @@ __all__ = [
 ]
 
 _MODULES = {
-    **dict.fromkeys(("evaluate", "init"), "evaluating"),
-    "run": "running",
+    "evaluate": "evaluating",
+    **dict.fromkeys(("init", "run"), "running"),
     **dict.fromkeys(("Result", "load_results"), "results"),
     "Evaluator": "evaluator",
     "overlap": "overlapping",

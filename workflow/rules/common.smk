@@ -117,21 +117,18 @@ def all_weights():
     return [weights_file(checkpoint)["weights"] for checkpoint in plan.weights.values()]
 
 
+def one_of(names):
+    """A wildcard constraint that admits only these."""
+    return "|".join(map(re.escape, sorted(set(names)))) or "(?!)"
+
+
 def groups_of(*, local):
-    """A wildcard constraint that admits the local models, or the others."""
-    names = {group.wildcards["group"] for group in plan.groups if group.model.is_local == local}
-    return "|".join(map(re.escape, sorted(names))) or "(?!)"
-
-
+    return one_of(group.wildcards["group"] for group in plan.groups if group.model.is_local == local)
 WANTING_FAMILY = plan.first_runs_wanting_family()
 
 
 def wanting_family(*, local):
-    """A wildcard constraint that admits the local models among them, or the others."""
-    names = [name for name, run in WANTING_FAMILY.items() if run.model.is_local == local]
-    return "|".join(map(re.escape, names)) or "(?!)"
-
-
+    return one_of(name for name, run in WANTING_FAMILY.items() if run.model.is_local == local)
 def family_files(runs):
     return for_runs(FAMILY, [run for run in runs if run.wildcards["model"] in WANTING_FAMILY])
 

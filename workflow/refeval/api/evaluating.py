@@ -1,4 +1,4 @@
-"""`refeval.evaluate`, for a config's model or a function of the caller's, and `refeval.init`."""
+"""`refeval.evaluate`, for a served or local model, or a function of the caller's."""
 
 import contextlib
 import itertools
@@ -22,12 +22,11 @@ from refeval.config.validation import validated
 from refeval.core.advice import for_python
 from refeval.core.config_keys import field_names, is_empty
 from refeval.core.errors import UserError
-from refeval.core.locations import DEFAULT_CONFIG, REPOSITORY
+from refeval.core.locations import DEFAULT_CONFIG
 from refeval.core.progress import tracked
 from refeval.core.records import Answer
 from refeval.download.images import download_images
 from refeval.download.sources import hub_name
-from refeval.files.atomic import write_file
 from refeval.files.text import well_formed
 from refeval.pipeline.command import free_results_folder
 from refeval.pipeline.estimate import Estimate, estimate_plan
@@ -84,23 +83,10 @@ def evaluate_function(
     return warned(kept_result(folders))
 
 
-# `refeval.evaluate`, which makes a config of its arguments, and `refeval.init`.
+# `refeval.evaluate`, which makes a config of its arguments.
 
 _KEY_VARIABLE = "REFEVAL_API_KEY"
 _ENVIRONMENT_LOCK = threading.Lock()
-
-
-def init(folder: str | Path = ".") -> Path:
-    """Write a commented config/config.yaml to start from, and return its path.
-
-    Args:
-        folder: The project's folder.
-    """
-    path = Path(folder) / DEFAULT_CONFIG
-    if path.exists():
-        raise UserError(f"{path} exists already, and is left as it is. Move it away to start anew.")
-    write_file(path, (REPOSITORY / "config" / "starter.yaml").read_bytes())
-    return path
 
 
 def _absolute(path: object) -> str | None:
@@ -116,7 +102,7 @@ def _with_absolute_paths(entry: dict[str, Any]) -> dict[str, Any]:
 
 
 def _give_to_benchmarks(entries: Sequence[dict[str, Any]], name: str, value: Any) -> None:
-    """To those that have the key. If none has it, to all, so that the validator says what is wrong."""
+    """To the entries that have the key. If none has, to all, so that the validator says what is wrong."""
     if is_empty(value):
         return
     declarations = (SECTIONS["benchmarks"].declaration(entry.get("name")) for entry in entries)
@@ -147,7 +133,7 @@ def key_in_environment(api_key: str | None) -> Iterator[dict[str, str]]:
 
 
 def _cache_of(project: Path) -> str:
-    """The one key that is taken from the folder's config, which may also be another workflow's."""
+    """`cache` is the only key that is taken from the folder's config, and only if that is refeval's."""
     with contextlib.suppress(UserError, OSError):
         stated = {
             str(key).lower(): value for key, value in ConfigFile(project / DEFAULT_CONFIG).values.items()

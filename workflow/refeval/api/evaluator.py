@@ -50,7 +50,6 @@ class _Taken(NamedTuple):
 class _Answers:
     """One rank's answers, with those that it has merged."""
 
-    @for_python
     def __init__(self) -> None:
         self.by_id: dict[str, _Taken] = {}
         self._latest = 0
@@ -65,7 +64,7 @@ class _Answers:
         self.by_id[prediction.id] = _Taken(answer, prediction, self._latest)
         self._own.add(prediction.id)
         if len(self._since_merge) == self._share and 2 * sum(self._since_merge.values()) > self._share:
-            # A whole share was answered anew, so this is the next validation.
+            # This rank has answered its whole share again, so a new validation began: drop the older ones.
             self.by_id = {key: self.by_id[key] for key in self._since_merge}
             self._own = set(self.by_id)
 
@@ -135,7 +134,7 @@ class Evaluator:
         model.check_under(split.protocol)
         self._model, self._split = model, split
         self._warnings: list[str] = []
-        self._possible_splits = []  # of the caller's answers, until a sample is handed out
+        self._possible_splits = []  # that the answers may be for, until the caller takes a sample from here
         self._download = download_split(split, with_images=False)
         prepared = prepare_split(split, self._download, keep_images=False)
         if split.scoring_needs_images:
@@ -145,7 +144,7 @@ class Evaluator:
         self._data, self._left_out = prepared.summary, prepared.left_out
         self._by_id = {sample.id: sample for sample in prepared.samples}
         self._samples = list(prepared.samples)  # the caller's to shuffle or cut
-        # As for a file: the answers show whether they are text, and no request of ours can be redone.
+        # As for a predictions file: the answers may be text or shapes, and nothing can be asked again.
         self._scored_as = dataclasses.replace(
             ScoredModel.of(model, split), writes_text=False, sends_requests=False, strategy=None
         )
@@ -415,7 +414,7 @@ class Evaluator:
         return warned(result_of([self._answered(only_predicted)]))
 
     def _read_together(self, samples: Sequence[Sample]) -> tuple[list[Answer | None], list[Prediction]]:
-        """The answers that close a thought show that others, which came alone, never closed theirs."""
+        """Read again where needed: answers with `</think>` show that those without it are unfinished."""
         thinking = dataclasses.replace(self._thinking)
         thinking.learn_from(taken.answer for taken in self._answers.by_id.values())
         answers, predictions = [], []

@@ -31,7 +31,7 @@ def plain(values: Mapping[str, Any]) -> dict[str, Any]:
     return dict(json.loads(json.dumps(values, default=_plain)))
 
 
-# The forms in which Python callers hold predictions.
+# Predictions, as a file, rows, or bare answers.
 
 
 def is_message(value: object) -> bool:

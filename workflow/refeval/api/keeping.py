@@ -43,7 +43,7 @@ def kept_result(folders: Sequence[Path]) -> Result:
 
 
 def keep_given(model: Backend, scored: ScoredRun, trackers: Sequence[str], project: Path) -> Path:
-    """As the backend `predictions` would: no request of ours is known to have made these answers."""
+    """Keep a run under the backend `predictions`, since its answers came from no request of ours."""
     common = {field.name: getattr(model, field.name) for field in dataclasses.fields(Backend)}
     earlier = [run for run in all_runs(project) if run.state == "finished"]
     folder = keep_run(Predictions(**common, files=()), scored, project=project)

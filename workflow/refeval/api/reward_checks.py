@@ -62,8 +62,10 @@ def _mean_fit(rows: Sequence[tuple[Sample, Prediction]]) -> float:
 
 
 def _is_beyond_doubt(found: float, gain: float, fit: float, task: str) -> bool:
-    """A weak policy's bias, as towards the centre, also makes some other reading better, above all of
-    points. A wrong reading is one that another triples, or of whose loss it removes the most."""
+    """Whether another format triples the fit, or makes up most of what it lacks.
+
+    A smaller gain can come from a weak policy's bias, such as towards the centre, above all with points.
+    """
     most_of_loss = (0.75 if task == "point" else 0.5) * (1 - fit)
     return found >= _LEAST_EVIDENCE and gain >= _LEAST_GAIN + min(2 * fit, most_of_loss)
 

@@ -1,4 +1,4 @@
-"""Running a config through Snakemake."""
+"""`refeval init` and `refeval run`: starting a config, and running it through Snakemake."""
 
 import argparse
 import contextlib
@@ -16,7 +16,7 @@ import yaml
 from refeval.config.sources import ConfigFile, ConfigSources, base_config
 from refeval.core.digests import digest_of
 from refeval.core.errors import UserError
-from refeval.core.locations import REPOSITORY
+from refeval.core.locations import DEFAULT_CONFIG, REPOSITORY
 from refeval.files.atomic import write_file
 from refeval.pipeline.lifeline import lifeline
 
@@ -25,6 +25,19 @@ if TYPE_CHECKING:
     from refeval.pipeline.estimate import Estimate
 
 _ASKING_NO_MODEL = {"download", "--unlock", "--lint", "--list-rules", "--dag", "--rulegraph", "--summary"}
+
+
+def init(folder: str | Path = ".") -> Path:
+    """Write a commented config/config.yaml to start from, and return its path.
+
+    Args:
+        folder: The project's folder.
+    """
+    path = Path(folder) / DEFAULT_CONFIG
+    if path.exists():
+        raise UserError(f"{path} exists already, and is left as it is. Move it away to start anew.")
+    write_file(path, (REPOSITORY / "config" / "starter.yaml").read_bytes())
+    return path
 
 
 def _config_flags(arguments: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
@@ -39,7 +52,7 @@ def _config_flags(arguments: Sequence[str]) -> tuple[argparse.Namespace, list[st
 
 
 def _readable(path: Path, earlier: Sequence[Path]) -> Path:
-    """Snakemake reads a config before the workflow does, and only as UTF-8."""
+    """The file, or a clean copy of it: Snakemake reads a config first, and only as plain UTF-8 YAML."""
     text = ConfigFile(path).text
     try:
         yaml.safe_load(path.read_text("utf-8"))

@@ -15,7 +15,8 @@ from refeval.reports.quoted_rows import given_rows, published_row
 from refeval.reports.summary import warning_lines
 from refeval.reports.table_formats import FORMATS, table_values
 from refeval.reports.text_table import plain_text, styled_text
-from refeval.store.selection import EVERY, select_runs
+from refeval.store.narrowing import EVERY
+from refeval.store.selection import RunQuery
 from refeval.store.sharing import anonymous, scrubber_for
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ _FORMATS = {"text": plain_text, "ansi": styled_text, **FORMATS}
 
 
 def shown_splits(split: str | None) -> list[str]:
-    """The names in a filter that asks for an average, for which the runs of all splits are needed."""
+    """The filter's splits if `average` is among them, which takes the runs of all splits. Else none."""
     names = split_at_commas(listed(split or ()))
     return names if AVERAGE in names else []
 
@@ -90,8 +91,7 @@ def table(
     if layout == "paper" and group:
         raise UserError("group: the paper layout has its own groups. Leave out one of the two.")
     names, splits = listed(models, more_models), shown_splits(split)
-    runs = select_runs(
-        names,
+    query = RunQuery(
         benchmark=benchmark,
         split=None if splits else split,
         task=task,
@@ -102,6 +102,7 @@ def table(
         intervals=intervals,
         project=project,
     )
+    runs = query.runs(names)
     if format:  # such a table is passed on
         runs = anonymous(runs)
     groups = [score.group for run in runs for score in run.result.scores]
@@ -151,8 +152,7 @@ def methods(
     """
     check_choice("format", format, ("text", "tex"))
     splits = shown_splits(split)
-    runs = select_runs(
-        listed(models, more_models),
+    query = RunQuery(
         benchmark=benchmark,
         split=None if splits else split,
         task=task,
@@ -160,6 +160,7 @@ def methods(
         word=word,
         project=project,
     )
+    runs = query.runs(listed(models, more_models))
     averaged = {run for average in averaged_runs(runs) for run in average.runs}
     check_shown(splits, [*(run.result.data.split for run in runs), *([AVERAGE] if averaged else [])])
     runs = [run for run in runs if not splits or run in averaged or run.result.data.split in splits]

@@ -31,9 +31,9 @@ def run(arguments: Sequence[str]) -> int:  # noqa: RET503 - the process is repla
 
 
 def init() -> int:
-    from refeval.api import evaluating
+    from refeval.api import running
 
-    print(f"Wrote {evaluating.init()}. Put your model in it, then `refeval run`.")
+    print(f"Wrote {running.init()}. Put your model in it, then `refeval run`.")
     return 0
 
 

@@ -14,12 +14,12 @@ from typing import NamedTuple
 from refeval.config.plan import Plan
 from refeval.core.advice import worded
 from refeval.core.errors import UserError, printable
-from refeval.core.locations import DEFAULT_RESULTS, KEPT_RUNS, STYLED_SUMMARY
+from refeval.core.locations import DEFAULT_RESULTS, STYLED_SUMMARY
 from refeval.core.names import claim_to_name, data_id, version_tag
 from refeval.core.tasks import CAPTION_TASKS
 from refeval.core.terminal import shows_styles
 from refeval.files.atomic import is_locked, locked, write_file
-from refeval.files.kept_files import RECORD_FILE
+from refeval.files.kept_files import RECORD_FILE, record_paths
 from refeval.metrics import JAVA_ADVICE, has_java
 
 _MODELS_NAMED = 4
@@ -34,9 +34,7 @@ def _was_made_by_a_release(folder: Path) -> bool:
     try:
         stored = json.loads((folder / "results.json").read_bytes())
     except (OSError, ValueError):
-        return any(folder.glob("runs/*/*/*/*/requests.jsonl")) or any(
-            folder.glob("runs/*/*/*/*/reading.json")
-        )
+        return any(any(folder.glob(f"runs/*/*/*/*/{name}")) for name in ("requests.jsonl", "reading.json"))
     with contextlib.suppress(LookupError, TypeError):
         return "format" in stored and str(stored["runs"][0]["signature"]).startswith("benchmark:")
     return False
@@ -117,7 +115,7 @@ def leave_out_captions(plan: Plan) -> None:
 
 
 def keep_earlier_results(project: Path) -> None:
-    """Results from before runs were kept are about to be written over."""
+    """Keep the runs of a release that kept none, before their results are written over."""
     with contextlib.suppress(OSError, ImportError):  # the host of a conda run may have Snakemake alone
         if b'"is_kept"' not in (project / DEFAULT_RESULTS / "results.json").read_bytes():
             from refeval.store.migrations import take_in
@@ -145,7 +143,7 @@ def folded(lines: Iterable[str]) -> list[str]:
 
 
 def opening_lines(plan: Plan, notes: Sequence[str] = ()) -> list[str]:
-    """They come before anything is paid for."""
+    """What a command says before anything is paid for."""
     models, splits = {run.model.name for run in plan.runs}, {str(run.split) for run in plan.runs}
     runs = counted(len(plan.runs), "run")
     size = f"{runs}: {counted(len(models), 'model')} on {counted(len(splits), 'split')}."
@@ -189,7 +187,7 @@ def _read(folders: Iterable[Path]) -> Iterator[_Kept]:
 
 
 def mark_as_latest(folders: Iterable[Path]) -> None:
-    """A name stands for the settings that it last ran with, even if that run had nothing to do."""
+    """Stamp runs that Snakemake found up to date, so that the model's name goes to their settings."""
     own, now = set(folders), datetime.datetime.now(datetime.UTC).isoformat(timespec="microseconds")
     for model_folder in {folder.parent for folder in own}:
         runs = list(_read(model_folder.glob("*")))
@@ -231,7 +229,7 @@ def _renaming_lines(others: Sequence[_Kept], current: Sequence[_Kept]) -> Iterat
 
 def _kept_beside(project: Path, own_folders: Iterable[Path]) -> list[str]:
     own = set(own_folders)
-    every = {path.parent for path in (project / KEPT_RUNS).glob("runs/*/*/run.json")}
+    every = {path.parent for path in record_paths(project)}
     others = list(_read(every - own))
     if not others:
         return []

@@ -20,7 +20,7 @@ from refeval.pipeline.stages import RunInputs, identifying, with_first_round
 _PIXELS_A_TOKEN = 28 * 28
 _CHARACTERS_A_TOKEN = 4
 _ANSWER_TOKENS = 50
-_THINKING_TOKENS = 4000  # for one that the default limit has cut off
+_THINKING_TOKENS = 4000  # for an answer that the default limit has cut off
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class Estimate:
 
 
 def _mean_tokens(answers: Iterable[Answer]) -> tuple[float, float] | None:
-    """Of a request with all its retries."""
+    """The prompt and completion tokens of a request, with all its retries."""
     counted = [
         (journal_keys.first_try(a.key), a.prompt_tokens, a.completion_tokens)
         for a in answers

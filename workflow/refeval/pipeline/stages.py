@@ -73,7 +73,7 @@ class RunInputs:
 
     @property
     def scored_model(self) -> ScoredModel:
-        """As its answers are read."""
+        """The model, with the format in which its answers are read."""
         first = self.first_round
         if first and first.model and first.reading:
             return first.model.read_as(first.reading.read_as)
@@ -92,7 +92,7 @@ class RunInputs:
 
     @property
     def first_questions(self) -> list[Question]:
-        """As the plain run asks them."""
+        """Without the strategy, as a plain run asks them."""
         strategy = self.strategy
         plain = Strategy(strategy.parser, strategy.retries)
         return [Question(*pair, plain) for pair in zip(self.prepared.samples, self.requests, strict=True)]
@@ -189,7 +189,7 @@ def _as_found(inputs: Iterable[RunInputs], found: Identity) -> list[RunInputs]:
 
 
 def _identified(shard: Shard, inputs: Sequence[RunInputs], command: str) -> Identified:
-    """`inputs` are those of one model. It is never sent a request unchecked."""
+    """`inputs` are those of one model. If it seemed off but has answers to give, it is checked after all."""
     first = max(inputs, key=lambda each: each.run.wants_family)
     requests = [request for each in inputs for request in each.requests]
     stage = identifying(first.run, first.weights, command, shard.group.entries)
@@ -208,7 +208,9 @@ def _identified(shard: Shard, inputs: Sequence[RunInputs], command: str) -> Iden
 def _measure_frames(
     shard: Shard, inputs: Sequence[RunInputs], answers: Mapping[str, Answer], since: str
 ) -> None:
-    """For stored answers no server is started, and one that runs is asked only if they are misread."""
+    """Ask for token counts where needed. If all answers are old, only a running server is asked, and only
+    if their counts rule out the assumed limits.
+    """
     for each in inputs:
         model, split = cast(RequestBackend, each.run.model), each.run.split
         if (
@@ -230,7 +232,10 @@ def _answered_first(inputs: RunInputs) -> int:
 def _answer_with_crops(
     shard: Shard, model: RequestBackend, inputs: Sequence[RunInputs], check_keys: Container[str], started: str
 ) -> list[dict[str, Answer]]:
-    """A few first answers show how to read the rest, so that rounds can overlap. All have the last word."""
+    """Crops depend on how the first answers are read, so a pilot of a few settles that beforehand.
+
+    If all first answers together show another reading, the crops are made and asked again.
+    """
     before = list(map(_answered_first, inputs))
     for each, answered in zip(inputs, before, strict=True):
         if answered < min(_PILOT, len(each.requests)) and not each.scored_model.has_read_as:
@@ -249,7 +254,7 @@ def _answer_with_crops(
             log.warning(
                 "%s: further answers show another way to read them. The crops are made anew.", model.name
             )
-        # Other shards may have ended on less evidence. The one that completes the first round mends that.
+        # Other shards may have cropped by another reading. The last to end asks their samples again.
         completed = [
             e for e, n in zip(inputs, before, strict=True) if n < _answered_first(e) == len(e.requests)
         ]
@@ -390,7 +395,9 @@ def settle_readings(runs: Sequence[tuple[RunInputs, Parsed]]) -> list[Reading]:
     from refeval.store.keeping import kept_model
     from refeval.store.rereading import choose_with_kept
 
-    if settled := [parsed.reading for _, parsed in runs if parsed.reading]:  # its crops rest on these
+    if settled := [
+        parsed.reading for _, parsed in runs if parsed.reading
+    ]:  # their crops were chosen by these
         return settled
     inputs = runs[0][0]
     model = kept_model(inputs.run.model, inputs.run.split.protocol, _weights_identities(inputs))

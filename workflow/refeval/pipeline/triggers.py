@@ -76,7 +76,7 @@ def code(plugins: Iterable[Plugin] = ()) -> list[str]:
 
 
 def source_files(splits: Iterable[Split]) -> list[str]:
-    """A file that is added to a local source was never read, so no watch list has it."""
+    """A param with a local source's files. No watch list has a newly added one, since it was never read."""
     return [str(file) for split in splits if (local := split.local_source) for file in local.files]
 
 
@@ -86,7 +86,7 @@ def checkpoint_state(checkpoint: Checkpoint) -> str:
 
 
 def redo_token(models: Iterable[RequestBackend]) -> str:
-    """New for each command, since each is to try again."""
+    """A param that is new for each command while `redo` is set, so that the job runs again."""
     return command_id() if any(model.redo for model in models) else ""
 
 
@@ -177,6 +177,6 @@ def forget_other_weights(model: RequestBackend, receipts: Mapping[str, list[str]
 
 
 def forget_failed_logging(outcome: str) -> None:
-    """So that this command tries again."""
+    """Remove the record of a tracker that failed, so that this command tries again."""
     if job_output(outcome).get("failures"):
         Path(outcome).unlink()

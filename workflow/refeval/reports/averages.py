@@ -41,7 +41,7 @@ class AveragedRuns:
 
     @property
     def name(self) -> str:
-        """It stands where a benchmark's would."""
+        """What tables show in place of a benchmark's name."""
         return self.title.partition(",")[0]
 
     @property
@@ -113,7 +113,7 @@ def averaged_runs(runs: Sequence[KeptRun]) -> Iterator[AveragedRuns]:
 
 
 def average_scores(runs: Sequence[KeptRun], metric: str | None = None) -> list[tuple[AveragedRuns, Score]]:
-    """Of those that have the metric."""
+    """Each average that has the metric, with its score. `resampled` adds the intervals."""
     found = [(averaged, score) for averaged in averaged_runs(runs) if (score := averaged.score(metric))]
     add_intervals((averaged.runs, score) for averaged, score in found)
     return found

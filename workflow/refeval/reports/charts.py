@@ -126,7 +126,7 @@ def history(charts: Sequence[Chart], shown: Callable[[str], str] = str) -> Figur
 
 
 def colours_among(names: Sequence[str], all_names: Iterable[str]) -> Mapping[str, str]:
-    """Each has the colour that it has among all, and so in every figure, unless two would then be alike."""
+    """A name keeps its colour among `all_names`, and so in every figure, unless two would be alike."""
     usual, colours = model_colours(all_names), dict[str, str]()
     for name in sorted(names, key=lambda name: name not in usual):
         free = [colour for colour in (usual.get(name), *COLOURS) if colour and colour not in colours.values()]

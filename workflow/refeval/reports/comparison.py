@@ -78,7 +78,7 @@ def _pooled_value(parts: Sequence[Terms]) -> float:
 
 
 def _is_on_other_images(a: RunResult, b: RunResult) -> bool:
-    """A file does not say which images its model saw."""
+    """Known only of kept runs: a predictions file does not say which images its model saw."""
     return a.is_kept and b.is_kept and a.data.image_set != b.data.image_set
 
 
@@ -94,8 +94,8 @@ def _obstacle(a: RunResult, b: RunResult, metric: str, group: str) -> str | None
     return None
 
 
-# Notes with one of these hold for the mean of the splits too.
-_HAS_NOTES, _IS_A_MEAN, _ONLY = _PASSED_ON = (" has the notes ", " is the mean of ", "only on the ")
+_HAS_NOTES, _IS_A_MEAN, _ONLY = " has the notes ", " is the mean of ", "only on the "
+_PASSED_ON = (_HAS_NOTES, _IS_A_MEAN, _ONLY)  # notes with these words hold for the mean of the splits too
 
 
 def _caveats(a: RunResult, b: RunResult, shared: int, is_partial: bool) -> Iterator[str]:

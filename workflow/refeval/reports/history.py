@@ -119,7 +119,7 @@ def _version(
 
 
 def _versions(runs: Sequence[KeptRun], metric: str | None = None, group: str = "all") -> Iterator[Version]:
-    """Of two runs for one version and scale, the later in `runs` counts, so it comes last."""
+    """A version for each run and average. Of two with one label and scale, the later in `runs` comes last."""
     runs = [run for run in runs if run.entry.get("series")]
     for run in runs:
         data = run.record.result.data  # under its own label, which a later run may have taken
@@ -165,14 +165,14 @@ def _keys(runs: Iterable[KeptRun]) -> Iterator[tuple[tuple[str, str], KeptRun]]:
 
 
 def _turns(stored: Iterable[Version], runs: Sequence[KeptRun]) -> Turns:
-    """Those that are stored, else when each version was first run."""
+    """Each version's sort key: the stored one, else the time of its first run."""
     latest_first = sorted(runs, key=lambda run: run.record.finished, reverse=True)
     first_runs = {key: run.record.finished for key, run in _keys(latest_first)}
     return first_runs | {version.key: version.turn for version in stored if version.turn}
 
 
 def _in_order_of(runs: Sequence[KeptRun], turns: Turns) -> Turns:
-    """These runs' versions swap their turns among themselves. Jobs end in any order."""
+    """With these runs' versions in the order of `runs`, since jobs end in any order."""
     swapped, keys = dict(turns), list(dict.fromkeys(key for key, _ in _keys(runs)))
     for series in {series for series, _ in keys}:
         own = [key for key in keys if key[0] == series]
@@ -181,7 +181,7 @@ def _in_order_of(runs: Sequence[KeptRun], turns: Turns) -> Turns:
 
 
 def remember(runs: Sequence[KeptRun], folder: Path) -> None:
-    """`runs` are in the config's order. A project may read another's answers without leave to write there."""
+    """Store the runs' versions, which are in the config's order. A read-only folder gives a warning."""
     if not (measured := list(_versions(_by_time(runs)))):
         return
     stored = list(_stored(folder))
@@ -289,7 +289,7 @@ def charts_of(
 
 
 def rows(history: Sequence[Chart], *, headlines_only: bool = False) -> Iterator[tuple[object, ...]]:
-    """Those of history.csv."""
+    """The rows of history.csv."""
     for chart in history:
         for versions in chart.series.values():
             steps = steps_of([version.label for version in versions])

@@ -61,13 +61,9 @@ def table_values(table: MainTable, *, intervals: bool) -> dict[str, Sequence[str
 
 def _csv_table(table: MainTable, *, intervals: bool) -> str:
     def shown(value: str | float | None) -> object:
-        return (
-            for_spreadsheet(one_line(value))
-            if isinstance(value, str)
-            else ""
-            if value is None
-            else f"{value:.1f}"
-        )
+        if isinstance(value, str):
+            return for_spreadsheet(one_line(value))
+        return "" if value is None else f"{value:.1f}"
 
     columns, file = table_values(table, intervals=intervals), io.StringIO()
     rows = [list(columns), *zip(*columns.values(), strict=True)]

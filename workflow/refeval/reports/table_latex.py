@@ -82,9 +82,8 @@ def _below(cell: Cell | None, size: _Size, *, intervals: bool) -> tuple[str, str
 def _cell_ems(cell: Cell | None, size: _Size, *, intervals: bool) -> float:
     if cell is None:
         return 0.5
-    value = _ems(format_score(cell.score.value, cell.score.unit)) * (
-        1 if size.is_narrow else 1.15
-    )  # as if bold
+    as_if_bold = 1 if size.is_narrow else 1.15
+    value = _ems(format_score(cell.score.value, cell.score.unit)) * as_if_bold
     spread = 0.8 * _ems(f"+{_spread(cell)}") if _spread(cell) and not size.is_narrow else 0
     small = max(0.8, _small_font(size) / size.font)
     return max(value + spread, *(small * _ems(text) for text in _below(cell, size, intervals=intervals)))
@@ -139,13 +138,12 @@ def _score(cell: Cell | None, size: _Size) -> str:
         return rf"\underline{{{text}}}" if PRINT_MARKS.not_significant in marks else text
     if spread := _spread(cell):
         text += _small(rf"$\pm${spread}", size)
-    return (
-        rf"{text}\rlap{{{_superscript(marks)}}}" if marks else text
-    )  # in the gap, so the digits stay in line
+    # The marks hang into the gap, so that the digits stay in line.
+    return rf"{text}\rlap{{{_superscript(marks)}}}" if marks else text
 
 
 def _narrow_marks(row: Row) -> tuple[str, list[str]]:
-    """The gaps have no room for them. So those of a whole row go by its name, and others under a score."""
+    """The marks of a narrow table: those that a whole row has go by its name, and others under a score."""
     own = {n: PRINT_MARKS._replace(not_significant="").of(cell) for n, cell in enumerate(row.cells) if cell}
     shared = [mark for mark in next(iter(own.values()), "") if all(mark in marks for marks in own.values())]
     rest = ("".join(mark for mark in own.get(n, "") if mark not in shared) for n in range(len(row.cells)))
@@ -225,7 +223,7 @@ def latex_table(table: MainTable, *, intervals: bool = False) -> str:
     def fits(part: MainTable, size: _Size) -> bool:
         return _width(part, size, intervals=intervals) <= _PAGE_POINTS
 
-    # The paper layout is rather set narrow than cut. A table that must be cut keeps its benchmarks whole.
+    # The paper layout is set narrow before it is cut. A table that must be cut keeps its benchmarks whole.
     narrow = [size for size in _NARROW_SIZES if table.has_paper_columns or size.font >= 7]
     sizes = (*_SIZES, *narrow)
     edges = sorted(cuts(table)[0])

@@ -25,15 +25,14 @@ class Marks(NamedTuple):
     noted: str = "!"
 
     def of(self, cell: Cell) -> str:
-        verdict = {NOT_SIGNIFICANT: self.not_significant, "untested": self.untested}.get(
-            cell.verdict or "", ""
-        )
+        verdicts = {NOT_SIGNIFICANT: self.not_significant, "untested": self.untested}
+        verdict = "" if cell.is_best else verdicts.get(cell.verdict or "", "")
         doubts = (self.partial if cell.is_partial else "") + (self.noted if doubts_of(cell) else "")
-        return ("" if cell.is_best else verdict) + doubts
+        return verdict + doubts
 
 
 def doubts_of(cell: Cell) -> list[str]:
-    """Its notes, but for the one that has a mark of its own, and the one that holds for the whole table."""
+    """Its notes, less `partial`, which has its own mark, and `word`, which holds for the whole table."""
     return [word for word in cell.score.notes if word not in (PARTIAL, WORD)]
 
 

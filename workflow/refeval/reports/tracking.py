@@ -98,7 +98,7 @@ def curves_of(runs: Sequence[KeptRun]) -> list[Curves]:
 
 
 def _with_their_series(runs: Sequence[KeptRun], project: Path) -> list[KeptRun]:
-    """A checkpoint that a tracker missed goes with the next one."""
+    """With the other runs of their series, so that a checkpoint that a tracker missed is sent now."""
     series = {run.entry["series"] for run in runs if _step(run) is not None}
     others = [run for run in all_runs(project) if run.entry.get("series") in series] if series else []
     return [*sorted(others, key=lambda run: run.record.last_run), *runs]
@@ -118,14 +118,9 @@ def _send(tracker: str, curves: Sequence[Curves], project: Path, python: str) ->
     tracker run, logging and environment as they are."""
     found_in = [*filter(None, [os.environ.get("PYTHONPATH")]), str(LIBRARY.parent)]
     with tempfile.TemporaryFile() as output:  # a client's helper process may outlive it, and hold a pipe
+        # With -P, a folder such as wandb/ in the project is not taken for the package.
         process = subprocess.Popen(
-            [
-                python,
-                "-P",
-                "-m",
-                "refeval.reports.trackers.client",
-                tracker,
-            ],  # -P: a folder wandb/ is no package
+            [python, "-P", "-m", "refeval.reports.trackers.client", tracker],
             cwd=project,
             env={**os.environ, "PYTHONPATH": os.pathsep.join(found_in)},
             stdin=subprocess.PIPE,

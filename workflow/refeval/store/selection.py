@@ -31,8 +31,6 @@ from refeval.store.runs import Headlines, KeptRun
 from refeval.store.samples import wording
 from refeval.store.terms import terms_of
 
-__all__ = ["EVERY", "RunQuery", "select_runs"]
-
 log = logging.getLogger(__name__)
 
 
@@ -114,7 +112,12 @@ def _why_no_mean(runs: Sequence[KeptRun], members: Sequence[str]) -> str | None:
 
 @dataclass(kw_only=True)
 class RunQuery:
-    """See `select_runs`. Asked several times, it opens the project and reads `exclude` once."""
+    """Finds runs as `find_runs` does, and scores them on the samples that `exclude` and `word` leave.
+
+    A run that had to be scored anew has the headline, and these `metrics` on these `groups`; either may be
+    `EVERY`. With `intervals` false its scores have none, which saves most of the time. The project is opened
+    and `exclude` is read once, however often it is asked.
+    """
 
     benchmark: str | None = None
     split: str | None = None
@@ -215,34 +218,3 @@ class RunQuery:
         for line in refused:
             log.warning("Warning: %s", line)
         return found
-
-
-def select_runs(
-    models: Sequence[str] = (),
-    *,
-    benchmark: str | None = None,
-    split: str | None = None,
-    task: str | None = None,
-    exclude: str | Path | None = None,
-    word: str | None = None,
-    metrics: Sequence[str] = (),
-    groups: Sequence[str] = (),
-    intervals: bool = True,
-    project: str | Path = ".",
-) -> list[KeptRun]:
-    """As `find_runs`, scored on the samples that `exclude` and `word` leave. `ours=s1,s2` is one model.
-
-    A run that had to be scored anew has the headline, and these `metrics` on these `groups`; either may be
-    `EVERY`. With `intervals` false its scores have none, which saves most of the time.
-    """
-    return RunQuery(
-        benchmark=benchmark,
-        split=split,
-        task=task,
-        exclude=exclude,
-        word=word,
-        metrics=metrics,
-        groups=groups,
-        intervals=intervals,
-        project=project,
-    ).runs(models)
