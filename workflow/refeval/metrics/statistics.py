@@ -235,8 +235,7 @@ class _ByImage(NamedTuple):
 
     @classmethod
     def of(cls, split: Terms, images: _Images) -> "_ByImage":
-        sums = (np.bincount(images.of_samples, column, len(images.places)) for column in split.terms.T)
-        return cls(split, images, *sums)
+        return cls(split, images, *_by_image(split.terms, images.of_samples, len(images.places)).T)
 
 
 @dataclass(frozen=True)

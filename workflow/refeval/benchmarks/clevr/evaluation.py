@@ -84,9 +84,9 @@ class SceneMasks:
         # A run can start only at the top of a column, or where a pixel differs from the one above it.
         rows, columns = np.divmod(np.flatnonzero(bits[1:] != bits[:-1]), width)
         is_start = np.zeros(MASK_SIZE, bool)  # column by column
-        is_start[:, 0] = is_start[columns * 2 // 3, rows + 1] = is_start[(columns * 2 + 1) // 3, rows + 1] = (
-            True
-        )
+        is_start[:, 0] = True
+        for reduced in (columns * 2 // 3, (columns * 2 + 1) // 3):  # the columns that a source column feeds
+            is_start[reduced, rows + 1] = True
         self._starts = np.flatnonzero(is_start)
         columns, rows = np.divmod(self._starts, height)
         self._left, self._right = bits[rows, _LEFT_COLUMNS[columns]], bits[rows, _LEFT_COLUMNS[columns] + 1]
