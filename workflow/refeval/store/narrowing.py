@@ -101,6 +101,9 @@ class PartOfRun(KeptRun):
         rows = np.flatnonzero(np.tile(self.part.kept, self.result.repeats))
         return self.whole.cases_at(rows[list(positions)].tolist())
 
+    def _names(self) -> tuple[list[str], list[str]]:
+        return self.part.ids, self.part.images
+
     @property
     def headlines(self) -> Headlines:
         return self.own_headlines or super().headlines
