@@ -18,8 +18,7 @@ Span = tuple[int, int]
 _THINK = r"(?:[a-z]{1,16}+[_:])?(?:think|thinking|thoughts?|reason|reasoning|analysis|scratchpad)"
 _MARK = re.compile(
     rf"""
-    (?=["'<\[◁])(?:
-      (?P<open><{_THINK}>|◁think▷|\[THINK\]|<\|begin_of_thought\|>|<\|channel\|>analysis|<\|channel>)
+    (?P<open><{_THINK}>|◁think▷|\[THINK\]|<\|begin_of_thought\|>|<\|channel\|>analysis|<\|channel>)
     | (?P<close></{_THINK}>|◁/think▷|\[/THINK\]|<\|end_of_thought\|>|<\|channel\|>final<\|message\|>
         |<channel\|>)
     | (?P<answer><answer>(?!\ *+(?:tags?\b|and\b|\.\.\.|</answer>)))  # not a mention of the format
@@ -28,9 +27,10 @@ _MARK = re.compile(
     | "\s*+:\s*+"(?:[^"\\\n]++|\\.)*+(?="\s*+[,}}\]])
     | '\s*+:\s*+'(?:[^'\\\n]++|\\.)*+(?='\s*+[,}}\]])
     | "</?\w++>(?="\s*+:)
-    )""",
+    """,
     re.VERBOSE | re.IGNORECASE,
 )
+_MARK_START = re.compile(r"""["'<\[◁]""")
 _ANY_TAG = re.compile(
     r"<(?:/?(?:[a-z]{1,16}+[_:])?(?:th|rea|an|scr)|\|(?:begin_of_t|end_of_t|cha)|cha)|\[/?THINK|◁",
     re.IGNORECASE,
@@ -125,10 +125,19 @@ class _Section(NamedTuple):
     ends_in_answer: bool
 
 
+def _marks(text: str) -> Iterator[re.Match[str]]:
+    """As `_MARK.finditer` gives them, which would try the whole pattern at each letter of a long thought."""
+    end = 0
+    for start in _MARK_START.finditer(text):
+        if start.start() >= end and (mark := _MARK.match(text, start.start())):
+            end = mark.end()
+            yield mark
+
+
 def _sections(text: str) -> Iterator[_Section]:
     start, opened = 0, False
     answer_start = answer_end = after_answer = None
-    for mark in chain(_MARK.finditer(text), [None]):
+    for mark in chain(_marks(text), [None]):
         kind, here = (mark.lastgroup, mark.start()) if mark else ("end", len(text))
         if mark and kind == "answer":
             answer_start, answer_end, after_answer = mark.end(), None, None
@@ -188,7 +197,7 @@ class Tag(NamedTuple):
 
 def thinking_tags(text: str) -> Iterator[Tag]:
     """The tags that begin or end a thought."""
-    marks = _MARK.finditer(text) if _ANY_TAG.search(text) else ()
+    marks = _marks(text) if _ANY_TAG.search(text) else ()
     return (
         Tag(mark.lastgroup == "open", mark.end()) for mark in marks if mark.lastgroup in ("open", "close")
     )
