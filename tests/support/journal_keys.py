@@ -23,9 +23,9 @@ def _answer(self, job, requests, on_answer):
         on_answer(Answer(key=request.key, text="[]"))
 
 
-def _segment(prompts, folder, device, on_answer):
-    for key, sample, _ in prompts:
-        on_answer(Answer(key=key, mask=masks.empty(sample.size)))
+def _segment(prompts, folder, device):
+    for key, (sample, _) in prompts.items():
+        yield Answer(key=key, mask=masks.empty(sample.size))
 
 
 def journalled(config, monkeypatch):
