@@ -118,9 +118,9 @@ def keep_earlier_results(project: Path) -> None:
     """Keep the runs of a release that kept none, before their results are written over."""
     with contextlib.suppress(OSError, ImportError):  # the host of a conda run may have Snakemake alone
         if b'"is_kept"' not in (project / DEFAULT_RESULTS / "results.json").read_bytes():
-            from refeval.store.migrations import take_in
+            from refeval.store.migrations import migrate_results
 
-            take_in(project)
+            migrate_results(project)
 
 
 def counted(number: int, noun: str) -> str:

@@ -468,4 +468,4 @@ def report(plan: "Plan", folders: Mapping[str, Path]) -> None:
                 "Run again, to have those answered too."
             )
     write_exports(runs, plan.results)
-    write_report(runs, plan.results, plan, plan.project)
+    write_report(runs, plan)

@@ -1,7 +1,6 @@
 """The files of a results folder that are about runs as a whole: scores, provenance, tables and the page."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from refeval.backends.base import Backend
@@ -23,8 +22,6 @@ from refeval.store.keeping import package_versions
 from refeval.store.query import all_runs
 from refeval.store.runs import KeptRun
 from refeval.store.sharing import anonymous, scrubber_for
-
-# provenance.json: what it takes to make these results again.
 
 _PACKAGES = [
     "snakemake",
@@ -52,7 +49,8 @@ def _model(entry: Backend, protocol: str, runs: Sequence[KeptRun]) -> dict[str, 
     }
 
 
-def provenance(plan: Plan, runs: Sequence[KeptRun]) -> dict[str, Any]:
+def _provenance(plan: Plan, runs: Sequence[KeptRun]) -> dict[str, Any]:
+    """What it takes to make these results again."""
     config = plan.config
     return {
         "format": RESULTS_FORMAT,
@@ -66,11 +64,9 @@ def provenance(plan: Plan, runs: Sequence[KeptRun]) -> dict[str, Any]:
     }
 
 
-# The files of a results folder that are about runs as a whole: the scores, the tables and the page.
-
-
-def write_report(runs: Sequence[KeptRun], results_folder: Path, plan: Plan, project: Path = Path()) -> str:
-    """Write all but the per-sample exports, and give the text of summary.txt. `runs` are the plan's."""
+def write_report(runs: Sequence[KeptRun], plan: Plan) -> None:
+    """Write all but the per-sample exports. `runs` are the plan's."""
+    results_folder, project = plan.results, plan.project
     results, exports = [run.result for run in runs], results_folder / "exports"
     places = {model.name: place for place, model in enumerate(plan.config.models)}
     by_model = sorted(runs, key=lambda run: places[run.result.model])
@@ -83,7 +79,7 @@ def write_report(runs: Sequence[KeptRun], results_folder: Path, plan: Plan, proj
         results_folder / "scores.csv", score_tables.SCORE_COLUMNS, score_tables.score_rows(results, averages)
     )
     write_record(results_folder / "results.json", Results(RESULTS_FORMAT, results, averages))
-    write_record(results_folder / "provenance.json", provenance(plan, runs))
+    write_record(results_folder / "provenance.json", _provenance(plan, runs))
     write_file(results_folder / "summary.txt", unstyled(closing_text))
     write_file(results_folder / STYLED_SUMMARY, closing_text)
     write_file(results_folder / "report.html", render_page(runs, charts, plan.notes, table))
@@ -93,4 +89,3 @@ def write_report(runs: Sequence[KeptRun], results_folder: Path, plan: Plan, proj
     write_file(exports / "methods.tex", methods_latex(scrubber_for(runs)(methods_paragraph(shared))))
     write_file(exports / "table.md", render(table, "md"))
     write_file(exports / "table.tex", render(table, "tex"))
-    return closing_text

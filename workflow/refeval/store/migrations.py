@@ -1,7 +1,13 @@
 """Keeping the runs in a results/ folder that was written before runs were kept.
 
-This is the one migration that writes anything. Other stored data is read as it is, with a default for what it
-lacks: `config/versions.py` for answers without an owner, `reports/history.py` for a version without a place.
+Other data of earlier releases needs no step of its own. It is handled where it is read:
+
+- a field that was added since has a default in its record;
+- answers that no version owns: `_labels_in_history` in `config/versions.py`;
+- answers from before models were checked: `Revisions.had_label` and `Identifying._family` in `inference/`;
+- runs without a set of images: `_sets_of_runs` in `image_sets.py`, which may rewrite their run.json;
+- runs without a digest of their answers: `KeptRun.open`; runs under their earlier folder name: `keep`;
+- a results folder without our mark: `_was_made_by_a_release` in `pipeline/`.
 """
 
 import contextlib
@@ -70,7 +76,7 @@ def _answer_of(prediction: Prediction) -> Answer | None:
 
 
 def _cases(project: Path, result: RunResult) -> list[Case]:
-    """None at all if a file is gone, or is by now of another run."""
+    """Empty if one of the run's files is gone, or was overwritten by another run."""
     prepared = project / "resources/prepared" / _split_path(result.data)
     folder = project / "results/runs" / slug(result.model) / _split_path(result.data)
     with contextlib.suppress(*_UNREADABLE):
@@ -139,8 +145,8 @@ def _identity(result: RunResult) -> str:
     )
 
 
-def take_in(project: Path) -> None:
-    """Keep each such run once. Its files in results/ stay as they are."""
+def migrate_results(project: Path) -> None:
+    """Keep each run in results/ that is not kept yet, once. Its files there stay as they are."""
     results = project / "results"
     provenance: dict[str, Any] = {}
     for result, path, is_last in _old_results(results):

@@ -15,7 +15,7 @@ from refeval.core.locations import KEPT_RUNS
 from refeval.core.names import answered, claim_to_name, natural_order, split_at_commas, version_tag
 from refeval.core.summaries import RunResult
 from refeval.files.kept_files import record_paths
-from refeval.store.migrations import take_in
+from refeval.store.migrations import migrate_results
 from refeval.store.runs import KeptRun
 
 FORGOTTEN = KEPT_RUNS / "forgotten"
@@ -60,7 +60,7 @@ def _with_states(runs: Sequence[KeptRun]) -> list[KeptRun]:
 
 def all_runs(project: str | Path = ".", *, skip_damaged: bool = True) -> list[KeptRun]:
     """Every run that the project keeps, superseded ones too, by model and then by split."""
-    take_in(Path(project))
+    migrate_results(Path(project))
     runs = []
     for path in record_paths(Path(project)):
         try:
