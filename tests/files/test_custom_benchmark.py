@@ -249,7 +249,7 @@ def test_one_row_without_a_target_is_said_to_change_every_prompt():
     (warning,) = prepared(rows).summary.warnings
     assert warning.startswith("mine, line 10: this row has no target, or several (1 of 10 rows do)")
     assert prepared(rows, targets="any").summary.warnings == []
-    with pytest.raises(UserError, match=r"line 10: .* but the entry has `targets: one`"):
+    with pytest.raises(UserError, match=r"line 10: .* but `targets: one` is set"):
         prepared(rows, targets="one")
 
 

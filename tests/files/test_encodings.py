@@ -29,7 +29,7 @@ CODE_PAGES = [
 @pytest.mark.parametrize(("text", "encoding"), CODE_PAGES)
 def test_a_code_page_is_refused_with_both_remedies_and_read_once_stated(text, encoding, save):
     content = save([CUP, CUP | {"expression": text}]).encode(encoding)
-    with pytest.raises(UserError, match=r"^mine, line 3: not UTF-8 .* CSV UTF-8.*--encoding"):
+    with pytest.raises(UserError, match=r"^mine, line 3: not UTF-8 .* CSV UTF-8.*`encoding.*cp1252"):
         prepared(content)
     assert prepared(content, encoding=encoding).samples[1].expression == text
 
@@ -54,9 +54,9 @@ def test_utf16_without_a_mark_is_read_or_refused_whatever_its_first_character(ti
         assert read_text(saved("list", content)) == text
         assert prepared(content).samples[0].expression == "żółty kubek"
     else:
-        with pytest.raises(UserError, match="--encoding"):
+        with pytest.raises(UserError, match=r"`encoding.*cp1252"):
             read_text(saved("list", content))
-        with pytest.raises(UserError, match="--encoding"):
+        with pytest.raises(UserError, match=r"`encoding.*cp1252"):
             prepared(content)
     assert prepared(content, encoding=encoding).samples[0].expression == "żółty kubek"
 

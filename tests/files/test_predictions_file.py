@@ -43,7 +43,7 @@ def test_one_odd_row_gets_one_warning(last, hits, warning):
     ("row", "message"),
     [
         ({"id": 900, "boxes": [BOX]}, "its ids are like '900', and the split's like '0'"),
-        ({"id": 0, "split": "val", "boxes": [BOX]}, "their `split` is 'val'"),
+        ({"id": 0, "split": "val", "boxes": [BOX]}, "their split is 'val'"),
     ],
 )
 def test_a_file_for_another_split_is_refused(row, message):

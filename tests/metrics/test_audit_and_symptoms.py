@@ -95,7 +95,7 @@ def test_right_answers_and_a_stray_one_get_no_warning(score):
     ("answers", "options", "words"),
     [
         (["florp"] * 4 + RIGHT[4:], {}, "4 of 40 answers are unparsed. One of them: 'florp'"),
-        (["<think>Let me"] * 4 + RIGHT[4:], {}, "4 of 40 answers were cut off. Give a higher `max_tokens`"),
+        (["<think>Let me"] * 4 + RIGHT[4:], {}, "4 of 40 answers were cut off. Ask the model again"),
         (["[0.2, 0.2, 0.6, 0.6]"] * 40, {}, "40 of 40 answers give the same box"),
         (["[0, 0, 0.01, 0.01]"] * 40, {}, "no better than the baseline's"),
         (["[0.6, 0.6, 0.2, 0.2]", *RIGHT[1:]], {}, "1 of 40 answers hold an inverted box"),

@@ -100,7 +100,10 @@ def test_a_server_that_ignores_sigterm_is_ended_by_force_with_its_workers(toy, m
             served("--too-large"),
             r"status 1 \(torch.OutOfMemoryError: CUDA out of memory \| RuntimeError: the",
         ),
-        (served("--long-context"), r"estimated maximum model length is 41984.*lower --max-model-len"),
+        (
+            served("--long-context"),
+            r"estimated maximum model length is 41984.*shorter context.*--max-model-len",
+        ),
         (served("--crash") | {"concurrency": 1}, r"status 3 \(RuntimeError: CUDA error: device-side assert"),
         (served("--never-ready", start_timeout=0.5), r"not ready in 0.5 s.*start_timeout"),
     ],

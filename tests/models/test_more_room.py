@@ -73,7 +73,7 @@ def test_a_stated_limit_is_kept_and_its_cut_off_answers_get_room_once_it_is_remo
     server.reply = thinker()
     stated = evaluate(server, toy, max_tokens=1024)  # the journal is now as an earlier release left it
     assert (stated.metrics["ACC@0.5"], limits(server)) == (0.5, [1024] * 12)
-    assert any("higher `max_tokens`" in warning for warning in stated.warnings)
+    assert any("higher limit" in warning for warning in stated.warnings)
     assert evaluate(server, toy, dry_run=True).to_dict()["requests"] == 6
     plain = evaluate(server, toy)
     assert (plain.metrics["ACC@0.5"], limits(server)[12:]) == (1, [32768] * 6)
@@ -107,7 +107,7 @@ def test_a_full_context_is_not_called_a_low_limit(server, toy, keys):
     server.reply = thinker(context=2048)
     (warning,) = (text for text in evaluate(server, toy, **keys).warnings if "cut off" in text)
     assert "the context is full" in warning
-    assert "higher `max_tokens`" not in warning
+    assert "higher limit" not in warning
 
 
 def test_a_stated_limit_beyond_the_context_is_explained_once(server, toy):

@@ -64,7 +64,7 @@ def test_max_cost_needs_a_price(server, toy):
 
 
 @pytest.mark.parametrize(
-    ("reply", "remedy"), [(THINKING, "context is full"), (completion(None), "--redo empty")]
+    ("reply", "remedy"), [(THINKING, "context is full"), (completion(None), "redo: .empty")]
 )
 def test_a_run_of_cut_off_or_empty_answers_stops_early_and_stays_stopped(project, server, toy, reply, remedy):
     benchmark, server.reply = toy_benchmark(project, 20, 5), lambda asked: reply

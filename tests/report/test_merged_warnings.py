@@ -156,7 +156,7 @@ def test_empty_answers_name_redo_and_whole_ones_are_not_called_cut_off(splits):
 
     (warning,) = result_of(splits(1, 40)[0], answer).warnings
     assert warning.startswith("1 of 40 answers are empty")
-    assert "`--redo empty`" in warning
+    assert "`redo: [empty]`" in warning
 
 
 def test_settings_that_change_answers_change_the_signature(splits):

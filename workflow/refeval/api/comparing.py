@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 def _scored_file(path: str | Path, filters: dict[str, Any], keys: dict[str, Any]) -> KeptRun:
     if filters["benchmark"] is None:
-        raise UserError(f"{path} is a file, so name its benchmark with --benchmark, as for `refeval score`.")
+        raise UserError(f"{path} is a file, so name its `benchmark`, as for `refeval score`.")
     scored: Result = score(predictions=path, **filters, **keys)
     return RunInMemory.of(scored.runs[0], scored.cases[0], keys.get("seed", 0))
 

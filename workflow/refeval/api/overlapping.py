@@ -137,8 +137,8 @@ def project_of_results(results: Path) -> Path:
         runs_with_results(result.runs, result.project)
         return result.project
     raise UserError(
-        f"--results {results}: the kept runs of these results were not found. "
-        "Name the project's folder with --work-dir instead."
+        f"{results}: the kept runs of these results were not found. "
+        "Name the project's folder instead, as `project`."
     )
 
 

@@ -53,7 +53,7 @@ def _history(
         for chart in history.charts_of(runs, folder, in_given_order=is_ordered, metric=metric, group=group)
     ]
     if not found:
-        raise UserError("None of these runs is a version of a series. `--series` and `--version` make one.")
+        raise UserError("None of these runs is a version of a series. Give each a series and a version.")
     split_of = [place[1] if (place := chart.versions[0].place) else "" for chart in found]
     check_shown(splits, split_of)
     shown = [chart for chart, split in zip(found, split_of, strict=True) if not splits or split in splits]
@@ -64,7 +64,7 @@ def _check_size(figure: Figure) -> None:
     if len(figure.panels) > _MOST_PANELS or len(figure.names) > _MOST_NAMES:
         raise UserError(
             f"A figure holds {_MOST_PANELS} panels and {_MOST_NAMES} models at most, and this one would have "
-            f"{len(figure.panels)} and {len(figure.names)}. Name some models, or use --benchmark or --split."
+            f"{len(figure.panels)} and {len(figure.names)}. Name some models, a `benchmark` or a `split`."
         )
 
 

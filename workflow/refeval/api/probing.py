@@ -10,6 +10,7 @@ from refeval.backends.base import RequestBackend
 from refeval.backends.job import InferenceJob
 from refeval.backends.openai import OpenAI
 from refeval.config.validation import validated_entry
+from refeval.core.advice import for_python
 from refeval.core.errors import UserError
 from refeval.core.records import Answer
 from refeval.families import Spec
@@ -47,6 +48,7 @@ def _trial(entry: RequestBackend) -> probing.Trial:
         return probing.probe(entry, probing.drawn_samples(folder, _IMAGES), folder, ask)
 
 
+@for_python
 def probe(model: str, api_url: str, **model_keys: Any) -> Probe:
     """Ask for a red rectangle in 20 images, and try every coordinate format on the answers.
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from refeval.api.inputs import Names, listed
+from refeval.core.advice import for_python
 from refeval.core.errors import UserError, check_choice
 from refeval.core.locations import HISTORY
 from refeval.files.atomic import write_file
@@ -82,7 +83,7 @@ def select_samples(
     if limit is not None and limit < 1:
         raise UserError("limit: must be 1 or more.")
     if export_format and export is None:
-        raise UserError("export format: name the file too, with --export.")
+        raise UserError("export format: name the file too, with `export`.")
     found = RunQuery(benchmark=benchmark, split=split, task=task, exclude=exclude, project=project)
     runs, known = found.whole_runs(listed(models)), {run.result.model for run in found.kept}
     means = dict(members_of(name, known) for name in listed(models))
@@ -250,7 +251,7 @@ def _listening(follower: "Follower", port: int | None) -> "ViewerServer":
         if port is None and error.errno == errno.EADDRINUSE:
             return ViewerServer(follower, 0)
         raise UserError(
-            f"Port {port} cannot be used ({error.strerror}). `--port 0` picks a free one."
+            f"Port {port} cannot be used ({error.strerror}). `port: 0` picks a free one."
         ) from None
 
 
@@ -260,6 +261,7 @@ def open_browser(url: str) -> None:
         threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
 
 
+@for_python
 def view(
     *models: Names,
     benchmark: str | None = None,

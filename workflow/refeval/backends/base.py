@@ -387,7 +387,9 @@ class RequestBackend(Backend):
         if self.zoom is not None and self.strategy:
             raise ConfigError(["strategy"], "`zoom` is a strategy too. Keep one, or give each a variant.")
         if self.max_cost is not None and not self.price:
-            raise ConfigError(["max_cost"], "needs `price` beside it, such as {input: 0.2, output: 0.6}.")
+            raise ConfigError(
+                ["max_cost"], "needs `price` beside it, as in `price: {input: 0.2, output: 0.6}`."
+            )
         for task in GROUNDING_TASKS:
             if "{expression}" not in (self.own_prompt(task) or "{expression}"):
                 raise ConfigError(["prompt"], "must hold {expression}, where the expression goes.")

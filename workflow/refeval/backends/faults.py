@@ -6,9 +6,10 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 THINKING_OFF = (
-    "one of these under `extra_body`: `chat_template_kwargs: {enable_thinking: false}` (vLLM, SGLang; some "
-    "templates call it `thinking`), `reasoning_effort: none` (OpenAI, Gemini, Ollama), "
-    "`enable_thinking: false` (DashScope) or `thinking: {type: disabled}` (Anthropic, Zhipu)"
+    "`extra_body: {chat_template_kwargs: {enable_thinking: false}}` (vLLM, SGLang; some templates call it "
+    "`thinking`), `extra_body: {reasoning_effort: none}` (OpenAI, Gemini, Ollama), "
+    "`extra_body: {enable_thinking: false}` (DashScope) or `extra_body: {thinking: {type: disabled}}` "
+    "(Anthropic, Zhipu)"
 )
 MORE_CONTEXT = (
     "Raise the server's context (vLLM's --max-model-len, Ollama's OLLAMA_CONTEXT_LENGTH) "
@@ -16,8 +17,14 @@ MORE_CONTEXT = (
 )
 FULL_CONTEXT = (
     "They ended before `max_tokens` was reached, so the context is full, or the server has its own limit. "
-    f"{MORE_CONTEXT}, and run with `--redo cut-off`."
+    f"{MORE_CONTEXT}, and run with `redo: [cut-off]`."
 )
+_ROOM_TO_THINK = 8192
+
+
+def more_tokens(longest: int) -> str:
+    """Advice for answers that were cut off, the longest of them after this many tokens."""
+    return f"Give a higher limit, such as `max_tokens: {max(_ROOM_TO_THINK, 2 * longest)}`"
 
 
 class Fault(Enum):

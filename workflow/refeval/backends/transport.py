@@ -33,7 +33,7 @@ _CONNECT_SECONDS = 10
 _SECONDS_TO_FIND_SERVER = 3
 _LONGEST_COMPLAINT = 10_000
 _REMEDIES = {
-    Fault.WRONG_KEY: "Check the key that `api_key_env` (or --api-key) gives.",
+    Fault.WRONG_KEY: "Check the key that `api_key_env` or `api_key` gives.",
     Fault.WRONG_ADDRESS: "Check `model`, the key, and `api_url`, which mostly ends in /v1.",
     Fault.NO_QUOTA: "The quota is spent, so waiting will not help. The answers so far are kept.",
 }

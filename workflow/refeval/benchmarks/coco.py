@@ -106,7 +106,7 @@ class CocoFile:
         for number, raw in enumerate(self._document.annotations, 1):
             with within(f"{self.path}, annotation {number}"):
                 numbers[to_id(_decoded(raw, _Link).image_id)].append(number)
-        with within(f"{self.path}, `images`"):
+        with within(f"{self.path}, its images"):
             images = {to_id(fields.get("id")): fields for fields in map(_folded, self._document.images)}
             if len(images) < len(self._document.images):
                 raise UserError("several have the same id. Give each its own.")
@@ -171,7 +171,7 @@ def _classes(file: CocoFile, images: list[CocoImage]) -> dict[str, str]:
         if key not in used and name in heads and fields.get("supercategory") == "none":
             continue
         if not name or name in classes.values():
-            raise UserError(f"the category {key} needs a `name` of its own.")
+            raise UserError(f"the category {key} needs a name of its own.")
         classes[key] = name
     if not classes:
         raise UserError("it has no `categories`, which the task detect asks for.")

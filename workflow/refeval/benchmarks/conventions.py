@@ -225,6 +225,6 @@ def check_pixels(boxes: Sequence[WrittenBox], assumed: Convention) -> None:
         return
     raise UserError(
         f"{(far_out or sized)[0].place}: as pixels, {sign}, and none passes {scale}. If they are on a "
-        f"{_SCALES[scale]} scale, set `box_scale: {scale}` (--box-scale {scale}). If they are pixels, "
-        "set `normalized: false` (--no-normalized)."
+        f"{_SCALES[scale]} scale, set `box_scale: {scale}`. If they are pixels, "
+        "set `normalized: false`."
     )

@@ -82,9 +82,9 @@ class Questions:
         common = [word for word in re.findall(r"\w+", f"{before} {after}".lower()) if word not in _ARTICLES]
         template = json.dumps(before + PLACEHOLDER + after, ensure_ascii=False)
         remedy = (
-            f"All are worded alike: to leave the common words out, set `question: {template}` (--question)."
+            f"All are worded alike: to leave the common words out, set `question: {template}`."
             if common
-            else f'State the words around it, as in `question: "Find {PLACEHOLDER}."` (--question).'
+            else f'State the words around it, as in `question: "Find {PLACEHOLDER}."`.'
         )
         prompts = [text for text in texts if _ANSWER_FORMAT.search(text)]
         is_asked = common and (any(self._whole.values()) or not _ORDERS.isdisjoint(common))

@@ -16,6 +16,7 @@ from refeval.cli.flag_advice import as_flags_of, as_last_run_in
 from refeval.core import advice
 from refeval.core.errors import UserError, printable
 from refeval.core.notes import ScoreWarning
+from refeval.core.terminal import quiet_the_hub
 
 _HANDED_OVER = "REFEVAL_KEY_FROM_FLAG"
 _MAKING_RUNS = ("eval", "score", "probe")  # the others' warnings are those of kept runs
@@ -62,6 +63,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = _own_arguments() if arguments is None else list(arguments)
     warnings.simplefilter("ignore", ScoreWarning)  # each command prints these itself
     _let_stdout_take_any_text()
+    quiet_the_hub()
     spelling: advice.Spelling = advice.as_in_a_config
     try:
         if arguments[:1] == ["run"] and not {"-h", "--help"}.intersection(arguments):

@@ -20,9 +20,9 @@ def _words(parser: Parser, flag: str, action: argparse.Action, written: str) -> 
 
     from refeval.cli.key_flags import SHORT_FORMS
 
-    value = yaml.safe_load(written)
-    if isinstance(value, bool):
-        return [flag if value else flag.replace("--", "--no-", 1)]
+    if action.nargs == 0:
+        return [flag if written == "true" else flag.replace("--", "--no-", 1)]
+    value = yaml.load(written, yaml.BaseLoader)  # all is text, so that the split 007 stays as it is
     if isinstance(value, list) and (action.nargs or len(value) == 1):
         return [flag, *map(_word, value)]
     # Fields to go with a flag that is there already, as in `--serve vllm`.
@@ -34,7 +34,7 @@ def _words(parser: Parser, flag: str, action: argparse.Action, written: str) -> 
 
 def as_flags_of(parser: Parser) -> Spelling:
     def spell(key: str, value: str | None) -> str | None:
-        name = "--" + key.replace("_", "-")
+        name = "--work-dir" if key == "project" else "--" + key.replace("_", "-")
         for flag in (name, name.removesuffix("s")):  # `score` has one --split
             if action := parser.flags.get(flag):
                 return flag if value is None else shlex.join(_words(parser, flag, action, value))

@@ -171,7 +171,7 @@ def check_sources_differ(splits: Sequence[Split]) -> None:
 def family_note(model: RequestBackend, protocol: str) -> str | None:
     """What was assumed about a chat model's coordinates."""
     if PROTOCOLS[protocol].follows_tool:
-        prompt = "the entry's" if model.prompt else f"{protocol}'s"
+        prompt = "its own" if model.prompt else f"{protocol}'s"
         parser = "`read_as`" if model.read_as else f"{protocol}'s parser; `read_as` changes that"
         return f"{model.name}: no family is used. The prompt is {prompt}, and answers are read by {parser}."
     if model.family or model.lacks_family:  # `identify` speaks of the latter
@@ -183,7 +183,7 @@ def boxes_left_out(models: Sequence[Backend], splits: Sequence[Split]) -> list[s
     """Notes on models that are guessed to be GUI models, where boxes are asked for by name."""
     return [
         f"{model.name} is taken for family {model.guessed_family}, which only points. To ask it for boxes, "
-        f"add `family: {DEFAULT_FAMILY}` to its entry."
+        f"give it `family: {DEFAULT_FAMILY}`."
         for model in models
         if isinstance(model, RequestBackend) and model.prompt_family.points_by_default
         if not model.family

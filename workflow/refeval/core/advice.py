@@ -1,8 +1,8 @@
 """Advice in the terms that its reader uses: a config's keys, a command's flags, or Python's keywords.
 
 A message names a setting once, as a config has it: `max_tokens`, or `max_tokens: 8192` with a value in YAML.
-It is stored so, and is reworded only where it is shown. Any other word in backticks must not be a setting's
-name, so a column of the user's that is called `prompt` goes in quotes.
+It is stored so, and is reworded only where it is shown. Another word in backticks must not be a setting's
+name: `as_column` writes the name of a file's column.
 """
 
 import contextlib
@@ -17,14 +17,23 @@ from typing import ParamSpec, TypeVar
 from refeval.core.config_keys import ConfigError
 from refeval.core.errors import UserError, printable
 
-P, T = ParamSpec("P"), TypeVar("T")
+P = ParamSpec("P")
+T = TypeVar("T")
 
 # Writes a key, alone or with its value in YAML. It gives None to leave them as they are.
 Spelling = Callable[[str, str | None], str | None]
 
 _QUOTED = re.compile(r"`([^`]*)`")
 _SETTING = re.compile(r"([a-z][a-z_]*)(?:: (.+))?")
+_SETTINGS_AND_COLUMNS = {
+    *("date", "images", "label", "language", "model", "name", "prompt", "question", "source", "split"),
+    *("subset", "targets", "task", "version"),
+}
 _spelling: ContextVar[Spelling | None] = ContextVar("spelling", default=None)
+
+
+def as_column(name: str) -> str:
+    return f"'{name}'" if name in _SETTINGS_AND_COLUMNS else f"`{name}`"
 
 
 def as_in_a_config(key: str, value: str | None) -> None:

@@ -161,7 +161,7 @@ def encode(image: Image.Image, file_format: str, **options: object) -> bytes:
 
 def image_path(sample: Sample) -> Path:
     if sample.path is None:
-        raise UserError(f"The image {sample.image} is needed. Name its folder with `images` (--images).")
+        raise UserError(f"The image {sample.image} is needed. Name its folder with `images`.")
     return Path(sample.path)
 
 

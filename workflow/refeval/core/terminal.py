@@ -1,4 +1,4 @@
-"""Bold and dim text, which only a terminal is sent."""
+"""What a terminal is shown: bold and dim text, and no chatter of other libraries."""
 
 import os
 import re
@@ -18,6 +18,11 @@ def dim(text: str) -> str:
 
 def unstyled(text: str) -> str:
     return _STYLE.sub("", text)
+
+
+def quiet_the_hub() -> None:
+    """Its warnings, such as the advice to log in, would come first. Call it before the hub is imported."""
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
 
 
 def shows_styles() -> bool:

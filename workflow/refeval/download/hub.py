@@ -155,7 +155,7 @@ def _split_files(repository: str, subset: str | None, commit: str, card: Any, sp
     if split not in by_split:
         raise UserError(
             f"The data set {repository} has no split {split!r}. "
-            f"It has {', '.join(by_split)}: set `splits: [{next(iter(by_split))}]` (--split)."
+            f"It has {', '.join(by_split)}: set `splits: [{next(iter(by_split))}]`."
         )
     names = []
     for pattern in by_split[split]:

@@ -45,10 +45,15 @@ def _from_hub(name: str, revision: str | None, config: str) -> Weights:
     except Exception as error:  # the client's HTTP library, and so its errors, vary by release
         folder = _already_downloaded(name, revision, config, error)
     else:
+        files, earlier = (
+            [file.rfilename for file in info.siblings or ()],
+            _cached_folder(name, revision, config),
+        )
         try:
-            folder = _download(name, revision, [file.rfilename for file in info.siblings or ()])
+            folder = _download(
+                name, revision, files, earlier if earlier and earlier.name == info.sha else None
+            )
         except UserError:
-            earlier = _cached_folder(name, revision, config)
             if not earlier or earlier.name == info.sha or not _has_all_weights(earlier):
                 raise
             log.warning("%s: the latest commit cannot be fetched, so %s is used.", name, earlier.name[:12])
@@ -56,18 +61,21 @@ def _from_hub(name: str, revision: str | None, config: str) -> Weights:
     return Weights(str(folder), folder.name)
 
 
-def _download(name: str, revision: str | None, files: list[str]) -> Path:
+def _download(name: str, revision: str | None, files: list[str], cached: Path | None) -> Path:
+    """`cached` is the folder of this commit, if it has one."""
     from huggingface_hub import snapshot_download
 
     has_safetensors = any(file.endswith(".safetensors") for file in files)
     ignored = _OTHER_RUNTIMES + (["*.bin", "*.pt", "*.pth"] if has_safetensors else [])
+    wanted = [file for file in files if not any(fnmatch(file, pattern) for pattern in ignored)]
+    if cached and all((cached / file).is_file() for file in wanted):
+        return cached  # the client would show its bars all the same
     try:
         folder = Path(snapshot_download(name, revision=revision, ignore_patterns=ignored))
     except Exception as error:
         cause = _cause(error)
     else:
         # If the hub goes away just then, its client returns whatever it has.
-        wanted = (file for file in files if not any(fnmatch(file, pattern) for pattern in ignored))
         lacking = next((file for file in wanted if not (folder / file).is_file()), None)
         if lacking is None:
             return folder

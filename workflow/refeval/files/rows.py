@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from refeval.core import limits
+from refeval.core.advice import as_column
 from refeval.core.errors import UserError, excerpt, first_few, within
 from refeval.files.json_files import is_blank_or_comment, json_values
 from refeval.files.numbers import decimal_mark_of, to_number
@@ -142,18 +143,18 @@ class Row:
                 if name in self.fields
                 else f"is missing (found: {excerpt(list(self.fields), 120)})"
             )
-            raise UserError(f"`{name}` {found}.")
+            raise UserError(f"{as_column(name)} {found}.")
         return self.fields[name]
 
     def text(self, name: str) -> str:
         value = self.required(name)
         if isinstance(value, dict | list) or (isinstance(value, float) and math.isnan(value)):
-            raise UserError(f"`{name}` must be text, not {excerpt(value)}.")
+            raise UserError(f"{as_column(name)} must be text, not {excerpt(value)}.")
         return str(value).strip()
 
     def number(self, name: str) -> float:
         value = self.required(name)
-        with within(f"`{name}`"):
+        with within(as_column(name)):
             return to_number(value, self.decimal_mark)
 
 

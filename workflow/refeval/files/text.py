@@ -41,8 +41,8 @@ def check_encoding(name: str) -> None:
 def _not_valid(place: object, encoding: str) -> EncodingError:
     return EncodingError(
         f"{place}: not {encoding.removesuffix('-sig').upper()} text, or cut off. Save the file as UTF-8 (in "
-        "Excel, as CSV UTF-8). For a benchmark or predictions, you can give `encoding` instead: "
-        "--encoding cp1252 for Western Windows, cp1250 for Central European, gbk, utf-16-le and so on."
+        "Excel, as CSV UTF-8). For a benchmark or predictions, you can name the encoding instead: "
+        "`encoding: cp1252` for Western Windows, cp1250 for Central European, gbk, utf-16-le and so on."
     )
 
 

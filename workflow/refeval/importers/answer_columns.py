@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from refeval.core import geometry
+from refeval.core.advice import as_column
 from refeval.core.errors import UserError, excerpt
 from refeval.core.records import Sample
 from refeval.core.tasks import CAPTION_TASKS
@@ -218,7 +219,8 @@ def _refuse_stray_answers(column: Column, pairs: Sequence[tuple[Row, Sample]], t
         if strays := _stray_answers(row, sample, candidates(row, task)):
             raise UserError(
                 f"{row.place}: {column} repeats the truth, so it is not the model's answer, and "
-                f"`{strays[0]}` is no column that the task {task} reads. Check the task; or call the model's "
+                f"{as_column(strays[0])} is no column that the task {task} reads. "
+                "Check the task; or call the model's "
                 "text `prediction`, its boxes `pred_boxes`, its points `pred_points` or its mask `pred_mask`."
             )
 

@@ -288,7 +288,7 @@ class _Importer:
                 f"its ids are like {first_few(problems['unknown'])}, "
                 f"and the split's like {first_few(list(self.by_id))}"
                 if problems["unknown"]
-                else f"their `split` is {first_few(list(dict.fromkeys(problems['other split'])))}"
+                else f"their split is {first_few(list(dict.fromkeys(problems['other split'])))}"
             )
             raise UserError(
                 f"{path}: none of its rows belongs to {split} ({strays}). "

@@ -11,7 +11,7 @@ from typing import Self
 from msgspec.structs import replace
 
 from refeval.backends.base import RequestBackend
-from refeval.backends.faults import FULL_CONTEXT, THINKING_OFF
+from refeval.backends.faults import FULL_CONTEXT, THINKING_OFF, more_tokens
 from refeval.backends.job import InferenceJob
 from refeval.core import journal_keys
 from refeval.core.errors import UserError
@@ -74,7 +74,7 @@ class _Tally:
     """Counts of useless answers so far, by which a run stops early or starts with a higher token limit."""
 
     def __init__(self) -> None:
-        self._first_tries = self._needed_room = 0
+        self._first_tries = self._needed_room = self._longest = 0
         self._ended = self._cut_off = self._context_full = self._empty = self._in_mask_tokens = 0
 
     def note(self, exchange: Exchange, rounds: Sequence[Round]) -> None:
@@ -88,6 +88,7 @@ class _Tally:
             last = answers[-1]
             is_lost = last.is_cut_off and strategy.parser.read(last, sample).status == "unparsed"
             self._ended += 1
+            self._longest = max(self._longest, last.completion_tokens or 0)
             self._cut_off += is_lost
             self._context_full += is_lost and last.full_context > 0
             self._empty += last.is_empty and not last.is_cut_off
@@ -109,11 +110,11 @@ class _Tally:
         if useless < _NEARLY_ALL * self._ended or not model.stops_when_cut_off:
             return
         if self._empty > self._cut_off:
-            remedy = "Check the server and its reasoning parser, then run with `--redo empty`."
+            remedy = "Check the server and its reasoning parser, then run with `redo: [empty]`."
         elif 2 * self._context_full > self._cut_off:
             remedy = FULL_CONTEXT
         else:
-            remedy = f"Give a higher `max_tokens`, or turn thinking off, with {THINKING_OFF}."
+            remedy = f"{more_tokens(self._longest)}, or turn thinking off, with {THINKING_OFF}."
         raise UserError(
             f"{stopped} {useless} of the first {self._ended} answers are cut off or empty. {remedy} "
             "To go on all the same, set `allow_cut_off: true`."
@@ -216,7 +217,10 @@ class Asking:
             lacking = self._replay(exchanges)
             reused = {a.key: a for exchange in exchanges for each in exchange.answered if (a := each.answer)}
             pending = len({exchange.request.key for exchange in lacking if exchange.request})
-            log.log(self._level, "%s", describe_reuse(self._name, reused.values(), pending))
+            all_reused = (
+                {} if pending else {"reused": (self._model.name, len(reused))}
+            )  # see pipeline/logs.py
+            log.log(self._level, "%s", describe_reuse(self._name, reused.values(), pending), extra=all_reused)
             self._tally.check(self._model, pending)
             while lacking:
                 # A job claims a question with all its rounds.

@@ -122,7 +122,7 @@ class Budget:
         self._seen += 1
 
     def spent_error(self, requests_left: int) -> StopError:
-        whose = "Its answers" if len(self._payers) == 1 else "The answers of the entry's variants"
+        whose = "Its answers" if len(self._payers) == 1 else "The answers of its variants"
         return StopError(
             f"{self._model.name}: stopped at `max_cost: {self._model.max_cost:g}`. {whose} have cost "
             f"{self._spent:.4g} and are kept; at least {requests_left:,} requests are left. "

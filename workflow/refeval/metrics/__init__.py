@@ -25,7 +25,7 @@ SCORERS: Registry[Scorer] = Registry(
 JAVA_ADVICE = (
     "Caption metrics (tasks bbox and seg) need Java, and there is none on the PATH. Install it "
     "(`apt install default-jre-headless`, `brew install openjdk` or `conda install openjdk`), or "
-    "use `--sdm conda`."
+    "use `refeval run --sdm conda`."
 )
 
 

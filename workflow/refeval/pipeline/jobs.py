@@ -108,7 +108,7 @@ def identify(
     if [split for split, _ in run.with_found(found).model.assignments([run.split])] != [run.split]:
         raise UserError(
             f"{run.model.name} is of family {found.family}, which does other tasks than {run.split.task} by "
-            f"default. Add `family: {found.family}` to its entry."
+            f"default. Give it `family: {found.family}`."
         )
     write_record(
         Path(output), {run.model.name: Identity(family=found.family, family_source=found.family_source)}

@@ -5,12 +5,14 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from refeval.core.advice import MessageFormatter
 from refeval.core.errors import UserError
+from refeval.core.terminal import quiet_the_hub
+from refeval.pipeline.command import first_names
 from refeval.pipeline.lifeline import end_with_starter
 
 _ERROR = "Error: "
@@ -20,12 +22,21 @@ SAYS_ERRORS = "REFEVAL_SAYS_ERRORS"
 _logger = logging.getLogger("refeval")
 
 
+def reuse_lines(parts: Sequence[tuple[str, str, int]]) -> list[str]:
+    """One line for all that needed no request. A part is its own line, its model and a count of answers."""
+    if len(parts) < 2:
+        return [line for line, _, _ in parts]
+    models, reused = first_names(model for _, model, _ in parts), sum(count for _, _, count in parts)
+    return [f"{models}: {reused:,} stored answers reused, with 0 requests to make for them."]
+
+
 class _Terminal(logging.Filter):
     """Says a status line once, however many splits or benchmarks it holds for."""
 
     def __init__(self, held: list[str] | None) -> None:
         super().__init__()
         self._held, self._said = held, set[str]()
+        self.reused: list[tuple[str, str, int]] = []  # the lines of work that needed no request
 
     def filter(self, record: logging.LogRecord) -> bool:
         if record.levelno >= logging.ERROR:
@@ -33,6 +44,9 @@ class _Terminal(logging.Filter):
         if record.levelno > logging.INFO:
             return True
         line = record.getMessage()
+        if reused := getattr(record, "reused", None):
+            self.reused.append((line, *reused))
+            return False
         is_new = line not in self._said
         self._said.add(line)
         if is_new and self._held is not None:
@@ -46,7 +60,7 @@ def logging_to(log_file: Path, held: list[str] | None = None) -> Iterator[None]:
     log_file.parent.mkdir(parents=True, exist_ok=True)
     terminal, file = logging.StreamHandler(), logging.FileHandler(log_file, "w", "utf-8", errors="replace")
     terminal.setLevel(logging.INFO)
-    terminal.addFilter(_Terminal(held))
+    terminal.addFilter(lines := _Terminal(held))
     shows_messages = _logger.propagate  # or another thread, or the caller's own handler, shows them
     level = _logger.level
     for handler in (terminal, file) if shows_messages else (file,):
@@ -57,6 +71,8 @@ def logging_to(log_file: Path, held: list[str] | None = None) -> Iterator[None]:
     try:
         yield
     finally:
+        for line in reuse_lines(lines.reused):
+            terminal.emit(logging.makeLogRecord({"msg": line}))
         for handler in (terminal, file):
             _logger.removeHandler(handler)
         with suppress(OSError):  # a full disk
@@ -71,6 +87,7 @@ def logged(log_file: str) -> Iterator[None]:
     """Around a job's work. A failure ends the process, with its cause as the log's last line."""
     gc.freeze()  # walking the imported modules, now and again at exit, would be a tenth of a short job
     end_with_starter(signal.SIGKILL)
+    quiet_the_hub()
     logging.raiseExceptions = False  # a full disk must not bury the message that says so
     with logging_to(Path(log_file)):
         try:

@@ -13,7 +13,7 @@ from pathlib import Path
 from refeval.config.plan import Plan
 from refeval.core.errors import printable
 from refeval.pipeline import command
-from refeval.pipeline.logs import SAYS_ERRORS, cause_in
+from refeval.pipeline.logs import SAYS_ERRORS, cause_in, reuse_lines
 from refeval.pipeline.startup import Invocation
 from refeval.pipeline.triggers import job_output
 
@@ -117,12 +117,12 @@ class Messages:
         idle = [
             summary for summary in map(job_output, self._shards) if summary.get("finished", 0) < self._started
         ]
-        notes = [note for summary in idle for note in summary.get("reuse_notes", ())]
-        if len(notes) < 2:
-            return notes
-        models = command.first_names(model for summary in idle for model in summary["requests"])
-        reused = sum(sum(summary["requests"].values()) - len(summary["failures"]) for summary in idle)
-        return [f"{models}: 0 requests to make, {reused:,} stored answers reused."]
+        parts = [
+            (line, model, count - sum(failure["model"] == model for failure in summary["failures"]))
+            for summary in filter(None, idle)
+            for line, (model, count) in zip(summary["reuse_notes"], summary["requests"].items(), strict=True)
+        ]
+        return reuse_lines(parts)
 
     def _kept_folders(self) -> list[Path]:
         receipts = [job_output(path) for path in self._receipts if path not in self._unmade]

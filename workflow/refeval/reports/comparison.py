@@ -334,7 +334,7 @@ def _cells(row: Difference, place: str) -> list[str]:
         format_p(row.p),
         verdict,
     )
-    counts = (f"{row.only_a:,}", f"{row.only_b:,}", f"{row.n:,}, partial" if row.partial else f"{row.n:,}")
+    counts = (f"{row.only_a:,}", f"{row.only_b:,}", f"{row.n:,}")
     return [place, row.metric, *scores, *test, *counts]
 
 

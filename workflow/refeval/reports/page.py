@@ -177,7 +177,7 @@ def render_selection(matches: Sequence[Match]) -> str:
         raise UserError("No sample is selected, so there is nothing to export.")
     if len(matches) > _MOST_SELECTED:
         raise UserError(
-            f"A page holds {_MOST_SELECTED:,} samples, and {len(matches):,} are selected. Use --limit."
+            f"A page holds {_MOST_SELECTED:,} samples, and {len(matches):,} are selected. Give a `limit`."
         )
     chosen = {match.split.runs[row] for match in matches for row in match.rows}
     runs = [run for split in dict.fromkeys(m.split for m in matches) for run in split.runs if run in chosen]

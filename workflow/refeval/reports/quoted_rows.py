@@ -57,7 +57,7 @@ def published_row(name: str, columns: Sequence[Column]) -> Row:
     scores = published_for(name)
     if not scores:
         hint = nearest_hint(name, published_models())
-        raise UserError(f"No published scores of {excerpt(name)} are known. {hint} --rows takes your own.")
+        raise UserError(f"No published scores of {excerpt(name)} are known. {hint} `rows` takes your own.")
     cells: dict[Column, Cell] = {}
     for column, score in itertools.product(_with_members(columns), scores):
         place = (score.benchmark, score.split, score.task, score.metric, score.group)

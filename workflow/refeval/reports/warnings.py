@@ -117,7 +117,7 @@ def _changed_served_model(runs: Sequence[RunResult]) -> Iterator[MergedWarning]:
         where = "; ".join(f"{' and '.join(names)} on {_place(run)}" for names, run in sorted(served.items()))
         text = (
             f"The server named different models for different splits: {where}. If the model changed, give "
-            "the entry a new `revision`, so that one model answers them all."
+            "it a new `revision`, so that one model answers them all."
         )
         yield MergedWarning(_SERVED, text, [run for run in runs if run.served_models])
 

@@ -72,7 +72,7 @@ def _in_use(audit: Audit, spec: Spec) -> WarningDetail:
     return WarningDetail(
         INFERRED_READING,
         f"The answers show another coordinate format than was assumed, and are read in it: `read_as: {line}` "
-        f"gives {audit.both_scores(spec)}. A `read_as` that you state (--read-as) is never overruled.",
+        f"gives {audit.both_scores(spec)}. A `read_as` that you state is never overruled.",
     )
 
 
@@ -81,8 +81,8 @@ def _doubt(audit: Audit, spec: Spec, cause: str) -> WarningDetail:
     return WarningDetail(
         FORMAT,
         f"The coordinates fit another format better. Read as {line}: {audit.both_scores(spec)}. That is not "
-        f"used, since {cause}. If it is how the model writes, add `read_as: {line}` to its entry (--read-as "
-        "on the command line); no request is repeated.",
+        f"used, since {cause}. If it is how the model writes, give it `read_as: {line}`; "
+        "no request is repeated.",
     )
 
 

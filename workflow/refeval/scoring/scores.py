@@ -186,7 +186,7 @@ def _identical_draws(draws: Sequence[Sequence[Prediction]]) -> list[WarningDetai
         return []
     text = (
         f"All {len(draws)} draws gave the same answers, so the scores have no spread. The model is not "
-        "sampling: check its `temperature`, `top_k` and `seed`."
+        "sampling: check its temperature, top_k and seed in `generation`."
     )
     return [WarningDetail("identical-draws", text)]
 
@@ -308,6 +308,7 @@ def score_run(
             headline,
             min_score=min_score,
             was_requested=model.sends_requests,
+            longest=max((answer.completion_tokens or 0 for answer in parsed.answers if answer), default=0),
         )
     if any(detail.code == FORMAT for detail in reading.warnings):  # that explains a low score
         found = [detail for detail in found if detail.code != BASELINE]

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from refeval.backends.faults import FULL_CONTEXT, THINKING_OFF
+from refeval.backends.faults import FULL_CONTEXT, THINKING_OFF, more_tokens
 from refeval.benchmarks.base import TaskSetup
 from refeval.core import geometry, limits, masks
 from refeval.core.errors import excerpt, first_few
@@ -68,9 +68,12 @@ def _unparsed(unparsed: Sequence[Prediction], total: int, task: str) -> WarningD
     return counted("unparsed", len(unparsed), total, text)
 
 
-def _cut_off(cut_off: Sequence[Prediction], total: int, *, was_requested: bool) -> Iterator[WarningDetail]:
-    remedy = "Give a higher `max_tokens`"
-    remedy += "; only the cut-off requests are repeated." if was_requested else "."
+def _cut_off(
+    cut_off: Sequence[Prediction], total: int, *, was_requested: bool, longest: int
+) -> Iterator[WarningDetail]:
+    remedy = f"{more_tokens(longest)}; only the cut-off requests are repeated."
+    if not was_requested:
+        remedy = "Ask the model again with a higher `max_tokens`."
     if 2 * sum(p.full_context for p in cut_off) > len(cut_off):
         remedy = FULL_CONTEXT
     if any(p.only_reasoning or (was_requested and _is_empty(p)) for p in cut_off):
@@ -84,7 +87,7 @@ def _cut_off(cut_off: Sequence[Prediction], total: int, *, was_requested: bool) 
 
 
 def _unreadable(
-    predictions: Sequence[Prediction], options: ScoringOptions, *, was_requested: bool
+    predictions: Sequence[Prediction], options: ScoringOptions, *, was_requested: bool, longest: int
 ) -> Iterator[WarningDetail]:
     total, lost = len(predictions), dict[str | None, list[Prediction]]()
     for prediction in predictions:
@@ -93,12 +96,12 @@ def _unreadable(
         )
     if len(lost.get("unparsed", ())) >= _NOTABLE_SHARE * total:
         yield _unparsed(lost["unparsed"], total, options.task)
-    yield from _cut_off(lost.get("cut-off", ()), total, was_requested=was_requested)
+    yield from _cut_off(lost.get("cut-off", ()), total, was_requested=was_requested, longest=longest)
     texts = {
         "only-reasoning": "answers are unparsed, since the server gave all of their text as reasoning, "
         f"which is never scored. Turn thinking off, with {THINKING_OFF}, or serve the model with a "
         "reasoning parser and chat template that fit it.",
-        "empty": "answers are empty, and so unparsed. If the server was at fault, `--redo empty` repeats "
+        "empty": "answers are empty, and so unparsed. If the server was at fault, `redo: [empty]` repeats "
         "only those requests.",
         "endless": f"answers are past the limit of {limits.ANSWER_CHARACTERS:,} characters, and are "
         "unparsed.",
@@ -107,7 +110,7 @@ def _unreadable(
 
 
 def answer_warnings(
-    predictions: Sequence[Prediction], options: ScoringOptions, *, was_requested: bool
+    predictions: Sequence[Prediction], options: ScoringOptions, *, was_requested: bool, longest: int
 ) -> Iterator[WarningDetail]:
     """About the answers that are absent, or could not be read."""
     total = len(predictions)
@@ -127,10 +130,10 @@ def answer_warnings(
         text = "answers hold an inverted box {ids}, which scores 0."
         if len(inverted) >= total / 10:  # fewer are the model's own slips
             text += (
-                " Boxes are x1, y1, x2, y2; are these x, y, width, height (`box_format: xywh` in `read_as`)?"
+                " Boxes are x1, y1, x2, y2; are these x, y, width, height (`read_as: {box_format: xywh}`)?"
             )
         yield counted("inverted", len(inverted), total, text, ids=first_few(list(dict.fromkeys(inverted))))
-    yield from _unreadable(predictions, options, was_requested=was_requested)
+    yield from _unreadable(predictions, options, was_requested=was_requested, longest=longest)
 
 
 def _places(sample: Sample, prediction: Prediction) -> set[object]:
@@ -366,11 +369,15 @@ def diagnose(
     *,
     min_score: float | None,
     was_requested: bool,
+    longest: int,
 ) -> list[WarningDetail]:
-    """`predictions` are those of all draws. `min_score` is as for `sameness_warnings`."""
+    """`predictions` are those of all draws, and `longest` is the most tokens that an answer took.
+
+    `min_score` is as for `sameness_warnings`.
+    """
     repeated = [*samples] * (len(predictions) // len(samples))
     warnings = list(copied_truth(repeated, predictions, options.task, was_requested=was_requested))
-    warnings += answer_warnings(predictions, options, was_requested=was_requested)
+    warnings += answer_warnings(predictions, options, was_requested=was_requested, longest=longest)
     warnings += unknown_labels(repeated, predictions)
     warnings += sameness_warnings(repeated, predictions, min_score)
     if options.task in CAPTION_TASKS and len(samples) == 1:

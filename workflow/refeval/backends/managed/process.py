@@ -32,8 +32,9 @@ _LONGEST_LINE = 700  # vLLM's advice comes at the end of a long one
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _REMEDIES = {
     r"trust.remote.code": "If you trust the checkpoint's authors, set `trust_remote_code: true`.",
-    r"argument --max-model-len": "This vLLM needs a number: --set 'serve.args=[--max-model-len, 20000]'.",
-    r"KV cache|max_model_len": "Give it more `gpus` under `serve`, or a lower --max-model-len in its `args`.",
+    r"argument --max-model-len": "This vLLM needs a number: `serve: {args: --max-model-len 20000}`.",
+    r"KV cache|max_model_len": "Give it more GPUs, as in `serve: {gpus: 2}`, or a shorter context, as in "
+    "`serve: {args: --max-model-len 20000}`.",
 }
 
 log = logging.getLogger(__name__)
@@ -96,7 +97,8 @@ class _Server:
         while not _is_ready(port):
             self.check_alive()
             if time.monotonic() - started > seconds:
-                raise self._error(f"was not ready in {seconds:g} s", "Raise `start_timeout` under `serve`.")
+                remedy = f"Wait longer, as with `serve: {{start_timeout: {2 * seconds:g}}}`."
+                raise self._error(f"was not ready in {seconds:g} s", remedy)
             time.sleep(_SECONDS_BETWEEN_LOOKS)
         self.check_alive()  # or what answers on the port is another's
         log.info("%s: the server is ready, after %.0f s.", self._name, time.monotonic() - started)

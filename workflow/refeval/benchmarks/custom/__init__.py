@@ -59,7 +59,7 @@ def find_split(folder: Path, split: str) -> tuple[Path, ...]:
         return files
     others = [name for name in _USUAL_SPLITS if _split_files(folder, name)]
     if others:
-        advice = f"It has {', '.join(others)}: set `splits: [{others[0]}]` (--split)."
+        advice = f"It has {', '.join(others)}: set `splits: [{others[0]}]`."
     elif exported := labelling_advice(folder):
         raise SplitNotFoundError(exported)
     elif tables := find_files(folder, "annotations/*.json", *(f"*.{ending}" for ending in _TABLE_ENDINGS)):

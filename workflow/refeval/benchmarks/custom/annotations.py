@@ -12,6 +12,7 @@ from refeval.benchmarks.coco import CocoFile, CocoImage, image_name, says_crowd
 from refeval.benchmarks.conventions import Convention
 from refeval.benchmarks.custom.columns import ColumnFinder, Columns, check_stated, line_to_add
 from refeval.benchmarks.questions import Questions
+from refeval.core.advice import as_column
 from refeval.core.errors import UserError, check_choice, excerpt, first_few, within
 from refeval.core.geometry import Box, Size
 from refeval.families import Targets, get_family
@@ -91,7 +92,7 @@ def texts_of(row: Row, column: str) -> list[str]:
         return [row.text(column)]
     texts = [item.get("sent") or item.get("raw") if isinstance(item, dict) else item for item in value]
     if not all(isinstance(text, str) and text.strip() for text in texts):
-        raise UserError(f"`{column}` must be text or a list of texts, not {excerpt(value)}.")
+        raise UserError(f"{as_column(column)} must be text or a list of texts, not {excerpt(value)}.")
     return list(map(str, texts))
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from refeval.benchmarks.questions import QUESTIONS
+from refeval.core.advice import as_column
 from refeval.core.errors import UserError, excerpt, nearest_hint
 from refeval.files.rows import Row, column_name, is_workbook, read_rows, workbook_rows
 from refeval.files.shapes import CORNERS
@@ -87,7 +88,7 @@ def stated_names(stated: Mapping[str, Any]) -> dict[str, Names]:
 
 def line_to_add(stated: Mapping[str, Any], role: str, column: str) -> str:
     mapping = json.dumps({**stated, role: column}, ensure_ascii=False)
-    return f"Say which with `columns: {mapping}` (--columns on the command line)"
+    return f"Say which with `columns: {mapping}`"
 
 
 class ColumnFinder:
@@ -103,7 +104,7 @@ class ColumnFinder:
         for group in _COMMON[role] if common is None else common:
             found = [name for name in group if name in self.names and name not in self.taken]
             if len(found) > 1:
-                either = " and ".join(f"`{name}`" for name in found)
+                either = " and ".join(map(as_column, found))
                 raise UserError(
                     f"{either} could each be the {role}. {line_to_add(self.written, role, found[0])}."
                 )

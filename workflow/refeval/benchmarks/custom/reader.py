@@ -230,7 +230,7 @@ def _targets(drafts: Sequence[_Draft], source: Source) -> Targets:
     finding = f"{unusual[0]}: this row has {has} ({len(unusual):,} of {len(drafts):,} rows do)"
     if "any" not in possible:
         raise UserError(
-            f"{finding}, but the entry has `targets: {possible[0]}`. Fix the rows, or set `targets: any`."
+            f"{finding}, but `targets: {possible[0]}` is set. Fix the rows, or set `targets: any`."
         )
     if len(unusual) <= _STRAY_SHARE * len(drafts):
         source.warnings.append(
@@ -244,7 +244,7 @@ def _images_to_detect_in(source: Source, stated: Convention) -> Iterator[Sample]
     path, row_images = source.files[0], RowImages(source)
     if not (is_text(path) and is_coco_file(path, source.encoding)):
         raise UserError(
-            f"{path}: the task detect needs a COCO file: `images`, `annotations` and `categories`."
+            f"{path}: the task detect needs a COCO file, with images, annotations and categories."
         )
     if (
         stated.scale

@@ -11,7 +11,9 @@ from refeval.core.tasks import TASKS
 class _Demo(Benchmark):
     def check_entry(self, entry: BenchmarkEntry) -> None:
         if entry.source:
-            raise ConfigError(["source"], "the demo has no source. For your own rows use `name: custom`.")
+            raise ConfigError(
+                ["source"], "the demo has no source. For your own rows, use the benchmark custom."
+            )
 
 
 DEMO = _Demo(

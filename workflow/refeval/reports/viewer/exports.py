@@ -53,7 +53,7 @@ def _benchmark(matches: Sequence[Match], file: Path | None) -> Exported:
     if tasks := {match.split.data.task for match in matches} & {"detect", "count"}:
         raise UserError(
             f"Samples of the task {min(tasks)} have no expression with a target, so they make no rows. "
-            "Choose another task with --task, or export COCO JSON, with a name that ends in coco.json."
+            "Choose another `task`, or export COCO JSON, with a name that ends in coco.json."
         )
     rows = list(custom_rows(matches, file and file.parent))
     is_list = file is not None and file.suffix.lower() == ".json"
@@ -186,7 +186,7 @@ def reuse_notes(splits: Sequence[SplitIndex]) -> Iterator[str]:
         if setup.instructions or setup.screens or is_official:
             yield (
                 f"{split.name} has its own prompt, which a custom benchmark lacks. A model is asked anew, "
-                "unless its entry has a `prompt`."
+                "unless it is given that `prompt`."
             )
         if setup.scorer or any(sample.ignore for sample in split.samples):
             yield f"{split.name} has its own scoring rules; the export is scored by a custom benchmark's."
@@ -200,4 +200,4 @@ def reuse_notes(splits: Sequence[SplitIndex]) -> Iterator[str]:
 def image_notes(matches: Sequence[Match]) -> Iterator[str]:
     paths = {(match.split.project, match.sample.path or match.sample.image) for match in matches}
     if lacking := sum(not os.path.isfile(project / path) for project, path in paths):  # noqa: PTH113
-        yield f"{lacking:,} of its {len(paths):,} images are not at hand. Name their folder with `--images`."
+        yield f"{lacking:,} of its {len(paths):,} images are not at hand. Name their folder as `images`."
