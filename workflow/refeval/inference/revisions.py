@@ -223,6 +223,8 @@ class Revisions:
 
     def answered_requests(self, revisions: Sequence[Revision]) -> list[Request]:
         """The command's requests that one of these revisions has answered."""
+        if not self.requests:
+            return []
         journals = (self.journal(self._check_settings, revision) for revision in revisions)
         answered = {answer.key for journal in journals for answer in journal}
         return [
@@ -276,8 +278,11 @@ class Revisions:
 
     def _has_served_name(self, revision: Revision, answer: Answer) -> bool:
         """Whether the model's name in the reply is one that this revision's answers have."""
-        names = {stored.served_model for stored in self._stored_answers(revision) if stored.served_model}
-        return not (names and answer.served_model) or answer.served_model in names
+        if not answer.served_model:
+            return True
+        # The first is nearly always the one, and a journal can be long.
+        names = (stored.served_model for stored in self._stored_answers(revision) if stored.served_model)
+        return next(names, answer.served_model) == answer.served_model or answer.served_model in names
 
     def check(self, command: str, said: Description) -> Verdict | None:
         """None if it needs the command's requests. Raises UserError if the model does not answer."""
