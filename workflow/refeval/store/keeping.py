@@ -31,7 +31,7 @@ from refeval.files.kept_files import ANSWERS_FILE, RECORD_FILE, digest_now
 from refeval.scoring.scored_model import ScoredModel
 from refeval.scoring.scores import ScoredRun
 from refeval.store.image_sets import image_keys, image_set_of, with_image_set
-from refeval.store.runs import KeptModel, KeptRecord, KeptRun, write_rows
+from refeval.store.runs import KeptModel, KeptRecord, KeptRun, for_encoding, write_rows
 from refeval.version import __version__
 
 _PACKAGES = ("numpy", "pillow", "pycocotools", "pycocoevalcap")
@@ -92,7 +92,7 @@ def _answers_digest(cases: Iterable[Case]) -> str:
     digest, encoder = hashlib.sha256(), msgspec.json.Encoder()
     for case in cases:
         for each in (*case.earlier, Round(case.request, case.answer)):
-            said = each.answer and [getattr(each.answer, name) for name in _SAID]
+            said = each.answer and [for_encoding(getattr(each.answer, name)) for name in _SAID]
             digest.update(encoder.encode([case.sample.id, each.request and each.request.key, said]))
     return digest.hexdigest()
 

@@ -83,7 +83,7 @@ _COLUMNS = {
     "earlier": pa.binary(),  # the rounds before the last, if any. Runs of the first releases lack the column.
 }
 _ROWS_AT_ONCE = 2000
-_CHARACTERS_AT_ONCE = 4_000_000  # a thinking model's answers would otherwise fill the memory
+_CHARACTERS_AT_ONCE = 1_000_000  # a thinking model's answers would otherwise fill the memory
 
 
 def in_batches(cases: Iterable[Case]) -> Iterator[list[Case]]:
@@ -129,6 +129,11 @@ def _json(record: object) -> str:
     return msgspec.json.encode(record).decode()
 
 
+def for_encoding(value: T) -> T | str:
+    """Python keeps the UTF-8 of a text that was once encoded as JSON, so a long-lived one is copied first."""
+    return value.encode().decode() if isinstance(value, str) and not value.isascii() else value
+
+
 def _row(case: Case) -> dict[str, Any]:
     _, request, answer, prediction, result, draw, earlier = case
     rounds = [Round(each.request and _as_sent(each.request), each.answer) for each in earlier]
@@ -139,8 +144,8 @@ def _row(case: Case) -> dict[str, Any]:
         "outcome": result.outcome,
         "numerator": result.headline[0],
         "denominator": result.headline[1],
-        "answer": answer.text if answer and answer.text else prediction.text,
-        "reasoning": answer and answer.reasoning,
+        "answer": for_encoding(answer.text if answer and answer.text else prediction.text),
+        "reasoning": answer and for_encoding(answer.reasoning),
         "request": request and _json(_as_sent(request)),
         # In these two, an empty text stands for the one in the column `answer`.
         "given": answer and _json(replace(answer, text=answer.text and "", reasoning=None)),
@@ -190,7 +195,7 @@ def case_from(row: dict[str, Any], sample: Sample) -> Case:
 
 
 def read_rows(path: Path, columns: list[str] | None = None) -> Iterator[dict[str, Any]]:
-    with pq.ParquetFile(path) as file:
+    with pq.ParquetFile(path, pre_buffer=False) as file:
         for group in range(file.num_row_groups):
             yield from file.read_row_group(group, columns, use_threads=False).to_pylist()
 
@@ -212,7 +217,7 @@ def _if_unreadable(path: Path) -> Path | None:
 def rows_at(path: Path, positions: Sequence[int]) -> list[dict[str, Any]]:
     """These rows, for which only their own row groups are read."""
     found: dict[int, dict[str, Any]] = {}
-    with pq.ParquetFile(path) as file:
+    with pq.ParquetFile(path, pre_buffer=False) as file:
         start = 0
         for group in range(file.num_row_groups):
             end = start + file.metadata.row_group(group).num_rows
@@ -220,7 +225,7 @@ def rows_at(path: Path, positions: Sequence[int]) -> list[dict[str, Any]]:
                 # `take` would import pandas to convert a list.
                 buffer = pa.py_buffer(np.array(wanted, np.int64) - start)
                 offsets = pa.Array.from_buffers(pa.int64(), len(wanted), [None, buffer])
-                rows = file.read_row_group(group).take(offsets)
+                rows = file.read_row_group(group, use_threads=False).take(offsets)
                 found.update(zip(wanted, rows.to_pylist(), strict=True))
             start = end
     return [found[position] for position in positions]
