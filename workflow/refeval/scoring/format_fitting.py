@@ -137,15 +137,16 @@ class Shapes:
     def _by_sample(self, by_pair: Floats) -> Floats:
         """The mean over a sample's shapes, each against the target that it fits best."""
         best = np.maximum.reduceat(by_pair, self._first_pairs) if len(by_pair) else by_pair
-        sums: Floats = np.bincount(self._sample_of_shape, best, len(self._shape_counts))
-        return sums / self._shape_counts
+        means: Floats = np.bincount(self._sample_of_shape, best, len(self._shape_counts)) / self._shape_counts
+        return means
 
     def _box_fit(self, boxes: Floats) -> Fit:
         starts, ends = boxes[:, 0], boxes[:, 1]
         shared = _area(np.maximum(starts, self._truths[:, 0]), np.minimum(ends, self._truths[:, 1]))
         overlap = shared / np.maximum(_area(starts, ends) + self._true_areas - shared, 1e-9)
         score = np.minimum(np.maximum(2 * overlap - 0.9, 0), 1)
-        return Fit(overlap**2, score, 1.0 * (overlap >= 0.5), 1.0 * (overlap >= _NEAR_OVERLAP))
+        hits, near = (overlap >= 0.5).astype(float), (overlap >= _NEAR_OVERLAP).astype(float)
+        return Fit(overlap**2, score, hits, near)
 
     def _point_fit(self, shapes: Floats) -> Fit:
         is_inverted = (shapes[:, 0] > shapes[:, 1]).any(axis=1, keepdims=True)
