@@ -5,20 +5,24 @@ import io
 import sys
 
 from snakemake import cli
+from snakemake.exceptions import print_exception
 
-parse_args = cli.parse_args
 
-
-def parse_quietly(arguments):
+def main() -> bool:
     said = io.StringIO()
     try:
         with contextlib.redirect_stderr(said):
-            return parse_args(arguments)
+            parser, arguments = cli.parse_args(sys.argv[1:])
     finally:
         lines = said.getvalue().splitlines(keepends=True)
         sys.stderr.writelines(line for line in lines if "for setting default command line" not in line)
+    return bool(cli.args_to_api(arguments, parser))
 
 
 if __name__ == "__main__":
-    sys.argv[0], cli.parse_args = "snakemake", parse_quietly
-    cli.main()
+    sys.argv[0] = "snakemake"
+    try:
+        sys.exit(0 if main() else 1)
+    except Exception as error:
+        print_exception(error)
+        sys.exit(1)
