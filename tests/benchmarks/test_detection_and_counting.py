@@ -81,6 +81,12 @@ def countbench(folder):
     return folder
 
 
+def test_the_samples_of_a_counting_run_have_their_true_counts(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    refeval.score("countbench", ["2", "3", "4", "9"], source=countbench(tmp_path / "data"), name="m")
+    assert list(refeval.samples().true_count) == [2, 3, 4, 5]
+
+
 def test_countbench_reads_words_and_marked_up_numbers():
     folder = DATA / "countbenchqa"
     result = refeval.score("countbench", folder / "answers.jsonl", source=folder / "source")
@@ -122,9 +128,10 @@ def test_a_function_detects_and_its_export_is_a_coco_results_list(coco_file, tmp
     assert refeval.table().iloc[0].filter(regex="mAP$").item() == pytest.approx(100 * expected)
     assert expected > 0
 
-    (answers,) = refeval.samples(id=first["image_id"]).answers
-    ((_, answer),) = answers.items()
+    (sample,) = refeval.samples(id=first["image_id"]).itertuples()
+    (answer,) = sample.answers.values()
     label = ("cat", "dog", "hot dog")[first["category_id"] // 2]
+    assert label in sample.true_labels
     assert answer["classes"][label]["matched"] == [(x, y, x + width, y + height)]
     assert sum(len(kinds["false"]) for kinds in answer["classes"].values()) == 2
     capsys.readouterr()

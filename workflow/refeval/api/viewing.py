@@ -212,7 +212,9 @@ def samples(
         export_format=export_format,
         project=project,
     )
-    return pd.DataFrame(sample_records(matches), columns=[*_SAMPLE_COLUMNS, "answers"])
+    records = list(sample_records(matches))
+    of_tasks = [name for name in ("true_labels", "true_count") if any(name in record for record in records)]
+    return pd.DataFrame(records, columns=[*_SAMPLE_COLUMNS, *of_tasks, "answers"])
 
 
 class Viewer:
