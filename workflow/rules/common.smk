@@ -124,11 +124,15 @@ def one_of(names):
 
 def groups_of(*, local):
     return one_of(group.wildcards["group"] for group in plan.groups if group.model.is_local == local)
+
+
 WANTING_FAMILY = plan.first_runs_wanting_family()
 
 
 def wanting_family(*, local):
     return one_of(name for name, run in WANTING_FAMILY.items() if run.model.is_local == local)
+
+
 def family_files(runs):
     return for_runs(FAMILY, [run for run in runs if run.wildcards["model"] in WANTING_FAMILY])
 

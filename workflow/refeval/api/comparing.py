@@ -1,29 +1,25 @@
 """`refeval compare`."""
 
 import dataclasses
-import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from refeval.api.inputs import Names, listed
-from refeval.api.results import Result
 from refeval.api.scoring import score
 from refeval.core.errors import UserError, excerpt
 from refeval.reports.comparison import Difference, differences
-from refeval.reports.summary import warning_lines
+from refeval.reports.summary import log_warnings
 from refeval.store.runs import KeptRun, RunInMemory
 from refeval.store.selection import RunQuery
 
 if TYPE_CHECKING:
     import pandas as pd
 
-log = logging.getLogger(__name__)
-
 
 def _scored_file(path: str | Path, filters: dict[str, Any], keys: dict[str, Any]) -> KeptRun:
     if filters["benchmark"] is None:
         raise UserError(f"{path} is a file, so name its `benchmark`, as for `refeval score`.")
-    scored: Result = score(predictions=path, **filters, **keys)
+    scored = score(predictions=path, **filters, **keys)
     return RunInMemory.of(scored.runs[0], scored.cases[0], keys.get("seed", 0))
 
 
@@ -41,7 +37,7 @@ def compared(
     project: str | Path = ".",
     **score_keys: Any,
 ) -> tuple[list[Difference], list[Difference]]:
-    """By split, and overall. A kept model's name goes before a file of the same name."""
+    """The differences by split, and overall. A name is a kept model's if there is one, and else a file's."""
     filters: dict[str, Any] = {"benchmark": benchmark, "split": split, "task": task}
     query = RunQuery(
         **filters,
@@ -68,8 +64,7 @@ def compared(
     found = differences(sides[0], sides[1], metric, listed(group))
     shown = {(row.split, row.task) for row in found[0]}
     results = [run.result for side in sides for run in side]
-    for line in warning_lines([r for r in results if (r.data.split, r.data.task) in shown]):
-        log.warning("%s", line)
+    log_warnings([r for r in results if (r.data.split, r.data.task) in shown])
     return found
 
 

@@ -52,7 +52,7 @@ class Overlap:
 
 
 def _has_the_samples_of(run: KeptRun, other: KeptRun) -> bool:
-    """As it has when `other`, of which only the scores are left, was run again."""
+    """Whether `run` shows which images `other` had, of which only the scores are left."""
 
     def draw(of: KeptRun) -> tuple[object, ...]:
         return (of.record.split["limit"], of.seed, of.result.counts["samples"])

@@ -1,6 +1,5 @@
 """`refeval plot`."""
 
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from refeval.files.atomic import write_file
 from refeval.reports import charts, history
 from refeval.reports.figures import Figure
 from refeval.reports.main_table import main_table
-from refeval.reports.summary import warning_lines
+from refeval.reports.summary import log_warnings
 from refeval.store.narrowing import EVERY
 from refeval.store.runs import KeptRun
 from refeval.store.selection import RunQuery
@@ -23,8 +22,6 @@ _KINDS = ("bars", "history", "iou")
 _FORMATS = ("pdf", "svg", "png")
 _MOST_PANELS = 36
 _MOST_NAMES = 40
-
-log = logging.getLogger(__name__)
 
 
 def _with_series(names: Sequence[str], kept: Sequence[KeptRun]) -> list[str]:
@@ -137,8 +134,7 @@ def plot(
         lacking = "the IoU of one box or mask with its target" if kind == "iou" else "such a score"
         raise UserError(f"None of these runs has {lacking}: {first_few([run.split_name for run in runs])}.")
     _check_size(figure)
-    for line in warning_lines([run.result for run in runs]):
-        log.warning("%s", line)
+    log_warnings([run.result for run in runs])
     from refeval.reports.drawing import draw
 
     known_models = [] if kind == "history" else [run.result.model for run in query.kept]

@@ -12,7 +12,7 @@ from refeval.reports.averages import averaged_runs
 from refeval.reports.main_table import AVERAGE, LAYOUTS, main_table
 from refeval.reports.methods import methods_latex, methods_paragraph
 from refeval.reports.quoted_rows import given_rows, published_row
-from refeval.reports.summary import warning_lines
+from refeval.reports.summary import log_warnings
 from refeval.reports.table_formats import FORMATS, table_values
 from refeval.reports.text_table import plain_text, styled_text
 from refeval.store.narrowing import EVERY
@@ -121,8 +121,7 @@ def table(
     quoted = [published_row(name, found.columns) for name in split_at_commas(listed(published))]
     found = found.with_rows([*quoted, *(given_rows(Path(rows), found.columns) if rows else ())])
     shown = dict.fromkeys(run for _, _, cell in found.cells() for run in cell.runs)
-    for line in warning_lines([run.result for run in shown]):
-        log.warning("%s", line)
+    log_warnings([run.result for run in shown])
     if format:
         return _FORMATS[format](found, intervals=intervals)
     import pandas as pd

@@ -10,6 +10,8 @@ from typing import NamedTuple
 PARTIAL, INFERRED_READING, DOUBTFUL_READING = "partial", "inferred-reading", "doubtful-reading"
 EXCLUDED, WORD = "excluded", "word"
 FITTED_IMAGES = "fitted-images"
+# Codes of the warnings that are ranked or merged in a way of their own.
+COPIED_TRUTH, FORMAT, BASELINE = "copied-truth", "coordinate-format", "baseline"
 OTHER_FRAME = "The token counts show that the model saw the images at another size than is assumed"
 
 
@@ -20,10 +22,8 @@ class Note(NamedTuple):
 
 
 NOTES = {
-    "copied-truth": Note("the predictions equal the truth", ("copied-truth",)),
-    DOUBTFUL_READING: Note(
-        "another coordinate format fits better", ("coordinate-format",), "The coordinates fit another"
-    ),
+    COPIED_TRUTH: Note("the predictions equal the truth", (COPIED_TRUTH,)),
+    DOUBTFUL_READING: Note("another coordinate format fits better", (FORMAT,), "The coordinates fit another"),
     "doubtful-frame": Note("the model saw the images at an unknown size", phrase=OTHER_FRAME),
     INFERRED_READING: Note("read in the coordinate format that the answers show", (INFERRED_READING,)),
     PARTIAL: Note("only a part of the split was scored"),
@@ -40,7 +40,7 @@ NOTES = {
     ),
     "unknown-labels": Note("many boxes have a label that is no class", ("unknown-labels",)),
     "same-answer": Note("nearly all answers are the same", ("same-answer", "min-score")),
-    "baseline-level": Note("no better than never looking at the image", ("baseline",), "no better than the"),
+    "baseline-level": Note("no better than never looking at the image", (BASELINE,), "no better than the"),
     "identical-draws": Note("all draws gave the same answers", ("identical-draws",)),
     "refused-setting": Note("the server used its own default for a setting", phrase="The server refused `"),
     FITTED_IMAGES: Note("some images were made to fit the server's limit", phrase="images as too large"),

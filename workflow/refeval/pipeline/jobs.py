@@ -101,7 +101,7 @@ def prepare(splits: Sequence[Values], downloads: str | None, output: str) -> Non
 def identify(
     config: Values, settings: Values, log_folder: Path, output: str, weights: str | None = None
 ) -> None:
-    """For a run that wants its model's family."""
+    """Find a model's family. `settings` are those of one of its runs."""
     run, entries = Run.from_settings(settings, config), [model_entry(**entry) for entry in config["models"]]
     fetched = read_record(Path(weights), Weights) if weights else None
     found = stages.identify(run, fetched, command_id(), entries, log_folder)

@@ -45,7 +45,8 @@ class _Terminal(logging.Filter):
             return True
         line = record.getMessage()
         if reused := getattr(record, "reused", None):
-            self.reused.append((line, *reused))
+            model, count = reused
+            self.reused.append((line, model, count))
             return False
         is_new = line not in self._said
         self._said.add(line)

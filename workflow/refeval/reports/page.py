@@ -26,7 +26,8 @@ from refeval.reports.history import Chart
 from refeval.reports.main_table import MainTable, main_table
 from refeval.reports.model_labels import model_colours, short_names
 from refeval.reports.sections import reproductions
-from refeval.reports.table_formats import PRINT_MARKS, notes, render
+from refeval.reports.table_formats import render
+from refeval.reports.table_notes import PRINT_MARKS, notes
 from refeval.reports.viewer import STYLE_SHEETS, joined_script, joined_styles
 from refeval.reports.viewer.documents import Document, catalogue
 from refeval.reports.warnings import merged_warnings

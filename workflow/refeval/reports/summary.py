@@ -1,5 +1,6 @@
 """What a command prints as it ends: the main table, the cost and the warnings."""
 
+import logging
 from collections.abc import Sequence
 
 from refeval.core.errors import one_line
@@ -9,6 +10,8 @@ from refeval.reports.main_table import MainTable, main_table
 from refeval.reports.text_table import TextTable
 from refeval.reports.warnings import merged_warnings
 from refeval.store.runs import KeptRun
+
+log = logging.getLogger(__name__)
 
 
 def _spending(results: Sequence[RunResult]) -> str:
@@ -22,8 +25,13 @@ def _spending(results: Sequence[RunResult]) -> str:
     )
 
 
-def warning_lines(results: Sequence[RunResult]) -> list[str]:
+def _warning_lines(results: Sequence[RunResult]) -> list[str]:
     return [one_line(f"Warning: {warning.subject}: {warning.text}") for warning in merged_warnings(results)]
+
+
+def log_warnings(results: Sequence[RunResult]) -> None:
+    for line in _warning_lines(results):
+        log.warning("%s", line)
 
 
 def _table_blocks(table: MainTable, results: Sequence[RunResult]) -> list[str]:
@@ -48,6 +56,6 @@ def summary(runs: Sequence[KeptRun], table: MainTable | None = None) -> str:
     blocks = [
         *(_table_blocks(table, results) if table.columns else ()),
         "\n".join(filter(None, [*(paragraph([remark]) for remark in remarks), _spending(results)])),
-        "\n".join(warning_lines(results)),
+        "\n".join(_warning_lines(results)),
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"

@@ -192,7 +192,7 @@ class _Grid(NamedTuple):
         headings, *rows = (
             _GAP.join(map(_padded, cells, self.widths)) for cells in zip(*self.columns, strict=True)
         )
-        rule, body = self.rule, []
+        rule, body = self.rule, list[str]()
         room = max(TEXT_WIDTH - len(rule) - len(_GAP), _NOTES_WIDTH)
         notes = [textwrap.wrap(text, room, break_on_hyphens=False) for text in self.notes]
         if any(notes):

@@ -4,10 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from refeval.core.notes import DOUBTFUL_READING, INFERRED_READING, notes_from
+from refeval.core.notes import BASELINE, COPIED_TRUTH, DOUBTFUL_READING, FORMAT, INFERRED_READING, notes_from
 from refeval.core.summaries import OTHER_SERVED_MODELS, RunResult, WarningDetail
 from refeval.reports.formatting import split_title
-from refeval.scoring.evidence import BASELINE, COPIED_TRUTH, FORMAT
 
 _SOURCE, _OTHER, _SERVED = "source", "other", "served-models"
 # Those that make a score wrong come first, and a source's last, since a page shows only the first few.
@@ -24,8 +23,8 @@ _USUAL_RANK = 3
 _MOST_NAMED = 4  # splits, of one warning
 _READ_AS = re.compile("`read_as: .*?`")
 _SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z])")
-# With these notes a score says little of the model. With the next, that holds from some share of the samples.
-_GRAVE_NOTES = {"copied-truth", DOUBTFUL_READING, "same-answer", "baseline-level", "several-models"}
+# A score says little of the model with one of these notes, or with `_GRAVE_SHARE` of its answers lost.
+_GRAVE_NOTES = {COPIED_TRUTH, DOUBTFUL_READING, "same-answer", "baseline-level", "several-models"}
 _LOST_ANSWERS = {"failed", "missing", "cut-off", "empty", "unparsed"}
 _GRAVE_SHARE = 0.2
 _SHARE = re.compile(r"(\d[\d,]*) of (\d[\d,]*) ")
@@ -56,7 +55,7 @@ class MergedWarning:
 
     @property
     def remedy_and_figures(self) -> tuple[str, str]:
-        """What is wrong with what to type, and the rest. A text without a key to type stays whole."""
+        """The cause and its remedy, and apart from them the figures. A text without a remedy stays whole."""
         first, *rest = _SENTENCE_END.split(self.text)
         remedies = [sentence for sentence in rest if "`" in sentence]
         if not remedies or not any("%" in sentence for sentence in rest[: rest.index(remedies[-1])]):
@@ -96,7 +95,7 @@ def _cause(result: RunResult, detail: WarningDetail, varying: re.Pattern[str]) -
 
 
 def _merged(found: list[tuple[RunResult, WarningDetail]]) -> list[MergedWarning]:
-    """Runs of one split keep their different plain texts, which then are different causes."""
+    """One warning for a cause. If a run has several texts under it, each stays a warning of its own."""
     (run, first), runs = found[0], list({id(run): run for run, _ in found}.values())
     if len(runs) < len(found):
         texts = dict.fromkeys(detail.text for _, detail in found)
@@ -142,7 +141,6 @@ def merged_warnings(results: Sequence[RunResult]) -> list[MergedWarning]:
     # Models that get the very same words share them.
     shared: dict[tuple[str, str], MergedWarning] = {}
     for warning in warnings:
-        shared.setdefault(
-            (warning.code, warning.text), MergedWarning(warning.code, warning.text, [])
-        ).runs.extend(warning.runs)
+        key = (warning.code, warning.text)
+        shared.setdefault(key, MergedWarning(*key, [])).runs.extend(warning.runs)
     return sorted(shared.values(), key=lambda w: (not w.is_grave, _RANKS.get(w.code, _USUAL_RANK)))

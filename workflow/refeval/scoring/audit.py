@@ -22,7 +22,7 @@ from refeval.metrics.scorer import ScoringOptions, measure
 from refeval.parsing.answers import scan
 from refeval.parsing.parser import Parser
 from refeval.parsing.raw_shapes import RawShapes
-from refeval.scoring.evidence import DECISIVE, ImageGain, evidence, percent
+from refeval.scoring.evidence import DECISIVE, ImageGain, evidence
 from refeval.scoring.format_fitting import Estimate, Fit, Shapes, estimate_formats, standard_errors_ahead
 
 _SAMPLES_JUDGED = 2000  # of one run
@@ -47,6 +47,10 @@ _AS_WRITTEN: dict[str, Any] = {
 }
 _OTHER_BOX_FORMATS = ("xywh", "cxcywh", "xxyy", "reversed")
 _MANY_INVERTED = 0.1  # fewer are the model's own slips
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.1f}%"
 
 
 def as_yaml(spec: Spec) -> str:

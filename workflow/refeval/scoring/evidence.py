@@ -5,15 +5,10 @@ from collections.abc import Collection
 from statistics import fmean
 from typing import NamedTuple
 
-from refeval.core.summaries import WarningDetail
-
 DECISIVE = -math.log(0.005)
 
 _LEAST_CHANCE = 0.05
 _LARGE_GAIN = 0.15
-
-# The codes that are ranked or merged in a way of their own.
-COPIED_TRUTH, FORMAT, BASELINE = "copied-truth", "coordinate-format", "baseline"
 
 
 class ImageGain(NamedTuple):
@@ -50,13 +45,3 @@ def _hits_from_afar(images: Collection[ImageGain]) -> float:
 
 def evidence(images: Collection[ImageGain], formats_tried: float) -> float:
     return max(_steady_gain([i.gain for i in images]), _hits_from_afar(images)) - math.log(formats_tried)
-
-
-def percent(share: float) -> str:
-    return f"{100 * share:.1f}%"
-
-
-def counted(code: str, count: int, total: int, text: str, *, ids: str = "") -> WarningDetail:
-    """A warning that starts "3 of 40". In `text`, {ids} marks the place of the ids, which are one run's."""
-    own, general = (text.replace(" {ids}", part, 1) if ids else text for part in (f" (ids {ids})", ""))
-    return WarningDetail(code, f"{count:,} of {total:,} {own}", count, total, general)

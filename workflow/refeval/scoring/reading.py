@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from refeval.benchmarks.split import Split
-from refeval.core.notes import INFERRED_READING
+from refeval.core.notes import FORMAT, INFERRED_READING
 from refeval.core.protocols import PROTOCOLS
 from refeval.core.records import Sample
 from refeval.core.summaries import FormatLead, SplitSummary, WarningDetail
@@ -21,7 +21,6 @@ from refeval.scoring.audit import (
     leads,
     usable_format,
 )
-from refeval.scoring.evidence import FORMAT
 from refeval.scoring.predictions import Parsed, Reading
 from refeval.scoring.scored_model import ScoredModel
 

@@ -7,7 +7,6 @@ from typing import Any
 
 from refeval.backends.base import Backend, RequestBackend
 from refeval.benchmarks.split import Split
-from refeval.config.checks import strategy_keys
 from refeval.core.digests import digest_of
 from refeval.core.errors import UserError, excerpt
 from refeval.core.protocols import PROTOCOLS
@@ -137,6 +136,8 @@ class ScoredModel:
     def of(cls, model: Backend, split: Split) -> "ScoredModel":
         strategy, keys = None, {}
         if isinstance(model, RequestBackend) and model.chosen_strategy:
+            from refeval.config.checks import strategy_keys  # its validator is slow to import
+
             strategy, keys = model.chosen_strategy[0], strategy_keys(model)
         elif isinstance(model, RequestBackend) and model.takes_follow_ups and split.follow_up:
             strategy = AskAgain.name

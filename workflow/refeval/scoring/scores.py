@@ -13,6 +13,7 @@ from refeval.benchmarks.split import Split
 from refeval.core import geometry, masks
 from refeval.core.errors import UserError
 from refeval.core.geometry import Window
+from refeval.core.notes import BASELINE, FORMAT
 from refeval.core.records import STATUSES, Prediction, Sample, Score
 from refeval.core.signature import Signature
 from refeval.core.summaries import (
@@ -32,15 +33,12 @@ from refeval.metrics.scorer import ScoringOptions, measure
 from refeval.metrics.statistics import group_scores
 from refeval.parsing.parser import Parser
 from refeval.parsing.tokens import MASK_TOKENS_REMEDY, has_mask_tokens
-from refeval.scoring.evidence import BASELINE, FORMAT
 from refeval.scoring.predictions import Parsed
 from refeval.scoring.reading import Answered, choose_readings, read_in
 from refeval.scoring.scored_model import ScoredModel
 from refeval.scoring.warnings import diagnose, protocol_difference
 from refeval.strategies.base import AskAgain, Strategy
 from refeval.version import __version__
-
-# Making a run's signature.
 
 
 def is_partial(data: SplitSummary, count: int) -> bool:
@@ -93,8 +91,6 @@ def signature(
         version=__version__,
     )
 
-
-# A run's scores: every metric on every group, with intervals, warnings and the signature.
 
 _CURVE_THRESHOLDS = [step / 20 for step in range(1, 20)]
 

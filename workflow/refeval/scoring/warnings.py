@@ -13,6 +13,7 @@ from refeval.benchmarks.base import TaskSetup
 from refeval.core import geometry, limits, masks
 from refeval.core.errors import excerpt, first_few
 from refeval.core.geometry import Box
+from refeval.core.notes import BASELINE, COPIED_TRUTH
 from refeval.core.protocols import PROTOCOLS
 from refeval.core.records import Answer, Prediction, Sample, Score
 from refeval.core.summaries import WarningDetail
@@ -21,8 +22,7 @@ from refeval.metrics.measurement import Measurement, Metric
 from refeval.metrics.scorer import ScoringOptions, measure
 from refeval.parsing.official import OfficialParser
 from refeval.parsing.parser import Parser
-from refeval.scoring.audit import baseline_score
-from refeval.scoring.evidence import BASELINE, COPIED_TRUTH, counted, percent
+from refeval.scoring.audit import baseline_score, percent
 
 # Signs that a low score is the set-up's fault, and not the model's. Each answer counts under one cause.
 
@@ -30,6 +30,12 @@ _NOTABLE_SHARE = 0.05
 _MANY_LABELS = 0.2
 _SAME_BOX_SHARE = 0.9
 _FEWEST_TO_JUDGE = 5
+
+
+def counted(code: str, count: int, total: int, text: str, *, ids: str = "") -> WarningDetail:
+    """A warning that starts "3 of 40". In `text`, {ids} marks the place of the ids, which are one run's."""
+    own, general = (text.replace(" {ids}", part, 1) if ids else text for part in (f" (ids {ids})", ""))
+    return WarningDetail(code, f"{count:,} of {total:,} {own}", count, total, general)
 
 
 def _is_empty(prediction: Prediction) -> bool:

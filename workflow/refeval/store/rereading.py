@@ -15,14 +15,13 @@ from refeval.core.digests import file_digest
 from refeval.core.errors import UserError
 from refeval.core.locations import KEPT_RUNS
 from refeval.core.names import slug
-from refeval.core.notes import DOUBTFUL_READING, INFERRED_READING
+from refeval.core.notes import DOUBTFUL_READING, FORMAT, INFERRED_READING
 from refeval.core.records import Round
 from refeval.core.signature import Signature
 from refeval.core.summaries import RunResult, SplitSummary, WarningDetail
 from refeval.core.tasks import CAPTION_TASKS
 from refeval.files.json_files import write_record
 from refeval.files.kept_files import ANSWERS_FILE, RECORD_FILE
-from refeval.scoring.evidence import FORMAT
 from refeval.scoring.predictions import Reading, parse_rounds
 from refeval.scoring.reading import Answered, choose_readings, read_in
 from refeval.scoring.scored_model import ScoredModel
