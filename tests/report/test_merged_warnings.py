@@ -83,7 +83,7 @@ def test_counts_are_summed_and_the_gravest_cause_comes_first(splits):
         2,
     )
     assert unparsed.text.startswith("3 of 30 answers are unparsed.")
-    assert unparsed.subject == "ours on custom 0 bbox_rec, custom 1 bbox_rec, custom 2 bbox_rec"
+    assert unparsed.subject == "ours on custom 0, 1, 2 bbox_rec"
 
 
 def test_a_narrow_finding_on_one_split_of_many_is_put_down_to_chance(splits):

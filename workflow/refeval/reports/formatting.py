@@ -58,10 +58,10 @@ def interval(score: Score) -> str:
     return f"[{format_score(score.ci_low, score.unit)}, {format_score(score.ci_high, score.unit)}]"
 
 
-def split_title(result: RunResult) -> str:
-    """With the partition, wherever there is more than one."""
-    data = result.data
-    return f"{data.label} {data.split}" + ("" if data.partition == "default" else f" ({data.partition})")
+def split_title(*results: RunResult) -> str:
+    """Of one benchmark's splits. With the partition, wherever there is more than one."""
+    data, splits = results[0].data, ", ".join(result.data.split for result in results)
+    return f"{data.label} {splits}" + ("" if data.partition == "default" else f" ({data.partition})")
 
 
 def coverage(result: RunResult) -> str:

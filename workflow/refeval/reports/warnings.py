@@ -35,6 +35,19 @@ def _place(result: RunResult) -> str:
     return f"{split_title(result)} {result.data.task}"
 
 
+def _places(results: Sequence[RunResult]) -> str:
+    """Such as "refcoco val, testA (unc) bbox_rec; refcocog val (umd) bbox_rec"."""
+    places = list({_place(result): result for result in results}.values())
+    named = places if len(places) <= _MOST_NAMED else places[: _MOST_NAMED - 1]
+    alike: dict[tuple[str, str, str], list[RunResult]] = {}
+    for result in named:
+        alike.setdefault((result.data.label, result.data.partition, result.data.task), []).append(result)
+    parts = [f"{split_title(*splits)} {task}" for (_, _, task), splits in alike.items()]
+    if len(named) < len(places):
+        parts.append(f"and {len(places) - len(named)} more splits")
+    return "; ".join(parts)
+
+
 @dataclass(frozen=True)
 class MergedWarning:
     code: str
@@ -64,11 +77,8 @@ class MergedWarning:
 
     @property
     def subject(self) -> str:
-        places = list(dict.fromkeys(map(_place, self.runs)))
-        if len(places) > _MOST_NAMED:
-            places[_MOST_NAMED - 1 :] = [f"and {len(places) - _MOST_NAMED + 1} more splits"]
         models = ", ".join(dict.fromkeys(run.model for run in self.runs))
-        return ", ".join(places) if self.is_about_source else f"{models} on {', '.join(places)}"
+        return _places(self.runs) if self.is_about_source else f"{models} on {_places(self.runs)}"
 
 
 def _details(result: RunResult) -> Iterator[WarningDetail]:
