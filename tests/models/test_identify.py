@@ -89,6 +89,28 @@ def test_another_url_is_checked_and_shares_answers_only_with_the_same_weights(se
         assert evaluate(other, data, name="tuned")[0] == 1
 
 
+def test_a_new_name_is_told_whose_answers_it_takes(server, data, capsys):
+    server.reply = checkpoint(0.5)
+    evaluate(server, data, name="step-1")
+    evaluate(server, data, name="step-2")
+    assert "step-2: the same weights as step-1, by 16 stored requests" in capsys.readouterr().err
+    evaluate(server, data, name="step-2")
+    assert "step-2: the same weights as before" in capsys.readouterr().err
+
+
+def test_the_last_checkpoint_is_compared_on_the_whole_spot_check(server, data, capsys):
+    """Though the one before it answered other requests."""
+    server.reply = checkpoint(0.5)
+    evaluate(server, data)
+    server.reply = checkpoint(0.7)
+    evaluate(server, data, prompt="Find {expression} here.")
+    evaluate(server, data)
+    server.reply = checkpoint(1)
+    evaluate(server, data, prompt="Where is {expression}?")
+    evaluate(server, data, prompt="Where is {expression}?")
+    assert "the same weights as before, by 16 stored requests" in capsys.readouterr().err
+
+
 def test_other_weights_are_noticed_under_requests_that_were_never_answered(server, data, project):
     server.reply = checkpoint(0.5)
     evaluate(server, data, limit=20)

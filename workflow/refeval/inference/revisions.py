@@ -240,7 +240,8 @@ class Revisions:
     def _checks(self, revisions: Sequence[Revision]) -> tuple[list[Check], dict[Revision, dict[int, Answer]]]:
         """The requests to ask again, and each revision's stored answers to them, by position.
 
-        Requests that most revisions have answered come first, and among them the command's own.
+        Half are those that most revisions have answered, and among them the command's own. For the rest the
+        likeliest revision's come first: it is the previous checkpoint, and so the hardest to tell apart.
         """
         own = [Check(self._check_settings, request) for request in self.answered_requests(revisions)]
         earlier = [check for check in self.record.checks if _can_be_sent(check.request)]
@@ -249,6 +250,8 @@ class Revisions:
         stored = {revision: self._comparable(checks, revision) for revision in revisions}
         counts = [sum(position in found for found in stored.values()) for position in range(len(checks))]
         order = sorted((n for n, count in enumerate(counts) if count), key=lambda n: -counts[n])
+        half = (self._most_requests + 1) // 2
+        order[half:] = sorted(order[half:], key=lambda n: n not in stored[revisions[0]])
         order = order[: self._most_requests]
         stored = {
             revision: {place: found[n] for place, n in enumerate(order) if n in found}
@@ -309,7 +312,7 @@ class Revisions:
             compared = len(spot.moves(revision))
             is_known = compared or self.model.is_hosted or self.had_label(revision)
             if is_known and self._has_served_name(revision, reply):
-                remark = f"the same weights as before, by {compared} stored requests that were asked again."
+                remark = self._same_weights(revision, compared)
                 if self.model.is_hosted or not compared:
                     remark = "taken for the same model as before, by its name."
                 return replace(
@@ -333,6 +336,15 @@ class Revisions:
             with self.journal(checks[position].settings, verdict.revision).appending() as store:
                 store(replace(answer, key=key, more_room=journal_keys.has_room(key)))
         return verdict
+
+    def _same_weights(self, revision: Revision, compared: int) -> str:
+        """Under a new name or version the user may mean other weights, whose few changes a check can miss."""
+        evidence = f"by {compared} stored requests that were asked again."
+        owners = [use.label[:2] for use in self.record.uses if use.found.revision == revision]
+        if not owners or self.model.label[:2] in owners:
+            return f"the same weights as before, {evidence}"
+        owner = " ".join(filter(None, owners[-1]))
+        return f"the same weights as {owner}, {evidence} If they are not, give a new `revision`."
 
     def _other_weights(self, verdict: Verdict, cause: str) -> Verdict:
         if self.model.price:
