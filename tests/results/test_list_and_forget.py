@@ -75,3 +75,22 @@ def test_a_stopped_run_is_listed_with_its_score_so_far_until_it_is_forgotten(pro
 def test_a_star_import_leaves_pythons_list_alone():
     assert "list" not in refeval.__all__
     assert refeval.list is refeval.listing
+
+
+def test_a_model_may_be_named_as_a_table_shows_it(forty, command):
+    keep_run("/ckpt/run7/step-1", forty(), right_when(lambda n: n < 10))
+    keep_run("/ckpt/run7/step-2", forty(), ALL_RIGHT)
+    assert "\nstep-1 " in command("table")
+    assert json.loads(command("compare", "step-2", "step-1", "--json"))[0]["difference"] == 0.75
+    assert " 62.5 " in command("table", "ours=step-1,step-2")
+
+    keep_run("/ckpt/run8/step-2", forty(), ALL_RIGHT)
+    assert "is not known" in command("table", "step-2", fails=True)
+
+
+def test_score_keeps_a_run_in_another_project(forty, here, command):
+    (here / "given.jsonl").write_text('{"id": 0, "boxes": [[10, 10, 50, 50]]}')
+    given = ("--benchmark", "custom", "--source", "forty.jsonl", "--predictions", "given.jsonl")
+    command("score", *given, "--name", "m", "--work-dir", "other")
+    assert listed(command, "runs") == []
+    assert [run["model"] for run in listed(command, "runs", "--work-dir", "other")] == ["m"]

@@ -56,7 +56,7 @@ def compared(
     if score_keys and not files:
         flags = ", ".join("--" + name.replace("_", "-") for name in score_keys)
         raise UserError(f"{flags}: only a predictions file is scored here. A kept run has its own settings.")
-    scored = {given: _scored_file(given, filters, score_keys) for given in files}
+    scored = {given: _scored_file(given, filters, score_keys | {"project": project}) for given in files}
     query.unkept = list(scored.values())
     sides = [
         query.narrow([scored[given]]) if given in files else query.runs([str(given)]) for given in (a, b)

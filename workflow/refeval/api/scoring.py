@@ -13,6 +13,7 @@ from refeval.backends.base import Backend
 from refeval.benchmarks import BENCHMARKS
 from refeval.benchmarks.split import Split
 from refeval.core.advice import for_python
+from refeval.config.entries import Settings
 from refeval.core.errors import UserError, check_choice
 from refeval.core.protocols import PROTOCOLS
 from refeval.importers.predictions import PredictionRows, implied_settings, splits_named
@@ -45,11 +46,12 @@ def score(
     partition: str | None = None,
     min_score: float | None = None,
     seed: int = 0,
-    cache: str | Path = "resources",
+    cache: str | Path | None = None,
     name: str | None = None,
     series: str | None = None,
     version: str | int | None = None,
     log_to: str | Sequence[str] | None = None,
+    project: str | Path = ".",
     **benchmark_keys: Any,
 ) -> Result:
     """Score predictions that were made elsewhere. Only with `name` or `log_to` is anything kept.
@@ -70,12 +72,13 @@ def score(
         partition: By default the one that papers use, or that the source holds.
         min_score: Where any number of targets may be right, boxes under this confidence are dropped.
         seed: Seeds the bootstrap.
-        cache: The folder for downloads.
-        name: Keep the run in the working folder under this name, for `table`, `compare` and `view`.
+        cache: The folder for downloads, by default the project's `resources`.
+        name: Keep the run under this name, for `table`, `compare` and `view`.
         series: For a kept run, the training run that the model is a checkpoint of.
         version: Its step in the series.
         log_to: Send the scores to `mlflow`, `tensorboard` or `wandb`. The run is kept, by default under
             the file's name.
+        project: The folder that keeps the run.
         **benchmark_keys: Further keys of the benchmark's entry, such as `box_format`, `normalized` and
             `columns`, and `limit`. `encoding` applies to the predictions' file too.
 
@@ -99,6 +102,7 @@ def score(
         family, task = family or implied.family, task or implied.task
     if not (source or partition) and implied.is_tool_log:
         partition = BENCHMARKS[benchmark].tool_partition
+    cache = cache or Path(project, Settings.cache)
     keys = {"protocol": protocol, "seed": seed, "cache": cache, "partition": partition}
     keys |= {"source": source or None, "images": images or None, **benchmark_keys}
     splits = arguments.splits_from(arguments.one_split_entry(benchmark, split, task), keys)
@@ -111,4 +115,4 @@ def score(
     evaluator.update_all(given)
     if not is_kept:
         return evaluator.compute(only_predicted)
-    return evaluator.keep(model.name, only_predicted=only_predicted, log_to=log_to)
+    return evaluator.keep(model.name, only_predicted=only_predicted, log_to=log_to, project=project)

@@ -219,6 +219,9 @@ def _add_score(parser: Parser) -> None:
     parser.add_argument("--split", help="needed where there are several, unless the file says which")
     parser.add_argument("--task", help=f"one of {_TASK_NAMES}; by default the benchmark's first")
     parser.add_argument("--name", help="keep the run under this name, for table, compare and view")
+    parser.add_argument(
+        "--work-dir", dest="project", metavar="FOLDER", help="where to keep it; by default here"
+    )
     parser.add_argument("--all-groups", action="store_true", help="print every group, however many")
     results.add_json(parser, "all scores")
     _add_file_scoring(parser, ("series", "version", "log_to"))

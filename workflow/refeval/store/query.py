@@ -75,19 +75,27 @@ def all_runs(project: str | Path = ".", *, skip_damaged: bool = True) -> list[Ke
     )
 
 
+def _kept_name(name: str, kept: Collection[str]) -> str:
+    """A table shows only the last part of a path, which stands for the model if no other ends so."""
+    longer = [each for each in kept if each.endswith(f"/{name}")]
+    if name not in kept and len(longer) == 1:
+        return longer[0]
+    check_choice("model", name, kept)
+    return name
+
+
 def members_of(model: str, kept: Collection[str]) -> tuple[str, list[str]]:
     """`ours=s1,s2,s3` is a name and the models that it stands for. Any other model stands for itself."""
     if model in kept or "=" not in model:
-        check_choice("model", model, kept)
-        return model, [model]
+        whole = _kept_name(model, kept)
+        return whole, [whole]
     # A variant's own name may hold the sign too.
     readings = [(model[:at], model[at + 1 :]) for at, letter in enumerate(model) if letter == "="]
     name, rest = next((r for r in readings if split_at_commas([r[1]], kept)[0] in kept), readings[0])
     members = split_at_commas([rest], kept)
     if not name.strip() or not all(members):
         raise UserError(f"{excerpt(model)}: write a mean of models as ours=s1,s2,s3, without spaces.")
-    for member in members:
-        check_choice("model", member, kept)
+    members = list(dict.fromkeys(_kept_name(member, kept) for member in members))
     if rest not in kept and len(members) <= rest.count(","):
         raise UserError(f"{excerpt(model)} names a model twice.")
     return name.strip(), members
