@@ -86,8 +86,7 @@ def _is_short(
             raise UserError(f"{problem} in {split.partition}. By its count, it is `partition: {other[0]}`.")
         if must_match and not split.benchmark.counts_are_estimates:
             raise UserError(f"{problem}. Delete the download and run again, or name a copy in `source`.")
-        verdict = "so the scores are partial" if actual < expected else "so it is not that split"
-        source.warnings.append(f"{problem}, {verdict}.")
+        source.warnings.append(f"{problem}." if actual < expected else f"{problem}, so it is not that split.")
         return actual < expected
     return False
 

@@ -1,4 +1,4 @@
-"""What a terminal is shown: bold and dim text, and no chatter of other libraries."""
+"""What a terminal is shown: bold, underlined and dim text, and no chatter of other libraries."""
 
 import os
 import re
@@ -9,6 +9,10 @@ _STYLE = re.compile(r"\x1b\[\d+m")
 
 def bold(text: str) -> str:
     return text and f"\x1b[1m{text}\x1b[0m"
+
+
+def underlined(text: str) -> str:
+    return f"\x1b[4m{text}\x1b[0m"
 
 
 def dim(text: str) -> str:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from refeval.core.errors import one_line
 from refeval.core.notes import in_order
 from refeval.core.summaries import RunResult
-from refeval.core.terminal import bold, dim, unstyled
+from refeval.core.terminal import bold, dim, underlined, unstyled
 from refeval.metrics.statistics import NOT_SIGNIFICANT
 from refeval.reports.formatting import TEXT_WIDTH, format_score, paragraph
 from refeval.reports.main_table import (
@@ -87,8 +87,12 @@ class TextTable:
             if cell is None:
                 shown.append(indent + dim(value))
                 continue
-            is_unranked = cell.is_replaced or (cell.is_partial and not self._all_partial)
-            styled = bold(value) if cell.is_best else dim(value) if is_unranked else value
+            if cell.is_best:
+                styled = bold(value)
+            elif cell.is_replaced or (cell.is_partial and not self._all_partial):
+                styled = dim(value)
+            else:
+                styled = underlined(value) if cell.verdict == NOT_SIGNIFICANT else value
             shown.append(indent + styled + dim(after_value(cell, "+/-", intervals=self._intervals)))
         return shown
 
