@@ -13,8 +13,6 @@ from refeval.cli.examples import EXAMPLES
 from refeval.core.terminal import unstyled
 from refeval.pipeline.command import folded
 from support.chat_server import error, serving
-from support.kept import keep_run, right_when
-from support.scoring import split_of
 from support.sources import write
 from support.toy import sloppy_reply
 
@@ -35,17 +33,6 @@ def test_only_a_terminal_gets_bold_and_dim(server, toy, capsys, monkeypatch):
     monkeypatch.setenv("NO_COLOR", "1")
     assert len(re.findall(r"\d\x1b\[2m \[\d", shown)) == 2
     assert piped == unstyled(shown) == printed()
-
-
-def test_a_terminal_shows_which_scores_tie_with_the_best(toy, capsys, monkeypatch):
-    split = split_of("custom", toy["source"])
-    for name, wrong in (("best", 0), ("near", 1)):
-        keep_run(name, split, right_when(lambda n, wrong=wrong: n >= wrong))
-    monkeypatch.setenv("TERM", "xterm")
-    monkeypatch.delenv("NO_COLOR", raising=False)
-    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
-    assert main(["table"]) == 0
-    assert re.findall(r"\x1b\[([14])m([\d.]+)", capsys.readouterr().out) == [("1", "100.0"), ("4", "91.7")]
 
 
 @pytest.mark.filterwarnings("ignore::refeval.core.notes.ScoreWarning")

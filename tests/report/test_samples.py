@@ -54,6 +54,7 @@ def test_each_filter_selects_the_samples_that_were_made_so(showcase):
     assert ids(showcase, search="$(TRUE)", model="ours") == [4]
     assert len(ids(showcase, search="🤔 it might be at [1, 2")) == 48
     assert ids(showcase, search="\\input{", model="ours") == [2]
+    assert ids(showcase, id="4,7") == ids(showcase, id=4) + ids(showcase, id=7) != []
     assert (ids(showcase, image="image-1.png"), ids(showcase, image="e-23"), ids(showcase, id=5)) == (
         [2, 3],
         [46, 47],

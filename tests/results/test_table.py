@@ -71,14 +71,15 @@ def test_the_best_is_bold_a_tie_is_marked_and_a_part_does_not_compete(forty, com
     cells = dict(markdown_cells(printed))
     assert cells == {"best": "**90.0**", "close": "87.5†", "poor": "25.0", "trial": "100.0‡"}
     assert "(8 of 40 samples)" in printed
+    assert "a partial score does not compete" in printed
     assert [" ".join(line.split()) for line in command("table").splitlines()[-4:]] == [
         "best 90.0",
-        "close 87.5 tied with the best",
+        "close 87.5 gap not significant",
         "poor 25.0",
         "trial 100.0 partial (8 of 40 samples)",
     ]
     styled = re.findall(r"\x1b\[(\d)m([\d.]+)", refeval.table(format="ansi"))
-    assert styled == [("1", "90.0"), ("2", "100.0")]
+    assert styled == [("1", "90.0"), ("4", "87.5"), ("2", "100.0")]
     assert "[" not in printed
     assert re.search(r"\*\*90.0\*\* \[7\d\.\d, 9\d\.\d\]", command("table", "--format", "md", "--intervals"))
 
@@ -191,7 +192,7 @@ def test_the_summary_of_four_models_on_eight_splits_is_one_short_table(paper):
     said = unstyled(summary(find_runs()))
     assert len(said.splitlines()) < 20
     assert len(re.findall("^-----", said, re.MULTILINE)) == 1
-    assert re.findall(r"(?i)partial.*?\.", said.partition("Warning")[0]) == ["Partial: 30 samples a split."]
+    assert re.findall(r"(?i)partial.*?\.", said) == ["Partial: 30 samples a split."]
     assert not re.search(r"\d[*=~?!]", said)
 
 

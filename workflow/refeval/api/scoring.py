@@ -12,8 +12,8 @@ from refeval.api.results import Result
 from refeval.backends.base import Backend
 from refeval.benchmarks import BENCHMARKS
 from refeval.benchmarks.split import Split
-from refeval.core.advice import for_python
 from refeval.config.entries import Settings
+from refeval.core.advice import for_python
 from refeval.core.errors import UserError, check_choice
 from refeval.core.protocols import PROTOCOLS
 from refeval.importers.predictions import PredictionRows, implied_settings, splits_named

@@ -176,7 +176,7 @@ def samples(
         max_iou: The greatest IoU.
         search: Any text in the expression, the answer or the reasoning, in any case.
         image: An image's name; where none has that name, a part of one.
-        id: A sample's id.
+        id: A sample's id, or several with commas between them.
         sort: "iou" for the lowest first, or "iou-desc".
         limit: Only the first so many.
         export: Also write them to this file: a custom benchmark, COCO JSON, or an .html page with images.

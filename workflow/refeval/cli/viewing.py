@@ -37,7 +37,7 @@ def _add_samples(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--group", help="only this group's samples")
     add_selection(parser)
     parser.add_argument("--image", metavar="NAME", help="an image's name, or a part of it")
-    parser.add_argument("--id", help="only the sample with this id")
+    parser.add_argument("--id", help="only the samples with these ids: 4,7")
     parser.add_argument("--sort", metavar="ORDER", help="iou for the lowest first, or iou-desc")
     parser.add_argument("--limit", type=int, metavar="N", help="only the first N")
     parser.add_argument("--export", metavar="FILE", help="as a custom benchmark, COCO JSON, or an .html page")

@@ -356,6 +356,9 @@ def comparison_text(a: str, b: str, rows: Sequence[Difference]) -> str:
     for place, row in zip(places, rows, strict=True):
         for note in row.notes:
             noted.setdefault(note, []).append(place)
+    for note, where in noted.items():
+        if len(where) == len(rows) > 1:
+            noted[note] = ["Every row"]
     blocks = (
         f"A: {one_line(a)}\nB: {one_line(b)}",
         plain_table(_HEADER, map(_cells, rows, places)),

@@ -43,7 +43,8 @@ def format_difference(value: float, unit: str = "") -> str:
 
 def metric_title(metric: str) -> str:
     """In words: `Point_ACC_level_mean` is "Point accuracy, level mean"."""
-    words = re.sub(r"_(\w+)_mean$", r", \1 mean", metric).replace("Point_ACC", "Point accuracy")
+    words = re.sub(r"_(\w+)_mean$", r", \1 mean", metric)
+    words = re.sub(r"^(Point|Count)_ACC", r"\1 accuracy", words)
     return re.sub(r"_(?=\d|acc|L$)", "-", words).replace("_", " ")
 
 

@@ -214,9 +214,9 @@ def _ordered(columns: Sequence[Column], metrics: Sequence[str], groups: Sequence
 
 
 def measure_title(task: str, metric: str) -> str:
-    """In words: "ACC@0.5 of boxes". A metric of points says so itself."""
+    """In words: "ACC@0.5 of boxes". A metric of points or counts may say so itself."""
     title = metric_title(metric)
-    return title if task == "point" and title.startswith("Point") else f"{title} of {TASKS[task].title}"
+    return title if title.lower().startswith(f"{task} ") else f"{title} of {TASKS[task].title}"
 
 
 def _subtitles(columns: Sequence[Column]) -> dict[Column, str]:

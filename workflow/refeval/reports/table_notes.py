@@ -78,8 +78,10 @@ def what_is_shown(table: MainTable) -> Iterator[str]:
         yield from _paper_metrics(table)
     else:
         yield f"{measure_title(first.task, first.metric)}, in {unit}."
-    for label, count in dict.fromkeys((c.label, len(c.members)) for c in table.columns if c.members):
-        yield f"Avg.: the mean of the {count} splits of {label}."
+    if averages := dict.fromkeys(
+        f"the {len(c.members)} splits of {c.label}" for c in table.columns if c.members
+    ):
+        yield f"Avg.: the mean of {', or of '.join(averages)}."
     measured = [(row, cell.runs[0].result) for row, _, cell in _single_runs(table)]
     protocols = _by_fact((row.model, result.protocol) for row, result in measured)
     if len(protocols) > 1:
@@ -107,7 +109,10 @@ def _what_marks_mean(table: MainTable, marks: Marks) -> Iterator[str]:
     cells = [cell for _, _, cell in table.cells()]
     verdicts = {cell.verdict for cell in cells if not cell.is_best}
     best = "the best measured" if any(row.source for row in table.rows) else "the best"
-    if any(cell.is_best for cell in cells):
+    whole_best = {column for _, column, cell in table.cells() if cell.is_best and not cell.is_partial}
+    if any(cell.is_partial and column in whole_best for _, column, cell in table.cells()):
+        yield f"{marks.best} best; a partial score does not compete with a whole one."
+    elif any(cell.is_best for cell in cells):
         yield f"{marks.best} best."
     if NOT_SIGNIFICANT in verdicts:
         test = f"paired test over images at {LEVEL}"

@@ -99,8 +99,8 @@ class TextTable:
     def _notes(self, named: Sequence[tuple[str, Cell]]) -> str:
         """For a line of the table. `named` has its cells, each with the name of its column."""
 
-        def note(words: str, having: Sequence[str]) -> Iterator[str]:
-            if len(having) == len(named):
+        def note(words: str, having: Sequence[str], possible: int = len(named)) -> Iterator[str]:
+            if having and len(having) == possible:
                 yield words
             elif len(having) > _MOST_NAMED:
                 yield f"{words} ({len(having)} of {len(named)} columns)"
@@ -120,9 +120,11 @@ class TextTable:
         if unread := sum(map(_unread, _results(cell for _, cell in named))):
             notes += note(f"{unread:,} unread", [n for n, c in named if any(map(_unread, _results([c])))])
         beaten = [(name, cell.verdict) for name, cell in named if not cell.is_best]
-        notes += note("tied with the best", [name for name, verdict in beaten if verdict == NOT_SIGNIFICANT])
+        gaps = {NOT_SIGNIFICANT: "gap not significant"}
         if not self._none_tested:
-            notes += note("gap untested", [name for name, verdict in beaten if verdict == "untested"])
+            gaps["untested"] = "gap untested"
+        for wanted, words in gaps.items():
+            notes += note(words, [name for name, verdict in beaten if verdict == wanted], len(beaten))
         return one_line(", ".join(notes))
 
     def _row_notes(self, part: MainTable, row: Row) -> str:

@@ -131,7 +131,7 @@ class Exclusions:
                 "Write one sample a line, as benchmark/split/id, or one image's name."
             )
         if unused:
-            shown = first_few(list(map(excerpt, unused[:4])))
+            shown = first_few(unused)
             log.warning(
                 "Warning: %s: %d of its lines name nothing in the kept runs: %s.", path, len(unused), shown
             )

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from refeval.core.errors import UserError, check_choice
+from refeval.core.names import split_at_commas
 from refeval.core.records import STATUSES, Sample
 from refeval.core.summaries import Case
 from refeval.metrics.measurement import Flags, Floats
@@ -292,7 +293,8 @@ def _sample_conditions(split: SplitIndex, query: Query, images: set[str] | None)
     if query.exclusions:
         yield ~query.exclusions.listed(split.samples, split.data)
     if query.id is not None:
-        yield _only(split, [split.position_of[query.id]] if query.id in split.position_of else [])
+        ids = split_at_commas([query.id], split.position_of)
+        yield _only(split, [split.position_of[each] for each in ids if each in split.position_of])
     if images is not None:
         yield _only(split, (position for name in images for position in split.images.get(name, ())))
 
