@@ -28,6 +28,7 @@ def test_the_difference_its_test_the_counts_and_the_group_that_moved(two, comman
         "ACC@0.5",
     ]
     assert (row["a"], row["b"], row["only_a"], row["only_b"], row["n"]) == (0.975, 0.75, 10, 1, 40)
+    assert row["images"] == 40
     assert 0 < row["ci_low"] < row["difference"] == pytest.approx(0.225)
     assert row["p"] == pytest.approx(2 * 12 / 2**11, abs=0.008)  # the sign test on 10 against 1
     assert row["groups"][0] == {"group": "far", "a": 1, "b": 0, "n": 10}

@@ -13,6 +13,7 @@ from refeval.api.results import load_results
 from refeval.core.errors import UserError
 from refeval.core.locations import KEPT_RUNS
 from refeval.files.atomic import write_file
+from refeval.reports.summary import log_warnings
 from refeval.store.narrowing import Part, Wanted, narrowed
 from refeval.store.query import all_runs, runs_with_results
 from refeval.store.runs import KeptRun
@@ -125,6 +126,7 @@ def overlaps(training_list: Path, project: Path, export: str | Path | None = Non
         data = run.result.data
         by_split.setdefault((data.label, data.partition, data.split), []).append(run)
     found = [_overlap(by_split[split], listed) for split in sorted(by_split)]
+    log_warnings([run.result for run in runs if run.state == "finished"])
     if export is not None:
         _export(Path(export), found, training_list, runs)
     return found

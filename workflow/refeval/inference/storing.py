@@ -20,11 +20,13 @@ _FAILURES_IN_A_ROW = 100
 def check_failures(name: str, errors: Collection[str], requests: int, allowed: int) -> None:
     if len(errors) > allowed:
         commonest = "; ".join(f"{count:,} x {cause}" for cause, count in Counter(errors).most_common(3))
-        raise UserError(
-            f"{name}: {len(errors):,} of {requests:,} requests failed ({commonest}). "
-            "The other answers are kept: run again to send only the rest, or set "
-            f"`allow_failed: {len(errors)}` to score the failures as wrong."
-        )
+        message = f"{name}: {len(errors):,} of {requests:,} requests failed ({commonest})."
+        if len(errors) < requests:
+            message += (
+                " The other answers are kept: run again to send only the rest, or set "
+                f"`allow_failed: {len(errors)}` to score the failures as wrong."
+            )
+        raise UserError(message)
 
 
 def describe_reuse(name: str, reused: Collection[Answer], pending: int = 0) -> str:

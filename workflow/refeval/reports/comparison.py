@@ -52,6 +52,7 @@ class Difference:
     only_a: int | None = None
     only_b: int | None = None
     n: int | None = None
+    images: int | None = None  # that those samples lie on; the test is over these
     partial: bool = False
     unit: str = ""
     groups: list[GroupChange] = field(default_factory=list)
@@ -191,6 +192,7 @@ def _tested(row: Difference, splits: Sequence[_Paired], seed: int) -> Difference
         only_a=sum(split.only_a for split in splits),
         only_b=sum(split.only_b for split in splits),
         n=test.samples,
+        images=test.images,
         groups=_moved_most(splits),
     )
 
@@ -312,7 +314,20 @@ def differences(
 
 # What `refeval compare` prints.
 
-_HEADER = ("split", "metric", "A", "B", "A - B", "95% interval", "p", "verdict", "only A", "only B", "n")
+_HEADER = (
+    "split",
+    "metric",
+    "A",
+    "B",
+    "A - B",
+    "95% interval",
+    "p",
+    "verdict",
+    "only A",
+    "only B",
+    "n",
+    "images",
+)
 _LEGEND = (
     "In percent, on the samples that both answered. The interval and p are from one paired test over images, "
     "of this pair and each row by itself. "
@@ -323,7 +338,7 @@ _LEGEND = (
 def _cells(row: Difference, place: str) -> list[str]:
     scores = ["-" if value is None else format_score(value, row.unit) for value in (row.a, row.b)]
     if row.difference is None or row.p is None:
-        return [place, row.metric, *scores, "", "", "", row.verdict, "", "", ""]
+        return [place, row.metric, *scores, "", "", "", row.verdict, "", "", "", ""]
     ends = [format_difference(end, row.unit) for end in (row.ci_low, row.ci_high) if end is not None]
     verdict: str = row.verdict
     if verdict == "different":
@@ -334,7 +349,7 @@ def _cells(row: Difference, place: str) -> list[str]:
         format_p(row.p),
         verdict,
     )
-    counts = (f"{row.only_a:,}", f"{row.only_b:,}", f"{row.n:,}")
+    counts = (f"{row.only_a:,}", f"{row.only_b:,}", f"{row.n:,}", f"{row.images:,}")
     return [place, row.metric, *scores, *test, *counts]
 
 
