@@ -57,6 +57,12 @@ def test_what_differs_between_models_is_said_of_each(run_of):
     assert text.count("Intervals are") == text.count("p-value from") == 1
 
 
+def test_what_holds_for_most_of_many_models_names_the_others(run_of):
+    text = methods_paragraph([*map(run_of, "abcd"), run_of("e", "gemini")])
+    assert "For all models but e, coordinates were read as (x, y)" in text
+    assert "For e, coordinates were read as (y, x)" in text
+
+
 def test_no_interval_is_described_where_none_is_given(run_of):
     assert "bootstrap" not in methods_paragraph([run_of("ours", result={"scores": []})])
 

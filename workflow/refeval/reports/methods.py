@@ -53,6 +53,7 @@ _SCORING_PACKAGES = {
     "detect": "pycocotools",
     **dict.fromkeys(CAPTION_TASKS, "pycocoevalcap"),
 }
+_MOST_LISTED = 3  # models, where it is shorter to name the others
 _LONGEST_QUOTE = 600
 _LONGEST_WORD = 24
 _TYPOGRAPHY = {
@@ -200,7 +201,9 @@ def _scope(found: Sequence[KeptRun], runs: Sequence[KeptRun], statement: str) ->
     if any(run.split_name in splits and run not in found for run in among):  # not all on the same splits
         by_model = ([run for run in found if run.result.model == model] for model in models)
         return _listed(_scope(own, runs, statement) for own in by_model)
-    who = [f"for {_listed(models)}"] if len(among) < len(runs) else []
+    others = {run.result.model: None for run in runs if run.result.model not in models}
+    is_most = len(models) > max(len(others), _MOST_LISTED)
+    who = [f"for all models but {_listed(others)}" if is_most else f"for {_listed(models)}"] if others else []
     return " ".join([*who, *_where(found, among, statement)])
 
 
