@@ -1,6 +1,8 @@
 """The viewer says what the commands and the report say, and follows the kept runs."""
 
+import base64
 import json
+import re
 import shlex
 import shutil
 import subprocess
@@ -138,9 +140,11 @@ def test_with_twelve_long_names_a_grave_doubt_comes_first_and_all_of_it_prints(s
     assert "1 of 12 answers are unparsed" in page.text_content("#notes")
     assert page.locator(".main tr", has_text="-5500").locator(".tag").inner_text() == "note"
     assert page.locator(".main tr", has_text="-last").locator(".tag").inner_text() == "warning"
-    assert [
-        name.split("-")[-1] for name in page.locator(".card").first.locator(".model").all_inner_texts()
-    ] == ["500", "1000", "1500"]
+    names = ["Qwen2.5…500", "Qwen2.5…1000", "Qwen2.5…1500"]
+    assert page.locator(".card").first.locator(".model").all_inner_texts() == names
+    assert set(names) <= set(page.locator(".board th [title]").all_inner_texts())
+    chart = base64.b64decode(page.get_attribute("#benchmarks .chart", "src").partition(",")[2]).decode()
+    assert set(names) <= set(re.findall(r"Qwen2\.5…\d+", chart))
 
     text = printed(page)
     assert ("truth: solid" in text, "Wrong for every model\n" in text) == (True, False)

@@ -367,6 +367,21 @@ def test_a_phone_needs_no_sideways_scrolling_and_the_theme_follows_the_system(pl
     assert detail.get_by_label("Close").bounding_box()["height"] >= 44
 
 
+def test_a_chart_follows_the_theme_and_is_light_on_paper(place, open_page):
+    page = open_page(place, color_scheme="dark")
+    chart = page.locator("#benchmarks .chart").first
+    chart.scroll_into_view_if_needed()
+    expect(chart).not_to_have_js_property("naturalWidth", 0)
+    dark = pixels(chart)
+    assert dark.mean() < 60
+    assert near(dark, (227, 231, 237)).any()  # its text
+    page.click("#theme")
+    assert pixels(chart).mean() > 200
+    page.click("#theme")
+    page.emulate_media(media="print")
+    assert pixels(chart).mean() > 200
+
+
 def test_the_viewer_shows_the_image_as_sent_and_exports_the_selection(viewer, showcase, open_page):
     page = open_page(viewer.url)
     detail = show(page, CAPTIONS, 1)

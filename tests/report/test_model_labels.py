@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from refeval.reports.model_labels import model_colours, short_names
+from refeval.reports.model_labels import model_colours, page_names, short_names
 
 STEM = "Qwen2.5-VL-7B-Instruct-grpo-refcoco"
 
@@ -13,6 +13,12 @@ def test_long_names_keep_the_parts_in_which_they_differ():
     assert list(labels.values()) == [
         f"Qwen2.5…{rate}…{step}" for rate in ("lr1e5", "lr5e6") for step in (500, 1000)
     ]
+
+
+def test_among_many_models_long_names_get_shorter_still_and_the_others_stay():
+    names = ["InternVL3-8B-Instruct", *(f"{STEM}-checkpoint-{500 * step}" for step in range(1, 7))]
+    assert page_names(names[:3])[names[1]] == "Qwen2.5…checkpoint-500"
+    assert list(page_names(names).values())[:3] == [names[0], "Qwen2.5…500", "Qwen2.5…1000"]
 
 
 @settings(derandomize=True, max_examples=200, deadline=None)

@@ -33,7 +33,7 @@ def test_the_first_screen_has_the_table_the_warning_and_the_ranking(reported, op
     assert "significant" not in rows[2]
     assert "48 of 48 answers are unparsed" in page.inner_text("#warnings")
     assert page.locator(".board tr").first.bounding_box()["y"] < 800
-    assert " ".join(FOREIGN) in page.inner_text(".board")
+    assert " ".join(FOREIGN) in page.inner_text(".main")
 
 
 def test_the_copy_button_gives_the_exported_table(reported, open_page):

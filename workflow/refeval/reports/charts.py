@@ -1,5 +1,6 @@
 """The figures of `refeval plot` and of the report: what they show. `drawing` draws them."""
 
+import dataclasses
 import itertools
 import statistics
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -16,13 +17,12 @@ from refeval.reports.figures import Figure, Panel, Point
 from refeval.reports.formatting import metric_title
 from refeval.reports.history import Chart, steps_of
 from refeval.reports.main_table import AVERAGE, MainTable, split_heading, split_order
-from refeval.reports.model_labels import COLOURS, model_colours
+from refeval.reports.model_labels import COLOURS, model_colours, page_names
 from refeval.store.narrowing import Part, Wanted, narrowed
 from refeval.store.runs import KeptRun
 
 COLUMN_INCHES = 3.25  # of a two-column paper
 MOST_CURVES = 12  # on a page
-_PAGE_INCHES = 4.2
 
 
 def _point(x: float, score: Score) -> Point:
@@ -134,24 +134,29 @@ def colours_among(names: Sequence[str], all_names: Iterable[str]) -> Mapping[str
     return colours
 
 
-def iou_svg(runs: Sequence[KeptRun], all_names: Iterable[str]) -> bytes:
-    """For a page, of the first runs of one split."""
-    from refeval.reports.drawing import draw
+def iou_svg(runs: Sequence[KeptRun], all_names: Collection[str]) -> bytes:
+    """For a page, of the first runs of one split, under the names that the page gives them."""
+    from refeval.reports.drawing import draw_for_page
 
-    figure = iou_curves(runs[:MOST_CURVES])
-    return draw(figure, "svg", colours_among(figure.names, all_names), _PAGE_INCHES)
+    figure, labels = iou_curves(runs[:MOST_CURVES]), page_names(all_names)
+    colours = {labels[name]: colour for name, colour in colours_among(figure.names, all_names).items()}
+    panels = [
+        dataclasses.replace(panel, points={labels[name]: curve for name, curve in panel.points.items()})
+        for panel in figure.panels
+    ]
+    return draw_for_page(_figure("iou", panels, [labels[name] for name in figure.names]), colours)
 
 
 def history_svgs(charts: Sequence[Chart], shown: Callable[[str], str]) -> list[bytes | None]:
     """For a page. None for a chart of one score, which is not worth loading matplotlib."""
     if all(len(chart.versions) == 1 for chart in charts):
         return [None] * len(charts)
-    from refeval.reports.drawing import draw
+    from refeval.reports.drawing import draw_for_page
 
     whole = history(charts, shown)
     colours = colours_among(whole.names, whole.names)
     return [
-        draw(_figure("history", [panel], whole.names), "svg", colours, _PAGE_INCHES, ranges_of=whole)
+        draw_for_page(_figure("history", [panel], whole.names), colours, ranges_of=whole)
         if len(chart.versions) > 1
         else None
         for chart, panel in zip(charts, whole.panels, strict=True)

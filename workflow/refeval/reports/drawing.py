@@ -30,6 +30,7 @@ _POINTS = 7
 _LINE = 1.25 * _POINTS / 72  # the height of a line of text
 _EDGE = 0.04
 _INK = "#222222"
+_GRID = "#e2e2e2"
 _STYLE = {
     "text.parse_math": False,  # a name may hold dollar signs
     "svg.fonttype": "none",
@@ -44,7 +45,7 @@ _STYLE = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.formatter.useoffset": False,
-    "grid.color": "#e2e2e2",
+    "grid.color": _GRID,
     "grid.linewidth": 0.5,
     "lines.linewidth": 1.1,
     "lines.markersize": 3,
@@ -57,6 +58,14 @@ _MARKERS = "os^Dv"
 _LONGEST_NAME = 48
 _MOST_TICKS_AN_INCH = 6
 _SLANT = math.radians(40)
+_PAGE_INCHES = 3.6  # scaled to a phone's width, its text can still be read
+# base.css's dark colours. The ground is painted, for browsers that give an image the system's theme.
+_DARK = f"""@media (prefers-color-scheme: dark) {{
+text {{ fill: #e3e7ed !important }}
+[style*="fill: #ffffff"] {{ fill: #1c2027 !important }}
+[style*="stroke: #000000"] {{ stroke: #9ba5b3 !important }}
+[style*="stroke: {_GRID}"] {{ stroke: #323843 !important }}
+}}""".encode()
 _drawing = threading.Lock()  # matplotlib's settings are the process's
 
 
@@ -322,3 +331,8 @@ def draw(
             canvas = _panels(figure, colours, width, ranges_of or figure)
         canvas.figure.savefig(file, format=file_format, dpi=300, metadata=_NO_DATE[file_format])
     return file.getvalue()
+
+
+def draw_for_page(figure: Figure, colours: Mapping[str, str], ranges_of: Figure | None = None) -> bytes:
+    """An SVG image that is light or dark as its page is."""
+    return draw(figure, "svg", colours, _PAGE_INCHES, ranges_of).replace(b"</style>", _DARK + b"</style>", 1)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from refeval.core.names import natural_order
 
@@ -11,6 +11,7 @@ COLOURS = (
     *("#f59000", "#e858c8", "#4fb82e", "#9470ff", "#f0443a", "#3a82f7"),
     *("#d4b800", "#a8703a", "#0f9d76", "#ff94a8", "#8f9a2e", "#8793a8"),
 )
+_MOST_WIDE_COLUMNS = 6
 _ELLIPSIS = "\N{HORIZONTAL ELLIPSIS}"
 _WORD = re.compile(r"[-_/\\ ]*[^-_/\\ ]+|[-_/\\ ]+")  # with the separator before it
 
@@ -30,8 +31,6 @@ def _joined(words: Sequence[str]) -> str:
 
 def _without_shared_words(name: str, uses: Counter[str], longest: int) -> str:
     """The words that most names have go first. Of those, the name's first and last words go last."""
-    if len(name) <= longest:
-        return name
     words = _WORD.findall(name)
     ends = (0, len(words) - 1)
     shared = [place for place, word in enumerate(words) if uses[word] > 1]
@@ -49,14 +48,23 @@ def _without_middle(name: str, longest: int) -> str:
     return _joined([name[:start], _ELLIPSIS, name[start + 1 - longest :]])
 
 
-def short_names(names: Iterable[str], longest: int = 24) -> dict[str, str]:
-    """Each long name without the parts in which the names do not differ. No two come out alike."""
+def short_names(names: Iterable[str], longest: int = 24, spare: int = 0) -> dict[str, str]:
+    """Each long name without the parts in which the names do not differ. No two come out alike.
+
+    A name that has to be shortened gets `spare` characters shorter still, if it has the shared words for it.
+    """
     labels = {name: name for name in names}
     uses = Counter(word for name in labels for word in set(_WORD.findall(name)))
     pending = list(labels)
     for room in range(longest, max(map(len, labels), default=0) + 1):
         for name in pending:
-            labels[name] = _without_middle(_without_shared_words(name, uses, room), room)
+            kept = name if len(name) <= room else _without_shared_words(name, uses, room - spare)
+            labels[name] = _without_middle(kept, room)
         counts = Counter(labels.values())
         pending = [name for name in labels if counts[labels[name]] > 1]  # these get more room
     return labels
+
+
+def page_names(names: Collection[str]) -> dict[str, str]:
+    """Many models have narrow columns, where a longer name would be broken inside its words."""
+    return short_names(names, spare=12 if len(names) > _MOST_WIDE_COLUMNS else 0)

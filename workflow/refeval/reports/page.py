@@ -24,7 +24,7 @@ from refeval.reports.formatting import caveats
 from refeval.reports.gallery import embedded_samples, embedded_selection
 from refeval.reports.history import Chart
 from refeval.reports.main_table import MainTable, main_table
-from refeval.reports.model_labels import model_colours, short_names
+from refeval.reports.model_labels import model_colours, page_names
 from refeval.reports.sections import reproductions
 from refeval.reports.table_formats import render
 from refeval.reports.table_notes import PRINT_MARKS, notes
@@ -136,7 +136,7 @@ def _overview(
         "caveat": " ".join(caveats(results)),
         "warnings": warnings,
         "warning_of": {run: warning_of[id(run.result)] for run in runs if id(run.result) in warning_of},
-        "labels": short_names(index.all_models),
+        "labels": page_names(index.all_models),
         "colours": model_colours(index.all_models),
     }
 

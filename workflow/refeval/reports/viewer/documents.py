@@ -21,7 +21,7 @@ from refeval.core.records import Prediction, Request, Rle, Round, Sample
 from refeval.core.summaries import Case
 from refeval.core.tasks import TASKS
 from refeval.metrics.detection import boxes_by_class
-from refeval.reports.model_labels import model_colours, model_places, short_names
+from refeval.reports.model_labels import model_colours, model_places, page_names
 from refeval.store.runs import KeptRun
 from refeval.store.samples import SampleIndex, SplitIndex
 
@@ -244,7 +244,7 @@ def catalogue(index: SampleIndex) -> Document:
     places, colours = model_places(index.all_models), model_colours(index.all_models)
     looks = [
         {"name": name, "label": label, "colour": colours[name], "place": places[name]}
-        for name, label in short_names(index.all_models).items()
+        for name, label in page_names(index.all_models).items()
     ]
     return {"models": index.models, "splits": splits, "looks": looks}
 
