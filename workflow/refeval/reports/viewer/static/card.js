@@ -26,7 +26,7 @@ export function card(sample, list) {
   const layers = answers.map((answer, place) => answerLayer(sample, answer, place));
   const scenes = (isPair(list) ? layers.map((layer) => [layer]) : [layers]).map((own) => drawScene(sample, [...truth, ...own], { isLazy: true }));
   const others = sample.answered - answers.length;
-  const facts = [sample.split, `id ${sample.id}`].join(" · ");
+  const fact = (kind, text) => html("span", { class: kind, title: text }, text);
   return html(
     "a",
     {
@@ -42,6 +42,6 @@ export function card(sample, list) {
     html("p", { class: "words clamped" }, sampleWords(sample)),
     html("div", { class: "answers" }, answers.map(answerLines)),
     others > 0 && html("p", { class: "aside others" }, `+${counted(others, "more model")}`),
-    html("p", { class: "aside facts" }, html("span", { title: facts }, facts), sample.judged > 1 && html("span", {}, `${sample.hits} of ${sample.judged} right`)),
+    html("p", { class: "aside facts" }, fact("split", sample.split), "·", fact("id", `id ${sample.id}`), sample.judged > 1 && html("span", { class: "hits" }, `${sample.hits} of ${sample.judged} right`)),
   );
 }
