@@ -66,6 +66,11 @@ def first_few(values: Sequence[object], count: int = 3) -> str:
     return shown + (", ..." if len(values) > count else "")
 
 
+def without_password(text: str) -> str:
+    """For a message that quotes a URL, which may start with the user's HF_ENDPOINT."""
+    return re.sub(r"(?<=://)[^/\s]*@", "", text)
+
+
 def check_choice(what: str, word: str, choices: Iterable[str]) -> None:
     if word not in (known := list(choices)):
         raise UserError(f"{what}: {excerpt(word)} is not known. {nearest_hint(word, known)}")

@@ -8,6 +8,7 @@ from refeval.core.digests import digest_of
 
 # COCO's 2014 and 2017 files are named differently, and number an image alike.
 COCO_NAME = re.compile(r"(?<![0-9A-Za-z])(0\d{11})(?![0-9A-Za-z])")
+_MOST_NAMED = 4
 
 
 def coco_id(name: str) -> int | None:
@@ -25,6 +26,12 @@ def split_at_commas(names: Iterable[str], known: Container[str] = ()) -> list[st
     """`a,b` is two names, unless it is a known one."""
     parts = (part for name in names for part in ([name] if name in known else name.split(",")))
     return list(dict.fromkeys(part if part in known else part.strip() for part in parts))
+
+
+def first_names(names: Iterable[str]) -> str:
+    unique = list(dict.fromkeys(names))
+    more = len(unique) - _MOST_NAMED
+    return ", ".join(unique[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def data_id(digest: str, partition: str, image_set: str = "") -> str:

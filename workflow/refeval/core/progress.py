@@ -2,9 +2,10 @@
 
 import sys
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from tqdm import tqdm
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 T = TypeVar("T")
 _SECONDS_BETWEEN_LINES = 30
@@ -23,6 +24,8 @@ class _WholeLines:
 
 def progress(label: str, total: int | None = None, **options: Any) -> "tqdm[Any]":
     """A bar with the time left. Quick work shows none, and a log gets a line now and then."""
+    from tqdm import tqdm  # slow to import, and many jobs have no bar
+
     if sys.stderr.isatty():
         shown: dict[str, Any] = {"delay": 1, "mininterval": 0.5}
     else:

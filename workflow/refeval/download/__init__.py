@@ -1,22 +1,16 @@
 """Fetching benchmarks, images and weights into the cache."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from refeval.core.errors import UserError
+from refeval.core.errors import UserError, without_password
 
 HUB_URL = "hf://datasets/"  # then `owner/name@commit/` and a quoted path
 PARALLEL_DOWNLOADS = 8
 SPLIT_LISTING = ".split-files"  # the ending of a JSON list of a split's files, which lie in its folder
-
-
-def without_password(text: str) -> str:
-    """For a message that quotes a URL, which may start with the user's HF_ENDPOINT."""
-    return re.sub(r"(?<=://)[^/\s]*@", "", text)
 
 
 def refuse_password_in(url: str) -> None:

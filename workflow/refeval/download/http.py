@@ -11,10 +11,9 @@ import tenacity
 from filelock import FileLock
 
 from refeval.core.digests import file_digest
-from refeval.core.errors import UserError
+from refeval.core.errors import UserError, without_password
 from refeval.core.network import TLS_REMEDY, ca_bundle, requested_wait, tls_cause
 from refeval.core.progress import progress
-from refeval.download import without_password
 
 _ATTEMPTS = 5  # in a row that bring nothing new
 _FIRST_WAIT = 0.25  # seconds; it doubles with each

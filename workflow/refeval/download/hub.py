@@ -15,10 +15,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
-from refeval.core.errors import UserError, nearest_hint
+from refeval.core.errors import UserError, nearest_hint, without_password
 from refeval.core.network import share_ca_bundle
 from refeval.core.progress import tracked
-from refeval.download import HUB_URL, PARALLEL_DOWNLOADS, without_password
+from refeval.download import HUB_URL, PARALLEL_DOWNLOADS
 from refeval.download.http import check_content, fetch
 from refeval.files.atomic import write_file
 

@@ -7,11 +7,10 @@ from pathlib import Path
 
 from refeval.core import journal_keys
 from refeval.core.digests import digest_of, file_digest
-from refeval.core.errors import UserError, one_line
+from refeval.core.errors import UserError, one_line, without_password
 from refeval.core.network import share_ca_bundle
 from refeval.core.progress import tracked
 from refeval.core.summaries import Weights
-from refeval.download import without_password
 from refeval.files.atomic import write_file
 from refeval.files.watch import checkpoint_files, file_state
 

@@ -1,4 +1,7 @@
-"""From a sample's answer, text or geometry, to its prediction and status."""
+"""From a sample's answer, text or geometry, to its prediction and status.
+
+The scanners are imported where they are used: their patterns are slow to compile, and most jobs read nothing.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -9,8 +12,6 @@ from refeval.core.records import Answer, Prediction, Rle, Sample
 from refeval.core.tasks import CAPTION_TASKS
 from refeval.families import Family, sent_size
 from refeval.files.shapes import mask_at
-from refeval.parsing.answers import scan, to_prediction
-from refeval.parsing.labels import as_classes, scan_labelled, stated_count
 from refeval.parsing.official import OfficialParser
 from refeval.parsing.raw_shapes import RawShapes
 from refeval.parsing.thinking import strip_thinking
@@ -78,11 +79,16 @@ class Parser:
 
     def to_pixels(self, raw: RawShapes, size: Size) -> Prediction:
         """Coordinates refer to the image as it was sent, which may have been resized."""
+        from refeval.parsing.answers import to_prediction
+
         sent = self.sent_size(size)
         return _rescaled(to_prediction(raw, self.family, sent, self.task), sent, size)
 
     def _counted(self, text: str, sample: Sample, *, may_be_thinking: bool) -> Prediction:
         """The number that the answer ends on, or else how many shapes it gives."""
+        from refeval.parsing.answers import scan
+        from refeval.parsing.labels import stated_count
+
         is_marked_up = any(mark in text for mark in "[({<")  # a bare "1, 2, 3, 4" counts, and is no box
         raw = scan(text, self.family, may_be_thinking=may_be_thinking)
         size = images.known_size(sample) or (1, 1)
@@ -94,6 +100,8 @@ class Parser:
         return prediction
 
     def _from_text(self, answer: Answer, sample: Sample) -> Prediction:
+        from refeval.parsing.answers import scan
+
         text = answer.text
         if self.task in CAPTION_TASKS:
             return _caption(text)
@@ -113,6 +121,8 @@ class Parser:
         if self.task == "count":
             return self._counted(text, sample, may_be_thinking=may_be_thinking)
         if self.task == "detect":
+            from refeval.parsing.labels import as_classes, scan_labelled
+
             raw = scan_labelled(text, self.family, sample.classes, may_be_thinking=may_be_thinking)
             prediction = self.to_pixels(raw, images.answer_frame(sample))
             prediction.labels = as_classes(raw.labels, len(prediction.boxes), sample.classes)
@@ -147,6 +157,8 @@ class Parser:
         if self.task == "count" and mask is None:
             return Prediction(status="ok", boxes=boxes, points=points, count=len(boxes or points))
         if self.task == "detect":
+            from refeval.parsing.labels import as_classes
+
             prediction.labels = as_classes(answer.labels or (), len(boxes), sample.classes)
         found = {"point": points, "mask": has_mask, None: has_mask or boxes or points}
         if answer.absent or not (has_mask or boxes or points or answer.absent is False):

@@ -15,14 +15,13 @@ from refeval.config.plan import Plan
 from refeval.core.advice import worded
 from refeval.core.errors import UserError, printable
 from refeval.core.locations import DEFAULT_RESULTS, STYLED_SUMMARY
-from refeval.core.names import claim_to_name, data_id, version_tag
+from refeval.core.names import claim_to_name, data_id, first_names, version_tag
 from refeval.core.tasks import CAPTION_TASKS
 from refeval.core.terminal import shows_styles
 from refeval.files.atomic import is_locked, locked, write_file
 from refeval.files.kept_files import RECORD_FILE, record_paths
 from refeval.metrics import JAVA_ADVICE, has_java
 
-_MODELS_NAMED = 4
 # It stays in a results folder, and so marks it as ours.
 _IN_USE = ".in-use"
 _OTHER_RESULTS = "refeval-results"
@@ -125,12 +124,6 @@ def keep_earlier_results(project: Path) -> None:
 
 def counted(number: int, noun: str) -> str:
     return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
-
-
-def first_names(names: Iterable[str]) -> str:
-    unique = list(dict.fromkeys(names))
-    more = len(unique) - _MODELS_NAMED
-    return ", ".join(unique[:_MODELS_NAMED]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def folded(lines: Iterable[str]) -> list[str]:

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from refeval.core.advice import MessageFormatter
 from refeval.core.errors import UserError
+from refeval.core.names import first_names
 from refeval.core.terminal import quiet_the_hub
-from refeval.pipeline.command import first_names
 from refeval.pipeline.lifeline import end_with_starter
 
 _ERROR = "Error: "

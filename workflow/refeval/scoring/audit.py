@@ -19,7 +19,6 @@ from refeval.families.formats import own_syntax
 from refeval.metrics import SCORERS
 from refeval.metrics.boxes import always_absent, chosen_point, scored_points, whole_image
 from refeval.metrics.scorer import ScoringOptions, measure
-from refeval.parsing.answers import scan
 from refeval.parsing.parser import Parser
 from refeval.parsing.raw_shapes import RawShapes
 from refeval.scoring.evidence import DECISIVE, ImageGain, evidence
@@ -167,6 +166,8 @@ class Audit:
     @cached_property
     def _drawings(self) -> list[RawShapes]:
         """For the task `mask`, what each judged answer writes."""
+        from refeval.parsing.answers import scan
+
         texts = ("" if answer.is_cut_off else answer.text or "" for _, answer, _ in self._judged)
         return [scan(text, self._parser.family) for text in texts]
 
