@@ -7,8 +7,11 @@ import sys
 from snakemake import cli
 from snakemake.exceptions import print_exception
 
+from refeval.core.lazy import collect_garbage_rarely
+
 
 def main() -> bool:
+    collect_garbage_rarely()
     said = io.StringIO()
     try:
         with contextlib.redirect_stderr(said):

@@ -15,6 +15,7 @@ from refeval.cli.arguments import build_parser
 from refeval.cli.flag_advice import as_flags_of, as_last_run_in
 from refeval.core import advice
 from refeval.core.errors import UserError, printable
+from refeval.core.lazy import collect_garbage_rarely
 from refeval.core.notes import ScoreWarning
 from refeval.core.terminal import quiet_the_hub
 
@@ -60,7 +61,10 @@ def _messages_shown(spelling: advice.Spelling) -> Iterator[None]:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    arguments = _own_arguments() if arguments is None else list(arguments)
+    if arguments is None:
+        arguments = _own_arguments()
+        collect_garbage_rarely()
+    arguments = list(arguments)
     warnings.simplefilter("ignore", ScoreWarning)  # each command prints these itself
     _let_stdout_take_any_text()
     quiet_the_hub()

@@ -1,5 +1,7 @@
-"""Naming a function without importing it."""
+"""Keeping a short process short: late imports, and few passes of the garbage collector."""
 
+import atexit
+import gc
 import pkgutil
 from dataclasses import dataclass
 from typing import Any
@@ -16,3 +18,11 @@ class Lazy:
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return pkgutil.resolve_name(self.reference)(*arguments, **keywords)
+
+
+def collect_garbage_rarely() -> None:
+    """For a process of our own. Walking its modules and records again and again, and once more at its exit,
+    would be a tenth of a short job."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)

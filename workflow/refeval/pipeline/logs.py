@@ -1,6 +1,5 @@
 """The stages' messages, which go to the terminal and to a log, and a job's one message when it fails."""
 
-import gc
 import logging
 import os
 import signal
@@ -11,6 +10,7 @@ from pathlib import Path
 
 from refeval.core.advice import MessageFormatter
 from refeval.core.errors import UserError
+from refeval.core.lazy import collect_garbage_rarely
 from refeval.core.names import first_names
 from refeval.core.terminal import quiet_the_hub
 from refeval.pipeline.lifeline import end_with_starter
@@ -86,7 +86,7 @@ def logging_to(log_file: Path, held: list[str] | None = None) -> Iterator[None]:
 @contextmanager
 def logged(log_file: str) -> Iterator[None]:
     """Around a job's work. A failure ends the process, with its cause as the log's last line."""
-    gc.freeze()  # walking the imported modules, now and again at exit, would be a tenth of a short job
+    collect_garbage_rarely()
     end_with_starter(signal.SIGKILL)
     quiet_the_hub()
     logging.raiseExceptions = False  # a full disk must not bury the message that says so

@@ -410,7 +410,8 @@ def leads(audits: Sequence[Audit]) -> list[Lead]:
     known = coordinate_formats(get_family(DEFAULT_FAMILY))
     listed = [_Candidate(spec, _pooled_fit(audits, spec)) for spec in known]
     box_formats = _OTHER_BOX_FORMATS if any(audit.may_lay_out_boxes_otherwise for audit in audits) else ()
-    laid_out = (_with_fields(spec, {"box_format": name}) for name in box_formats for spec in known)
+    on_scale = [s for s in known if any(audit.shapes.are_on_scale_of(get_family(s)) for audit in audits)]
+    laid_out = (_with_fields(spec, {"box_format": name}) for name in box_formats for spec in on_scale)
     listed += [_Candidate(spec, _pooled_fit(audits, spec)) for spec in laid_out]
     is_varied = len({case.written[0] for case in cases}) >= _FEWEST_TO_ESTIMATE_FROM
     estimates = [found for audit in audits for found in audit.estimates] if is_varied else []

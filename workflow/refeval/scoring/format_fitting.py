@@ -19,6 +19,7 @@ _MOST_TARGETS = 16  # of one sample
 _FAR = 1e9  # keeps the arithmetic on absurd numbers finite
 _NEAR_OVERLAP = 0.1
 _NEAR_SHARE = 0.05  # of the image's longer side
+_LEAST_REACH, _MOST_REACH = 0.02, 2  # of a shape's largest number, as a share of that side
 
 
 class Fit(NamedTuple):
@@ -68,6 +69,7 @@ class Shapes:
             np.array([pair[column] for pair in pairs], float).reshape(-1, 2, 2).clip(-_FAR, _FAR)
             for column in (2, 3)
         )
+        self._largest_numbers = self._numbers.max(axis=(1, 2))
         self._is_box = (self._numbers[:, 0] != self._numbers[:, 1]).any(axis=1)
         self._sizes = np.array(sizes, float)[rows]
         self.sent_sizes: Floats = np.array(sent_sizes, float)[rows]
@@ -104,6 +106,11 @@ class Shapes:
         """The numbers that stand for the whole width and height in this format."""
         seen = self._frame(family)[2]
         return seen if isinstance(family.scale, str) else np.full(seen.shape, family.scale, float)
+
+    def are_on_scale_of(self, family: Family) -> bool:
+        """Whether any shape's numbers are of a size that this format could have, in whatever order."""
+        reach = self._largest_numbers / self.units(family).max(axis=1)
+        return bool(((reach > _LEAST_REACH) & (reach < _MOST_REACH)).any())
 
     def implied_units(self, family: Family) -> Floats:
         """The same, as each pair would have them if its shape lay on its target. NaN where it cannot say."""
