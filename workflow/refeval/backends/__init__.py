@@ -3,6 +3,7 @@
 The Snakefile imports each package's `__init__`, which therefore uses the standard library only.
 """
 
+from functools import partial
 from typing import Any
 
 from refeval.backends.base import Backend
@@ -13,7 +14,8 @@ def _name_of(part: object) -> str | None:
     return getattr(part, "backend", None) if isinstance(part, type) and issubclass(part, Backend) else None
 
 
-BACKENDS: Registry[type[Backend]] = Registry("backends", lambda: declared_in(__name__), _name_of)
+_declared = partial(declared_in, __name__)
+BACKENDS: Registry[type[Backend]] = Registry("backends", _declared, _name_of, likely=_declared)
 
 
 def model_entry(backend: str, **keys: Any) -> Backend:

@@ -4,6 +4,8 @@ The Snakefile imports each package's `__init__`, which therefore uses the standa
 names its reader and scorer with `Lazy`.
 """
 
+from functools import partial
+
 from refeval.benchmarks.base import Benchmark
 from refeval.core.registry import Registry, declared_in
 
@@ -12,4 +14,5 @@ def _name_of(part: object) -> str | None:
     return part.name if isinstance(part, Benchmark) else None
 
 
-BENCHMARKS: Registry[Benchmark] = Registry("benchmarks", lambda: declared_in(__name__), _name_of)
+_declared = partial(declared_in, __name__)
+BENCHMARKS: Registry[Benchmark] = Registry("benchmarks", _declared, _name_of, likely=_declared)

@@ -36,23 +36,36 @@ def _entry_points() -> Any:
     return entry_points()
 
 
-def declared_in(package: str) -> Iterator[Any]:
-    """Every value of every subpackage, so that a new one needs no entry in any list."""
-    for module in pkgutil.iter_modules(importlib.import_module(package).__path__, f"{package}."):
-        if module.ispkg:
-            yield from vars(importlib.import_module(module.name)).values()
+def declared_in(package: str, name: str = "") -> Iterator[Any]:
+    """Every value of every subpackage, so that a new one needs no entry in any list.
+
+    With `name`, only of the subpackages whose names it starts with, as `refcoco+` does with `refcoco`.
+    """
+    for module in pkgutil.iter_modules(importlib.import_module(package).__path__):
+        if module.ispkg and (not name or name.replace("-", "_").startswith(module.name)):
+            yield from vars(importlib.import_module(f"{package}.{module.name}")).values()
 
 
 class Registry(Mapping[str, T], Generic[T]):
     """Parts by name. A plugin's wins, so that a later release that ships the same name changes nothing."""
 
     def __init__(
-        self, kind: str, candidates: Callable[[], Iterable[Any]], name_of: Callable[[object], str | None]
+        self,
+        kind: str,
+        candidates: Callable[[], Iterable[Any]],
+        name_of: Callable[[object], str | None],
+        likely: Callable[[str], Iterable[Any]] = lambda name: (),
     ) -> None:
-        """`name_of` gives a part's name, or None for another kind of object, as `candidates` may hold."""
+        """`name_of` gives a part's name, or None for another kind of object, as `candidates` may hold.
+
+        `likely` gives the candidates to look at first for a name, so that a job need not import them all.
+        """
         self._group = f"refeval.{kind}"
         self._candidates = candidates
         self._name_of = name_of
+        self._among_likely: Callable[[str], T | None] = functools.cache(
+            lambda name: next((part for part in likely(name) if name_of(part) == name), None)
+        )
 
     @functools.cached_property
     def _shipped(self) -> dict[str, T]:
@@ -79,7 +92,7 @@ class Registry(Mapping[str, T], Generic[T]):
     def __getitem__(self, name: str) -> T:
         plugin = self.plugin(name)
         if plugin is None:
-            return self._shipped[name]
+            return self._among_likely(name) or self._shipped[name]
         entry_point = self._declared[name][0]
         origin = f"The package {plugin.package} adds {name!r} to {self._group}, but {entry_point.value}"
         try:

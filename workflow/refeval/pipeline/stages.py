@@ -4,6 +4,8 @@
 
 `in_process` calls them one after another, and `jobs` calls each between cached files. The first two need only
 the run's split: they are `download_split` and `prepare_split`.
+
+A job runs one stage, so each imports the heavy parts that only it needs.
 """
 
 import datetime
@@ -28,13 +30,9 @@ from refeval.core.records import Answer, Request, Round
 from refeval.core.summaries import OTHER_SERVED_MODELS, Download, Failure, ShardSummary, Weights
 from refeval.core.tasks import CAPTION_TASKS
 from refeval.inference import frames
-from refeval.inference.budget import Budget
-from refeval.inference.identify import Identified, Identifying
 from refeval.inference.journal import Journal, journals_of
 from refeval.inference.requests import Renderer
 from refeval.inference.rounds import Question, stored_rounds
-from refeval.inference.segmenting import add_masks
-from refeval.inference.shards import Shard
 from refeval.inference.storing import check_failures, describe_reuse
 from refeval.inference.token_counts import rule_out_assumed_limits
 from refeval.parsing.thinking import Thinking
@@ -46,14 +44,15 @@ from refeval.scoring.predictions import (
     parse_rounds,
     single_rounds,
 )
-from refeval.scoring.reading import Answered, choose_readings, read_in
 from refeval.scoring.scored_model import ScoredModel
-from refeval.scoring.scores import score_run
 from refeval.store.under_way import forget_progress, noting_progress
 from refeval.strategies.base import Strategy
 
-if TYPE_CHECKING:  # the validator is slow to import, and only the report has a plan
+if TYPE_CHECKING:
     from refeval.config.plan import Plan
+    from refeval.inference.identify import Identified, Identifying
+    from refeval.inference.shards import Shard
+    from refeval.scoring.reading import Answered
 
 log = logging.getLogger(__name__)
 
@@ -114,8 +113,11 @@ def prepare(split: Split, download: Download | None) -> Prepared:
 
 def identifying(
     run: Run, weights: Weights | None, command: str, entries: Sequence[Backend] = ()
-) -> Identifying:
+) -> "Identifying":
     """`entries` are the config's models, some of which may share the run's budget."""
+    from refeval.inference.budget import Budget
+    from refeval.inference.identify import Identifying
+
     model, split = cast(RequestBackend, run.model), run.split
     others = [entry for entry in entries if isinstance(entry, RequestBackend)]
     return Identifying(
@@ -172,6 +174,8 @@ def with_first_round(inputs: RunInputs) -> RunInputs:
     inputs, model = replace(inputs, first_round=None), inputs.run.requested_model
     if not (model and inputs.scored_model.crops):
         return inputs
+    from refeval.scoring.reading import choose_readings
+
     split, prepared, questions = inputs.run.split, inputs.prepared, inputs.first_questions
     journal = journals_of(model, split.protocol, inputs.weights, inputs.run.project)[0]
     rounds = stored_rounds(model, questions, journal)
@@ -188,7 +192,7 @@ def _as_found(inputs: Iterable[RunInputs], found: Identity) -> list[RunInputs]:
     return [with_first_round(replace(each, run=each.run.with_found(found))) for each in inputs]
 
 
-def _identified(shard: Shard, inputs: Sequence[RunInputs], command: str) -> Identified:
+def _identified(shard: "Shard", inputs: Sequence[RunInputs], command: str) -> "Identified":
     """`inputs` are those of one model. If it seemed off but has answers to give, it is checked after all."""
     first = max(inputs, key=lambda each: each.run.wants_family)
     requests = [request for each in inputs for request in each.requests]
@@ -206,7 +210,7 @@ def _identified(shard: Shard, inputs: Sequence[RunInputs], command: str) -> Iden
 
 
 def _measure_frames(
-    shard: Shard, inputs: Sequence[RunInputs], answers: Mapping[str, Answer], since: str
+    shard: "Shard", inputs: Sequence[RunInputs], answers: Mapping[str, Answer], since: str
 ) -> None:
     """Ask for token counts where needed. If all answers are old, only a running server is asked, and only
     if their counts rule out the assumed limits.
@@ -230,7 +234,11 @@ def _answered_first(inputs: RunInputs) -> int:
 
 
 def _answer_with_crops(
-    shard: Shard, model: RequestBackend, inputs: Sequence[RunInputs], check_keys: Container[str], started: str
+    shard: "Shard",
+    model: RequestBackend,
+    inputs: Sequence[RunInputs],
+    check_keys: Container[str],
+    started: str,
 ) -> list[dict[str, Answer]]:
     """Crops depend on how the first answers are read, so a pilot of a few settles that beforehand.
 
@@ -280,6 +288,8 @@ def infer(
 
     `loaded` is as `identify` left it, and is released at the end.
     """
+    from refeval.inference.shards import Shard
+
     weights = inputs[0].weights
     shard = Shard(group, number, weights, allow_failed, InferenceJob.loading(weights, log_folder, loaded))
     counts, failures, reuse_notes, found = {}, [], [], {}
@@ -378,7 +388,9 @@ def parse(inputs: RunInputs, summaries: Sequence[ShardSummary] = ()) -> Parsed:
     return parse_rounds(inputs.strategy, samples, single_rounds(answers))
 
 
-def _answered(inputs: RunInputs, parsed: Parsed) -> Answered:
+def _answered(inputs: RunInputs, parsed: Parsed) -> "Answered":
+    from refeval.scoring.reading import Answered
+
     run, prepared = inputs.run, inputs.prepared
     model = parsed.model or ScoredModel.of(run.model, run.split)
     return Answered(model, run.split, prepared.summary, prepared.samples, parsed)
@@ -405,11 +417,15 @@ def settle_readings(runs: Sequence[tuple[RunInputs, Parsed]]) -> list[Reading]:
 
 
 def read_as(reading: Reading, inputs: RunInputs, parsed: Parsed) -> Parsed:
+    from refeval.scoring.reading import read_in
+
     return read_in(reading, _answered(inputs, parsed))
 
 
 def segment(inputs: RunInputs, parsed: Parsed) -> None:
     """Give a mask to each prediction that has only boxes or points. `parsed` is as `read_as` gives it."""
+    from refeval.inference.segmenting import add_masks
+
     add_masks(
         inputs.run.model,
         inputs.prepared.samples * inputs.run.repeats,
@@ -434,7 +450,8 @@ def _cost(model: RequestBackend, parsed: Parsed, samples: int) -> float | None:
 
 def score(inputs: RunInputs, parsed: Parsed) -> Path:
     """Score the run and keep it. Gives its folder in the store."""
-    from refeval.store.keeping import keep_run  # the stages before this one start faster without pyarrow
+    from refeval.scoring.scores import score_run
+    from refeval.store.keeping import keep_run
 
     run, prepared = inputs.run, inputs.prepared
     scored = score_run(*_answered(inputs, parsed))

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
@@ -16,13 +16,15 @@ from refeval.benchmarks.split import Split
 from refeval.core.errors import within
 from refeval.core.records import Answer, Prediction, Round, Sample
 from refeval.core.summaries import FormatLead, ParseSummary, RunResult, WarningDetail
-from refeval.importers.predictions import PredictionRows, read_predictions
 from refeval.inference import frames
 from refeval.inference.journal import Journal
 from refeval.parsing.parser import Parser
 from refeval.parsing.thinking import Thinking
 from refeval.scoring.scored_model import ScoredModel
 from refeval.strategies.base import Strategy
+
+if TYPE_CHECKING:
+    from refeval.importers.predictions import PredictionRows
 
 log = logging.getLogger(__name__)
 
@@ -109,13 +111,15 @@ def parse_rounds(strategy: Strategy, samples: Sequence[Sample], rounds: Sequence
 def parse_imported(
     parser: Parser,
     samples: Sequence[Sample],
-    rows: PredictionRows,
+    rows: "PredictionRows",
     split: Split,
     left_out: Collection[str] = (),
     encoding: str | None = None,
     thinking: Thinking | None = None,
 ) -> Parsed:
     """With `thinking`, nothing is read from a thought that the answers together show to be unclosed."""
+    from refeval.importers.predictions import read_predictions  # slow to import
+
     imported = read_predictions(rows, split, samples, left_out, encoding)
     answers = imported.answers
     if thinking:
