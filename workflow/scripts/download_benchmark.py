@@ -1,10 +1,11 @@
 from typing import TYPE_CHECKING
 
-from refeval.pipeline import jobs
 from refeval.pipeline.logs import logged
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake
 
 with logged(snakemake.log[0]):
+    from refeval.pipeline import jobs
+
     jobs.download(snakemake.params.splits, snakemake.output.downloads)

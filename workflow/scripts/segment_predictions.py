@@ -1,11 +1,12 @@
 from typing import TYPE_CHECKING
 
-from refeval.pipeline import jobs
 from refeval.pipeline.logs import logged
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake
 
 with logged(snakemake.log[0]):
+    from refeval.pipeline import jobs
+
     params = snakemake.params
     jobs.segment(snakemake.config, params.runs, params.evidence, snakemake.output.masks)

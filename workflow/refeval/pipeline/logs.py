@@ -85,7 +85,7 @@ def logging_to(log_file: Path, held: list[str] | None = None) -> Iterator[None]:
 
 @contextmanager
 def logged(log_file: str) -> Iterator[None]:
-    """Around a job's work. A failure ends the process, with its cause as the log's last line."""
+    """Around a job's imports and work. A failure ends the process, with its cause as the log's last line."""
     collect_garbage_rarely()
     end_with_starter(signal.SIGKILL)
     quiet_the_hub()

@@ -1,11 +1,12 @@
 """Looking for a coordinate format that fits whole runs' answers better than the one they are read in."""
 
 import dataclasses
+import json
 import math
 import statistics
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,6 +55,16 @@ def percent(share: float) -> str:
 
 def as_yaml(spec: Spec) -> str:
     return spec if isinstance(spec, str) else "{" + ", ".join(f"{k}: {v}" for k, v in spec.items()) + "}"
+
+
+@lru_cache(maxsize=1024)
+def _family_in(text: str) -> Family:
+    return get_family(json.loads(text))
+
+
+def _tried_family(spec: Spec) -> Family:
+    """The same formats are tried on every run."""
+    return _family_in(json.dumps(spec))
 
 
 def _with_fields(spec: Spec, fields: Mapping[str, Any]) -> str | dict[str, Any]:
@@ -214,7 +225,7 @@ class Audit:
 
     def _family(self, spec: Spec | None) -> Family:
         """As it applies to the shapes that are judged."""
-        family = self._parser.family if spec is None else get_family(spec)
+        family = self._parser.family if spec is None else _tried_family(spec)
         if self._has_polygons:
             return dataclasses.replace(family, order=family.polygon_order, box_format="xyxy")
         return family
@@ -410,7 +421,7 @@ def leads(audits: Sequence[Audit]) -> list[Lead]:
     known = coordinate_formats(get_family(DEFAULT_FAMILY))
     listed = [_Candidate(spec, _pooled_fit(audits, spec)) for spec in known]
     box_formats = _OTHER_BOX_FORMATS if any(audit.may_lay_out_boxes_otherwise for audit in audits) else ()
-    on_scale = [s for s in known if any(audit.shapes.are_on_scale_of(get_family(s)) for audit in audits)]
+    on_scale = [s for s in known if any(audit.shapes.are_on_scale_of(_tried_family(s)) for audit in audits)]
     laid_out = (_with_fields(spec, {"box_format": name}) for name in box_formats for spec in on_scale)
     listed += [_Candidate(spec, _pooled_fit(audits, spec)) for spec in laid_out]
     is_varied = len({case.written[0] for case in cases}) >= _FEWEST_TO_ESTIMATE_FROM
