@@ -19,6 +19,10 @@ def main() -> bool:
     finally:
         lines = said.getvalue().splitlines(keepends=True)
         sys.stderr.writelines(line for line in lines if "for setting default command line" not in line)
+    # Local jobs never reach the default rate limit, whose timer would hold up the exit by a second.
+    limit = arguments.max_jobs_per_timespan
+    if arguments.executor in (None, "local") and limit.max_jobs >= 100 * limit.timespan:
+        arguments.max_jobs_per_timespan = None
     return bool(cli.args_to_api(arguments, parser))
 
 
