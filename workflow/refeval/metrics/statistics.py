@@ -109,6 +109,7 @@ class _KeptWeights:
 
 
 _kept_weights = functools.lru_cache(maxsize=1)(_KeptWeights)
+forget_weights = _kept_weights.cache_clear  # for a process that lives on after its tests
 
 
 def _image_weights(images: int, seed: int, draws: int, *, is_repeated: bool) -> Iterable[Floats]:

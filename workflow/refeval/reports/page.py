@@ -141,9 +141,11 @@ def _overview(
     }
 
 
-def render_viewer(runs: Sequence[KeptRun], index: SampleIndex, facts: Document, tested: bool) -> str:
+def render_viewer(
+    runs: Sequence[KeptRun], index: SampleIndex, facts: Document, table: MainTable, tested: bool
+) -> str:
     """`facts` are for its script. Without `tested`, it asks for the tested page once it is shown."""
-    table = copied = main_table(runs, tested=tested)
+    copied = table
     if tested and (shared := anonymous(runs)) != list(runs):  # a copied table is passed on
         copied = main_table(shared)
     template = _environment(str).get_template("viewer.html")

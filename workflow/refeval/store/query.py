@@ -5,6 +5,7 @@ import dataclasses
 import logging
 import shutil
 from collections.abc import Callable, Collection, Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import msgspec
@@ -19,6 +20,7 @@ from refeval.store.migrations import migrate_results
 from refeval.store.runs import KeptRun
 
 FORGOTTEN = KEPT_RUNS / "forgotten"
+_THREADS = 2
 
 log = logging.getLogger(__name__)
 
@@ -61,10 +63,12 @@ def _with_states(runs: Sequence[KeptRun]) -> list[KeptRun]:
 def all_runs(project: str | Path = ".", *, skip_damaged: bool = True) -> list[KeptRun]:
     """Every run that the project keeps, superseded ones too, by model and then by split."""
     migrate_results(Path(project))
+    with ThreadPoolExecutor(_THREADS) as pool:  # most of the work is the files' digests
+        opened = [pool.submit(KeptRun.open, path.parent) for path in record_paths(Path(project))]
     runs = []
-    for path in record_paths(Path(project)):
+    for run in opened:
         try:
-            runs.append(KeptRun.open(path.parent))
+            runs.append(run.result())
         except UserError as error:
             if not skip_damaged:
                 raise

@@ -6,6 +6,7 @@ import itertools
 import threading
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,7 +16,9 @@ from refeval.core.errors import UserError
 from refeval.core.locations import KEPT_RUNS
 from refeval.files.kept_files import ANSWERS_FILE, RECORD_FILE
 from refeval.files.watch import file_state
+from refeval.metrics.statistics import forget_weights
 from refeval.reports.formatting import format_score
+from refeval.reports.main_table import MainTable, main_table
 from refeval.reports.viewer.documents import Document
 from refeval.store.query import all_runs, runs_among
 from refeval.store.runs import KeptRun
@@ -28,7 +31,7 @@ if TYPE_CHECKING:  # it loads the parser, which the first page need not wait for
 _CHANGED = "The kept runs have changed since this page was loaded."
 _REST = 10  # progress is worked out from the journals, and not again for this many times as long as that took
 
-Render = Callable[[Sequence[KeptRun], SampleIndex, Document, bool], str]  # as `page.render_viewer`
+Render = Callable[[Sequence[KeptRun], SampleIndex, Document, MainTable, bool], str]  # as `page.render_viewer`
 
 
 class OutdatedError(Exception):
@@ -105,7 +108,12 @@ class Snapshot:
         self.runs, self.state = runs, _state_of(runs)
         self._answers = [run.folder / ANSWERS_FILE for run in runs]
         self._as_read = list(map(file_state, self._answers))
-        self.index = SampleIndex(runs)
+        # A test of AP takes a minute on COCO, so there the scores are shown first, and the tests follow.
+        self._is_tested = all(is_sum_over_samples(run) for run in runs if run.has_samples)
+        with ThreadPoolExecutor(1) as pool:  # files are read while the tests resample
+            index = pool.submit(SampleIndex, runs)
+            table = main_table(runs, tested=self._is_tested)
+        self.index = index.result()
         self.select = functools.lru_cache(maxsize=4)(functools.partial(Selection, self.index))
         facts: Document = {
             "state": self.state,
@@ -113,10 +121,8 @@ class Snapshot:
             "isOfSomeSplits": any((scope.benchmark, scope.split, scope.task)),
         }
         self._lock = threading.Lock()
-        # A test of AP takes a minute on COCO, so there the scores are shown first, and the tests follow.
-        self._is_tested = all(is_sum_over_samples(run) for run in runs if run.has_samples)
         self._render = functools.partial(render, runs, self.index, facts)
-        self.page = self._render(self._is_tested)
+        self.page = self._render(table, self._is_tested)
         self._preparing = threading.Thread(target=self._prepare_search, daemon=True)
         if self._is_tested:
             self._preparing.start()
@@ -124,12 +130,13 @@ class Snapshot:
     def tested_page(self) -> str:
         with self._lock:
             if not self._is_tested:
-                self.page = self._render(True)
+                self.page = self._render(main_table(self.runs), True)
                 self._is_tested = True
                 self._preparing.start()
         return self.page
 
     def _prepare_search(self) -> None:
+        forget_weights()
         with contextlib.suppress(OSError):  # a run was forgotten meanwhile
             self.index.prepare_search()
 
