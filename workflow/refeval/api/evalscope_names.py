@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from refeval.benchmarks import BENCHMARKS
 from refeval.core.errors import check_choice, within
 
 _DATASET_KEYS = {"local_path": "source", "dataset_id": "source", "subset_list": "splits"}
@@ -19,6 +18,8 @@ def words(values: Sequence[str]) -> list[str]:
 
 def benchmark_name(name: str) -> str:
     """EvalScope writes `screenspot_pro` and `ref_adv_s`."""
+    from refeval.benchmarks import BENCHMARKS  # every command imports this module
+
     ours = name.replace("_", "-")
     return ours if ours in BENCHMARKS and name not in BENCHMARKS else name
 

@@ -30,6 +30,7 @@ if TYPE_CHECKING:  # it loads the parser, which the first page need not wait for
 
 _CHANGED = "The kept runs have changed since this page was loaded."
 _REST = 10  # progress is worked out from the journals, and not again for this many times as long as that took
+_SECONDS_TO_SERVE_PAGE = 0.1  # reading the answers ahead would hold it up
 
 Render = Callable[[Sequence[KeptRun], SampleIndex, Document, MainTable, bool], str]  # as `page.render_viewer`
 
@@ -123,7 +124,8 @@ class Snapshot:
         self._lock = threading.Lock()
         self._render = functools.partial(render, runs, self.index, facts)
         self.page = self._render(table, self._is_tested)
-        self._preparing = threading.Thread(target=self._prepare_search, daemon=True)
+        self._preparing = threading.Timer(_SECONDS_TO_SERVE_PAGE, self._prepare_search)
+        self._preparing.daemon = True
         if self._is_tested:
             self._preparing.start()
 
