@@ -7,7 +7,6 @@ models:
     # api_key_env: OPENAI_API_KEY     # the variable's name, never the key
     # family: qwen2.5-vl              # prompt and coordinates; by default found from the model
     concurrency: 32
-    generation: {max_tokens: 8192}    # room for a model that thinks; temperature is 0 unless set
 
   - name: whole-image                 # the floor: it never looks at the image
     backend: baseline

@@ -1,4 +1,4 @@
-"""Snakemake as `refeval run` starts it: without its line on the profile, which precedes any Snakefile."""
+"""Snakemake as `refeval run` starts it: without its line on the profile, or a wait at the end."""
 
 import contextlib
 import io
