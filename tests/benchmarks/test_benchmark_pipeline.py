@@ -125,7 +125,7 @@ def test_the_truth_gets_the_perfect_score(finished, run):
 def test_the_truth_is_warned_of_nothing_but_its_short_source(finished):
     warnings = {warning for run in runs_of(finished) if run.model == "truth" for warning in run.warnings}
     assert warnings
-    assert all("expressions, but the split" in warning for warning in warnings), warnings
+    assert all(warning.endswith("so the scores are partial.") for warning in warnings), warnings
 
 
 @pytest.mark.parametrize(

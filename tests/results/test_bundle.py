@@ -82,7 +82,7 @@ def test_a_changed_answer_names_the_scores_and_the_sample(bundle, command):
 
 def test_a_better_parser_is_named_as_the_cause(forty, here, elsewhere, command, monkeypatch):
     with monkeypatch.context() as earlier:
-        earlier.setattr("refeval.parsing.parser.scan", lambda *_, **__: RawShapes())
+        earlier.setattr("refeval.parsing.answers.scan", lambda *_, **__: RawShapes())
         keep_run("ours", forty(), MOST_RIGHT)
         bundle = elsewhere(here)
     assert "the cause is that this release's parser" in refeval.verify(bundle).problems.item()[0]

@@ -21,6 +21,7 @@ from refeval.core import images
 from refeval.core.digests import digest_of, seeded_rank
 from refeval.core.errors import UserError, first_few, refusing_long_names, within
 from refeval.core.geometry import Size, to_xywh
+from refeval.core.notes import SO_PARTIAL
 from refeval.core.protocols import PROTOCOLS
 from refeval.core.records import Sample
 from refeval.core.summaries import Download, Lengths, SplitSummary
@@ -86,7 +87,8 @@ def _is_short(
             raise UserError(f"{problem} in {split.partition}. By its count, it is `partition: {other[0]}`.")
         if must_match and not split.benchmark.counts_are_estimates:
             raise UserError(f"{problem}. Delete the download and run again, or name a copy in `source`.")
-        source.warnings.append(f"{problem}." if actual < expected else f"{problem}, so it is not that split.")
+        verdict = SO_PARTIAL if actual < expected else ", so it is not that split"
+        source.warnings.append(f"{problem}{verdict}.")
         return actual < expected
     return False
 

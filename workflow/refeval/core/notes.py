@@ -12,6 +12,7 @@ EXCLUDED, WORD = "excluded", "word"
 FITTED_IMAGES = "fitted-images"
 # Codes of the warnings that are ranked or merged in a way of their own.
 COPIED_TRUTH, FORMAT, BASELINE = "copied-truth", "coordinate-format", "baseline"
+SO_PARTIAL = ", so the scores are partial"
 OTHER_FRAME = "The token counts show that the model saw the images at another size than is assumed"
 
 

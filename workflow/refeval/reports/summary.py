@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 
 from refeval.core.errors import one_line
+from refeval.core.notes import SO_PARTIAL
 from refeval.core.summaries import RunResult
 from refeval.reports.formatting import caveats, format_cost, paragraph, split_title
 from refeval.reports.main_table import MainTable, main_table
@@ -26,7 +27,11 @@ def _spending(results: Sequence[RunResult]) -> str:
 
 
 def _warning_lines(results: Sequence[RunResult]) -> list[str]:
-    return [one_line(f"Warning: {warning.subject}: {warning.text}") for warning in merged_warnings(results)]
+    """They stand beside scores that are called partial already."""
+    return [
+        one_line(f"Warning: {warning.subject}: {warning.text.replace(SO_PARTIAL, '')}")
+        for warning in merged_warnings(results)
+    ]
 
 
 def log_warnings(results: Sequence[RunResult]) -> None:
