@@ -58,7 +58,7 @@ def test_the_readmes_commands(project, server):
             printed.append(project.refeval(*words, *["--source", source] * ("refcoco" in words)).stdout)
 
     expected = ["snakemake --cores 8", "pytest", "refcoco val", "download_benchmark"]
-    expected += ["val (lmms-lab)", "1 ok", "custom test"]
+    expected += ["val (lmms-lab)", "1 ok", "Custom\nmodel"]
     for words, output in zip(expected, printed, strict=True):
         assert words in output
 

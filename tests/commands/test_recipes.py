@@ -102,7 +102,7 @@ def week(tmp_path_factory):
 
 def test_results_add_up(week):
     printed = week.printed["Add results up, and compare"]
-    assert re.search(r"^base +50\.0.*\ntuned +\d\d\.\d\*", printed, re.MULTILINE)
+    assert re.search(r"^base +50\.0.*\ntuned +\d\d\.\d$", printed, re.MULTILINE)
     assert "green +100.0 (n 12)" in printed
 
 
@@ -125,7 +125,7 @@ def test_error_analysis(week):
 
 def test_seeds(week):
     printed = week.printed["Test a gain over three seeds"]
-    assert re.search(r"^ours +9\d\.\d\* +\+/-\d", printed, re.MULTILINE)
+    assert re.search(r"^ours +9\d\.\d +\+/-\d", printed, re.MULTILINE)
     assert re.search(r"\[\+\d+\.\d, \+\d+\.\d\].* A is higher", printed)
 
 
@@ -139,16 +139,16 @@ def test_helped_and_hurt(week):
 
 def test_bad_labels_and_training_images(week):
     printed = week.printed["Score without bad labels, or without training images"]
-    assert re.search(r"^base +47\.6  excluded", printed, re.MULTILINE)  # 10 of the 21 that are left
+    assert re.search(r"^base +47\.6 +excluded", printed, re.MULTILINE)  # 10 of the 21 that are left
     assert re.search(r"^base +custom test +ACC@0.5 +50.0 +4 +50.0 +20$", printed, re.MULTILINE)
-    assert re.search(r"^custom test +ACC@0.5 .* 20$", printed, re.MULTILINE)
+    assert re.search(r"^custom test +ACC@0.5 .* 20 +10$", printed, re.MULTILINE)
 
 
 def test_ablations(week):
     printed = week.printed["See whether it reads the expression"]
-    assert (
-        len(re.findall(r"^custom test +ACC@0.5 +\S+ +0.0 .* A is higher .* 24$", printed, re.MULTILINE)) == 3
-    )
+    rows = re.findall(r"^custom test +ACC@0.5 +\S+ +0.0 .* A is higher .* 24 +12$", printed, re.MULTILINE)
+    assert len(rows) == 3
+    assert "If they are not" not in printed  # a variant has its entry's weights
 
 
 def test_checkpoints(week):

@@ -374,6 +374,6 @@ def test_a_hub_data_sets_card_names_its_files(tmp_path):
         hub.cards["me/cups"] = {"configs": configs}
         project.environment |= hub.environment | {"HF_HOME": str(tmp_path / "home")}
         done = project.refeval(*score, "--source", "me/cups", fails=True)
-        assert "needs `subset`. Choose from: easy, hard." in done.stderr
+        assert "needs `--subset`. Choose from: easy, hard." in done.stderr
         done = project.refeval(*score, "--source", "me/cups", "--subset", "hard")
         assert json.loads(done.stdout)["metrics"]["ACC@0.5"] == 0.5

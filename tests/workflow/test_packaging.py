@@ -1,6 +1,7 @@
 """The workflow outside a checkout, and in a checkout with nothing but Snakemake installed."""
 
 import json
+import re
 import site
 import subprocess
 import sys
@@ -26,7 +27,9 @@ def test_the_installed_wheel_runs_the_demo_in_an_empty_folder(project, tmp_path,
 
     output = project.command(home / "bin/refeval", "run", "--cores", "8").output
 
-    assert str(next(home.glob("lib/*/site-packages/refeval/_repo/profiles/default"))) in output
+    (log,) = (project / ".snakemake/log").glob("*.log")
+    assert f"Snakefile: {home}" in log.read_text()
+    assert re.search("Provided resources: .*local_models=1", log.read_text())  # from the wheel's profile
     assert len(output.splitlines()) <= 50
     assert "not a benchmark" in output
     assert "not a benchmark" in (project / "results/report.html").read_text()

@@ -341,7 +341,9 @@ class Revisions:
         """Under a new name or version the user may mean other weights, whose few changes a check can miss."""
         evidence = f"by {compared} stored requests that were asked again."
         owners = [use.label[:2] for use in self.record.uses if use.found.revision == revision]
-        if not owners or self.model.label[:2] in owners:
+        name, version, _ = self.model.label
+        entries = {(owner.partition(":")[0], when) for owner, when in owners}  # variants share their weights
+        if not owners or (name.partition(":")[0], version) in entries:
             return f"the same weights as before, {evidence}"
         owner = " ".join(filter(None, owners[-1]))
         return f"the same weights as {owner}, {evidence} If they are not, give a new `revision`."

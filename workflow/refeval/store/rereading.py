@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import msgspec
-from filelock import FileLock
 from msgspec.structs import replace
 
 from refeval.benchmarks import BENCHMARKS
@@ -147,6 +146,8 @@ def read_alike(folders: Iterable[Path]) -> list[Path]:
         seen.update(run.folder for run in kept)
         if not _may_be_misread(kept):
             continue
+        from filelock import FileLock  # slow to import, and seldom needed
+
         # Jobs of one model may end at the same time, and the last of them is to see all the others' runs.
         with FileLock(project / KEPT_RUNS / "reading.lock"):
             kept = runs_of_model(model, project)

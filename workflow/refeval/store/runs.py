@@ -373,9 +373,10 @@ class KeptRun:
         # Column by column in memory, which is how they are summed.
         values = as_floats(table.select(numbers)).T.reshape(len(numbers), -1, len(ids))
         names, codes = as_codes(table["outcome"][: len(ids)])
+        terms = values[:2, 0] if len(table) == len(ids) else values[:2].mean(axis=1)
         return (
-            Headlines(ids, images, values[:2].mean(axis=1).T),
-            Outcomes(names, codes.astype(np.uint8), values[2, 0].copy() if iou else None),
+            Headlines(ids, images, terms.T),
+            Outcomes(names, codes.astype(np.uint8), values[2, 0] if iou else None),
         )
 
     @property
