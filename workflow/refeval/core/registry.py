@@ -92,7 +92,9 @@ class Registry(Mapping[str, T], Generic[T]):
     def __getitem__(self, name: str) -> T:
         plugin = self.plugin(name)
         if plugin is None:
-            return self._among_likely(name) or self._shipped[name]
+            if "_shipped" not in vars(self) and (likely := self._among_likely(name)):
+                return likely
+            return self._shipped[name]
         entry_point = self._declared[name][0]
         origin = f"The package {plugin.package} adds {name!r} to {self._group}, but {entry_point.value}"
         try:

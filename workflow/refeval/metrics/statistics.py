@@ -454,7 +454,8 @@ def _lead_of(first: _Resampled, second: _Resampled, seed: int) -> Comparison:
 def _p_of_widest_gap(standard_errors: float, models: int) -> float:
     """Tukey's: how often the best and the worst of equally good models lie this far apart."""
     gap = standard_errors * math.sqrt(2)
-    between = np.array([_NORMAL.cdf(x) for x in (_GRID + gap).tolist()]) - _BELOW_GRID
+    errors = np.fromiter(map(math.erf, ((_GRID + gap) / math.sqrt(2)).tolist()), float)
+    between = 0.5 * (1 + errors) - _BELOW_GRID
     within = np.exp(-(_GRID**2) / 2) / math.sqrt(math.tau) * between ** (models - 1)
     return float(1 - models * within.sum() * (_GRID[1] - _GRID[0]))
 
