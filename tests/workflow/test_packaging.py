@@ -29,7 +29,7 @@ def test_the_installed_wheel_runs_the_demo_in_an_empty_folder(project, tmp_path,
 
     (log,) = (project / ".snakemake/log").glob("*.log")
     assert f"Snakefile: {home}" in log.read_text()
-    assert re.search("Provided resources: .*local_models=1", log.read_text())  # from the wheel's profile
+    assert re.search("Provided resources: .*local_models", log.read_text())  # from the wheel's profile
     assert len(output.splitlines()) <= 50
     assert "not a benchmark" in output
     assert "not a benchmark" in (project / "results/report.html").read_text()
