@@ -11,9 +11,8 @@ from refeval.backends.base import RequestBackend
 from refeval.backends.detector import Detector
 from refeval.backends.job import InferenceJob
 from refeval.backends.transformers import Transformers
-from refeval.benchmarks.entry import BenchmarkEntry
 from refeval.benchmarks.prepare import prepare_split
-from refeval.benchmarks.split import Split
+from refeval.benchmarks.split import Split, benchmark_entry
 from refeval.config.runs import Run
 from refeval.core import images
 from refeval.core.records import Request, Sample
@@ -35,7 +34,7 @@ _OWL_VIT = "google/owlvit-base-patch32"
 def _inputs(
     setting: Setting, model: RequestBackend, split: str, task: str
 ) -> tuple[list[Sample], list[Request]]:
-    entry = BenchmarkEntry(name="refcoco", source=str(setting.reference / "data/refcoco/sample"))
+    entry = benchmark_entry(name="refcoco", source=str(setting.reference / "data/refcoco/sample"))
     run = Run(model, Split(entry, split, task, "unc", cache=setting.work / "cache"))
     samples = prepare_split(run.split).samples
     return samples, list(render_requests(model, samples, task, cache=run.split.cache))
